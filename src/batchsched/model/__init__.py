@@ -1,0 +1,74 @@
+"""Frozen values: what a host says about its cluster."""
+
+from batchsched.model.cards import Card, CardRequest, CardShare
+from batchsched.model.constraints import (
+    Constraint,
+    HostPort,
+    NodeAffinity,
+    Spread,
+    Taint,
+    TaintEffect,
+    TaskAffinity,
+    TaskAntiAffinity,
+    Toleration,
+)
+from batchsched.model.info import (
+    JobInfo,
+    JobPhase,
+    NodeGroups,
+    NodeInfo,
+    QueueInfo,
+    TaskInfo,
+    TaskPhase,
+    Usage,
+)
+from batchsched.model.namespace import BudgetInfo, NamespaceInfo, QuotaInfo
+from batchsched.model.network import HyperNodeInfo, SubgroupPolicy, Topology
+from batchsched.model.resource import Resource
+from batchsched.model.selector import Operator, Requirement, Selector
+
+Info = (
+    NodeInfo
+    | TaskInfo
+    | JobInfo
+    | QueueInfo
+    | NamespaceInfo
+    | BudgetInfo
+    | QuotaInfo
+    | HyperNodeInfo
+)
+"""Anything that `Cluster.apply` takes."""
+
+__all__ = [
+    "BudgetInfo",
+    "Card",
+    "CardRequest",
+    "CardShare",
+    "Constraint",
+    "HostPort",
+    "HyperNodeInfo",
+    "Info",
+    "JobInfo",
+    "JobPhase",
+    "NamespaceInfo",
+    "NodeAffinity",
+    "NodeGroups",
+    "NodeInfo",
+    "Operator",
+    "QueueInfo",
+    "QuotaInfo",
+    "Requirement",
+    "Resource",
+    "Selector",
+    "Spread",
+    "SubgroupPolicy",
+    "Taint",
+    "TaintEffect",
+    "TaskAffinity",
+    "TaskAntiAffinity",
+    "TaskInfo",
+    "TaskPhase",
+    "Toleration",
+    "Topology",
+    "Usage",
+]
