@@ -2,7 +2,6 @@
 
 import enum
 import functools
-import math
 import numbers
 import operator
 import types
@@ -16,6 +15,7 @@ from batchsched.errors import InputError, suggestion
 from batchsched.model.frozen import FrozenMap
 from batchsched.model.resource import Resource
 
+_LARGEST = 1e300
 _WORDS = {str: "text", int: "a whole number", float: "a finite number", bool: "true or false"}
 
 
@@ -28,7 +28,8 @@ class Checked:
     __slots__ = ()
 
     def __attrs_post_init__(self) -> None:
-        schema = _schema(type(self))
+        cls: type = type(self)
+        schema = _schema(cls)
         values = schema.read(self)
         kinds = tuple(map(type, values))
         suspects = schema.suspects.get(kinds)
@@ -42,8 +43,14 @@ class Checked:
             # Values of these types have passed before: only their contents can be wrong.
             for i in suspects:
                 value = values[i]
-                if value and not (type(value) is float and math.isfinite(value)):
+                if not value:
+                    continue
+                if type(value) is float:
+                    if not abs(value) < _LARGEST:
+                        self._conform(schema, values, (i,))
+                elif (i, id(value)) not in schema.passed:
                     self._conform(schema, values, (i,))
+                    schema.remember(i, getattr(self, schema.fields[i][0]))
         self._validate()
 
     def _conform(self, schema: "_Schema", values: Sequence[object], indexes: Iterable[int]) -> None:
@@ -87,7 +94,14 @@ class Checked:
 class _Schema:
     fields: list[tuple[str, Any]]
     read: Callable[[object], tuple[object, ...]]
-    suspects: dict[tuple[type, ...], list[int]]
+    suspects: dict[tuple[type, ...], list[int]] = attrs.Factory(dict)
+    passed: dict[tuple[int, int], object] = attrs.Factory(dict)
+
+    def remember(self, index: int, items: object) -> None:
+        """Many values share one tuple. Holding on to it keeps its id from being reused."""
+        if len(self.passed) >= 1024:
+            self.passed.clear()
+        self.passed[index, id(items)] = items
 
 
 @functools.cache
@@ -95,7 +109,7 @@ def _schema(cls: type) -> _Schema:
     hints = typing.get_type_hints(cls)
     names = [field.name for field in attrs.fields(cls)]
     read = operator.attrgetter(*names) if len(names) > 1 else lambda it: (getattr(it, names[0]),)
-    return _Schema([(name, hints[name]) for name in names], read, {})
+    return _Schema([(name, hints[name]) for name in names], read)
 
 
 def conform(value: object, hint: Any) -> Any:
@@ -108,15 +122,24 @@ def conform(value: object, hint: Any) -> Any:
     if origin is Mapping:
         if not isinstance(value, Mapping):
             raise _mismatch("a mapping", value)
-        return FrozenMap(_conform_item(key, item, arguments) for key, item in value.items())
+        table = FrozenMap(_conform_item(key, item, arguments) for key, item in value.items())
+        return (
+            value if type(value) is FrozenMap and _same(value.values(), table.values()) else table
+        )
     if origin is Sequence:
         if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
             raise _mismatch("a list", value)
         items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
-        return tuple(conform(item, arguments[0]) for item in items)
+        listed = tuple(conform(item, arguments[0]) for item in items)
+        return value if type(value) is tuple and _same(value, listed) else listed
     if origin is not None:
         return value
     return _conform_scalar(value, hint)
+
+
+def _same(old: Iterable[object], new: Iterable[object]) -> bool:
+    """What needed no change is kept, so that values can share it."""
+    return all(map(operator.is_, old, new))
 
 
 def _conform_union(value: object, options: Sequence[Any]) -> Any:
@@ -141,12 +164,13 @@ def _conform_item(key: object, item: object, hints: Sequence[Any]) -> tuple[Any,
         raise InputError(error.problem, field=str(key)) from None
 
 
-def _conform_scalar(value: object, hint: type) -> Any:
+def _conform_scalar(value: object, hint: Any) -> Any:
     if not isinstance(value, bool):
+        number: Any = value
         if hint is int and isinstance(value, numbers.Integral):
             return int(value)
-        if hint is float and isinstance(value, numbers.Real) and abs(value) < 1e300:
-            return value if type(value) is int else float(value)
+        if hint is float and isinstance(value, numbers.Real) and abs(number) < _LARGEST:
+            return number if type(number) is int else float(number)
     if hint is str and isinstance(value, str):
         return str(value)
     if hint not in _WORDS and isinstance(value, hint):

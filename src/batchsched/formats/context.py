@@ -1,0 +1,120 @@
+"""What reading one object needs to know of the others, and what it can reuse from them."""
+
+import difflib
+import marshal
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+from batchsched.formats.fields import Fields, printable
+from batchsched.model import Resource
+from batchsched.model.frozen import EMPTY, FrozenMap
+
+T = TypeVar("T")
+H = TypeVar("H", bound=Hashable)
+
+_POOL_SIZE = 100_000  # a live host reads for ever, so a full pool starts again
+_NAMES_SHOWN = 10
+_BULKY_ANNOTATION = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class PriorityClass(NamedTuple):
+    value: int
+    may_preempt: bool = True
+    is_default: bool = False
+
+
+SYSTEM_CLASSES = {
+    "system-cluster-critical": PriorityClass(2_000_000_000),
+    "system-node-critical": PriorityClass(2_000_001_000),
+}
+
+
+class Context:
+    """The state of one reading: priority classes, namespaces, shared values and warnings."""
+
+    def __init__(self, scheduler_name: str):
+        self.scheduler_name = scheduler_name
+        self.classes = dict(SYSTEM_CLASSES)
+        self.default_class = PriorityClass(0)
+        self.namespace_queues: dict[str, str] = {}
+        self.card_memory: dict[str, int] = {}
+        self.subject = ""
+        self._notes: defaultdict[str, set[str]] = defaultdict(set)
+        self._parsed: dict[object, Any] = {}
+        self._values: dict[object, Any] = {}
+
+    def set_class(self, name: str, priority: PriorityClass | None) -> None:
+        if priority is None:
+            self.classes.pop(name, None)
+        else:
+            self.classes[name] = priority
+        defaults = [known for known in self.classes.values() if known.is_default]
+        self.default_class = min(defaults, default=PriorityClass(0))
+
+    def priority_class(self, name: str) -> PriorityClass:
+        if name and name not in self.classes:
+            self.warn(f"PriorityClass {name!r} is not in the input, so the default one applies")
+        return self.classes.get(name, self.default_class)
+
+    def cached(self, content: tuple[Any, ...], parse: Callable[..., T], *arguments: Any) -> T:
+        """`parse(*arguments)`, worked out once for each raw `content`."""
+        try:
+            # Version 2 writes equal content alike, whichever of its parts are the same object.
+            key = parse, marshal.dumps(content, 2)
+        except ValueError:  # it holds something that JSON could not
+            return parse(*arguments)
+        value: T | None = self._parsed.get(key)
+        if value is None:
+            if len(self._parsed) >= _POOL_SIZE:
+                self._parsed.clear()
+            value = self._parsed[key] = parse(*arguments)
+        return value
+
+    def share(self, value: H) -> H:
+        """The first value seen that equals this one."""
+        if len(self._values) >= _POOL_SIZE:
+            self._values.clear()
+        key = (Resource, value.units) if isinstance(value, Resource) else value
+        shared: H = self._values.setdefault(key, value)
+        return shared
+
+    def labels(self, metadata: Fields) -> FrozenMap[str, str]:
+        return self._shared_table(metadata.table("labels").items())
+
+    def annotations(self, metadata: Fields, *without: str) -> FrozenMap[str, str]:
+        table = metadata.table("annotations", free=True)
+        unwanted = (_BULKY_ANNOTATION, *without)
+        return self._shared_table(item for item in table.items() if item[0] not in unwanted)
+
+    def _shared_table(self, items: Iterable[tuple[str, str]]) -> FrozenMap[str, str]:
+        share = self.share
+        table = FrozenMap([(share(key), share(value)) for key, value in items])
+        return share(table) if table else EMPTY
+
+    def warn(self, *messages: str) -> None:
+        """Note something about the object that is being read."""
+        for message in messages:
+            self._notes[message].add(self.subject)
+
+    def take_warnings(self) -> tuple[str, ...]:
+        """One line for each thing noted since the last call, with the objects that it affects."""
+        lines = []
+        for message, subjects in sorted(self._notes.items()):
+            names = ", ".join(sorted(subjects)[:_NAMES_SHOWN])
+            rest = len(subjects) - _NAMES_SHOWN
+            lines.append(printable(f"{message}: {names}{f' and {rest} more' * (rest > 0)}"))
+        self._notes.clear()
+        return tuple(lines)
+
+
+def misspellings(fields: Fields, known: frozenset[str]) -> list[str]:
+    """A warning for each key that is nearly one of the `known`. Others may just be new."""
+    if fields.raw.keys() <= known:
+        return []
+    strangers = [str(key)[:60] for key in fields.raw if key not in known][:_NAMES_SHOWN]
+    return [
+        f"{fields.place(key)} is ignored (did you mean {near!r}?)"
+        for key in strangers
+        for near in difflib.get_close_matches(key, sorted(known), n=1, cutoff=0.85)
+    ]

@@ -1,0 +1,123 @@
+"""Which kinds of object are read, what each is called, and where it came from."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from batchsched.errors import InputError
+from batchsched.formats import objects
+from batchsched.formats.context import Context
+from batchsched.formats.fields import Fields, Raw, describe, printable
+from batchsched.formats.groups import QUEUE_KEY
+from batchsched.model import Info
+from batchsched.model.info import DEFAULT_NAMESPACE
+
+VOLCANO_JOB = "Volcano Job"
+_VOLCANO = ("scheduling.volcano.sh", "scheduling.incubator.k8s.io", "scheduling.sigs.dev")
+_API_GROUPS = {
+    **dict.fromkeys(("Pod", "Node", "Namespace", "ConfigMap", "ResourceQuota"), ("",)),
+    **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"), ("apps",)),
+    **dict.fromkeys(("MPIJob", "PyTorchJob", "TFJob"), ("kubeflow.org",)),
+    "PodGroup": (*_VOLCANO, "scheduling.x-k8s.io", "scheduling.sigs.k8s.io"),
+    "Queue": _VOLCANO,
+    "HyperNode": ("topology.volcano.sh",),
+    "PriorityClass": ("scheduling.k8s.io",),
+    "PodDisruptionBudget": ("policy",),
+    "Job": ("batch", "batch.volcano.sh"),
+}
+_SPELLINGS = {kind.lower(): kind for kind in _API_GROUPS}
+_CLUSTER_WIDE = frozenset({"Node", "Namespace", "Queue", "HyperNode", "PriorityClass"})
+
+READERS: dict[str, Callable[[Fields, str, Context], Info]] = {
+    "Namespace": objects.read_namespace,
+    "Node": objects.read_node,
+    "HyperNode": objects.read_hypernode,
+    "Queue": objects.read_queue,
+    "ResourceQuota": objects.read_quota,
+    "PodDisruptionBudget": objects.read_budget,
+}
+"""The kinds that become one value each, whatever else the cluster holds."""
+
+
+class Origin(NamedTuple):
+    """A file; for something that a workload expanded to, also that workload and the place in it."""
+
+    source: str = ""
+    subject: str = ""
+    path: str = ""
+
+    def blame(self, error: InputError, subject: str) -> InputError:
+        """`error`, saying where it arose."""
+        return type(error)(
+            printable(error.problem),
+            source=printable(self.source),
+            subject=printable(self.subject or subject),
+            field=printable(error.field),
+        )
+
+
+def kind_of(item: Fields, implied: str = "") -> tuple[str, bool]:
+    """An object's kind, and whether it is read: other projects use the same words for theirs."""
+    kind, version = item.text("kind", implied), item.text("apiVersion")
+    if not kind:
+        if "tiers" in item.raw or "actions" in item.raw:
+            raise InputError("this is a scheduler configuration, not a Kubernetes object")
+        raise item.error("kind", "is missing, so this is not a Kubernetes object")
+    group = version.rpartition("/")[0]
+    if kind not in _API_GROUPS:
+        if meant := _SPELLINGS.get(kind.lower()):
+            raise item.error("kind", f"unknown kind {kind!r}; did you mean {meant!r}?")
+        return kind, False
+    if group and group not in _API_GROUPS[kind]:
+        return f"{kind}.{group}", False
+    if kind == "Job" and (group == "batch.volcano.sh" or item.child("spec").has("tasks")):
+        return VOLCANO_JOB, True
+    return kind, True
+
+
+def name_of(kind: str, item: Fields) -> str:
+    metadata = item.child("metadata")
+    name = metadata.text("name") or metadata.text("generateName").rstrip("-")
+    if not name:
+        raise metadata.error("name", "is missing")
+    if kind in _CLUSTER_WIDE:
+        return name
+    return f"{metadata.text('namespace', DEFAULT_NAMESPACE)}/{name}"
+
+
+def unwrap(document: object) -> Iterator[tuple[Raw, str, str]]:
+    """The objects in a document or its lists, each with the kind that they imply and its place."""
+    pending = [(document, "", "")]
+    while pending:
+        value, implied, place = pending.pop()
+        if isinstance(value, list | tuple):
+            items = value
+        elif value is None or value == {}:
+            continue
+        elif not isinstance(value, dict) and not hasattr(value, "keys"):
+            problem = f"expected a Kubernetes object, got {describe(value)}"
+            raise InputError(problem, field=place)
+        elif (listed := Fields(value, place)).text("kind").endswith("List") or (
+            "items" in listed.raw and not listed.has("kind")
+        ):
+            items, place = listed.sequence("items"), listed.place("items")
+            implied = listed.text("kind").removesuffix("List")
+        else:
+            yield listed.raw, implied, place
+            continue
+        if len(place) > 1000:
+            raise InputError("lists are nested too deeply")
+        for index, item in enumerate(items):
+            if type(item) is dict and "metadata" in item and "items" not in item:
+                yield item, implied, f"{place}[{index}]"
+            else:
+                pending.append((item, implied, f"{place}[{index}]"))
+
+
+def remember(kind: str, name: str, item: Fields | None, context: Context) -> None:
+    """Keep what a PriorityClass or Namespace means for other objects; for None, drop it."""
+    if kind == "PriorityClass":
+        context.set_class(name, objects.read_priority_class(item) if item else None)
+    elif item and (queue := item.child("metadata").child("annotations").text(QUEUE_KEY)):
+        context.namespace_queues[name] = queue
+    else:
+        context.namespace_queues.pop(name, None)

@@ -1,0 +1,294 @@
+"""Pods, as tasks.
+
+A dump holds many pods and few kinds of pod. Each part of a pod is therefore looked up by its raw
+content before it is parsed, which also makes equal parts of different tasks the same object.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from batchsched.formats.amounts import pod_amounts, read_containers, resize_is_infeasible
+from batchsched.formats.context import SYSTEM_CLASSES, Context, misspellings
+from batchsched.formats.devices import card_requests, held_cards
+from batchsched.formats.fields import INT32, Fields, Raw, whole
+from batchsched.formats.placement import read_constraints
+from batchsched.formats.times import parse_duration
+from batchsched.model import CardRequest, Constraint, Resource, TaskInfo, TaskPhase
+from batchsched.model.info import DEFAULT_NAMESPACE
+
+GROUP_KEY = "scheduling.k8s.io/group-name"
+GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
+ROLE_KEY = "volcano.sh/task-spec"
+PREEMPTABLE_KEY = "volcano.sh/preemptable"
+COOLDOWN_KEY = "volcano.sh/cooldown-time"
+DEFAULT_SCHEDULER = "default-scheduler"
+
+_TRUE = frozenset({"1", "t", "T", "true", "True", "TRUE"})
+_ACTIVE = TaskPhase.ACTIVE
+_PHASES = {
+    "Pending": _ACTIVE,
+    "Running": _ACTIVE,
+    "Succeeded": TaskPhase.SUCCEEDED,
+    "Failed": TaskPhase.FAILED,
+}
+_SHAPE_KEYS = (
+    *("affinity", "hostNetwork", "nodeSelector", "overhead", "preemptionPolicy", "priority"),
+    *("priorityClassName", "resources", "schedulerName", "schedulingGates", "tolerations"),
+    "topologySpreadConstraints",
+)
+_SPEC_KEYS = frozenset({*_SHAPE_KEYS, "containers", "initContainers", "nodeName"})
+_SPEC_KEYS |= {"dnsPolicy", "enableServiceLinks", "restartPolicy", "securityContext", "volumes"}
+_SPEC_KEYS |= {"serviceAccount", "serviceAccountName", "terminationGracePeriodSeconds"}
+_CONTAINER_KEYS = ("name", "image", "ports", "resources", "restartPolicy")
+_REPORT_KEYS = ("name", "resources", "allocatedResources")
+_RESOURCES_KEYS = frozenset({"requests", "limits", "claims"})
+_CLAIMED_VOLUMES = frozenset(
+    {"persistentVolumeClaim", "ephemeral", "awsElasticBlockStore", "gcePersistentDisk"}
+    | {"azureDisk", "azureFile", "cinder", "portworxVolume", "vsphereVolume", "csi"}
+)
+_SPREAD_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
+
+
+class _Marks(NamedTuple):
+    """What a pod's labels and annotations say."""
+
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    role: str
+    priority: int | None
+    preemptable: bool
+    cooldown: float
+    notes: list[str]
+
+
+class _Shape(NamedTuple):
+    """What a pod's spec says, but for its node."""
+
+    requests: Resource
+    limits: Resource
+    nominal: Resource | None
+    constraints: tuple[Constraint, ...]
+    reads_labels: bool
+    card_requests: tuple[CardRequest, ...]
+    images: tuple[str, ...]
+    gates: tuple[str, ...]
+    managed: bool
+    priority: int | None
+    class_name: str
+    policy: str
+    notes: list[str]
+
+
+def is_preemptable(labels: Mapping[str, str], annotations: Mapping[str, str]) -> bool:
+    return annotations.get(PREEMPTABLE_KEY, labels.get(PREEMPTABLE_KEY, "true")) in _TRUE
+
+
+def controller(metadata: Fields) -> Fields | None:
+    """The reference to the object that controls this one."""
+    return next((it for it in metadata.children("ownerReferences") if it.flag("controller")), None)
+
+
+def named_group(metadata: Fields) -> str:
+    """The PodGroup that a pod says that it belongs to, if any."""
+    named = metadata.child("annotations").text(GROUP_KEY)
+    return named or metadata.child("labels").text(GROUP_LABEL)
+
+
+def implied_group(metadata: Fields) -> str:
+    """The name of the PodGroup that Volcano's controller makes for a pod that names none."""
+    owner = controller(metadata) or metadata
+    return f"podgroup-{owner.text('uid') or owner.text('name')}"
+
+
+def read_pod(pod: Fields, name: str, context: Context) -> tuple[TaskInfo, bool]:
+    """The task, and whether its job is one that no PodGroup was named for."""
+    metadata, spec, status = pod.child("metadata"), pod.child("spec"), pod.child("status")
+    share = context.share
+    marks = context.cached(_marks_content(metadata.raw), _read_marks, metadata, context)
+    shape = context.cached(_shape_content(spec, status), _read_shape, spec, status, context)
+    namespace = metadata.text("namespace", DEFAULT_NAMESPACE)
+    node = spec.text("nodeName")
+    stated_phase = status.text("phase", "Pending")
+    phase = _PHASES.get(stated_phase, TaskPhase.UNKNOWN)
+    if phase is _ACTIVE and metadata.raw.get("deletionTimestamp"):
+        phase = TaskPhase.TERMINATING
+
+    job, is_implied = None, False
+    if shape.managed:
+        group = named_group(metadata)
+        job, is_implied = share(f"{namespace}/{group or implied_group(metadata)}"), not group
+    priority, may_preempt = _priority(shape, context)
+    created = metadata.time("creationTimestamp")
+    started, cooldown, cards = None, marks.cooldown, None
+    if node:
+        started = _scheduled_at(status)
+        if started is None or stated_phase != "Running":
+            cooldown = 0
+        if started is None:
+            started = status.time("startTime") or created
+        if shape.card_requests and phase not in (TaskPhase.SUCCEEDED, TaskPhase.FAILED):
+            cards = share(held_cards(shape.card_requests[-1], marks.annotations, node, context))
+    elif shape.managed and phase is _ACTIVE:
+        context.warn(*shape.notes, *_live_features(metadata, spec, marks))
+    if marks.notes and shape.managed:
+        context.warn(*marks.notes)
+    constraints = shape.constraints
+    if shape.reads_labels:
+        content = (_shape_content(spec, status), dict(marks.labels))
+        constraints = context.cached(content, _own_constraints, spec, marks.labels, context)
+    images = shape.images
+    if "volumes" in spec.raw:
+        images = share(images + _volume_images(spec))
+
+    task = TaskInfo(
+        name,
+        shape.requests,
+        job=job,
+        uid=metadata.text("uid") or None,
+        node=share(node) if node else None,
+        phase=phase,
+        priority=priority if marks.priority is None else marks.priority,
+        role=marks.role,
+        namespace=share(namespace),
+        labels=marks.labels,
+        annotations=marks.annotations,
+        constraints=constraints,
+        created=created,
+        started=started,
+        nominated_node=None if node else status.text("nominatedNodeName") or None,
+        managed=shape.managed,
+        gates=shape.gates,
+        preemptable=marks.preemptable,
+        may_preempt=may_preempt,
+        critical=namespace == "kube-system" or shape.class_name in SYSTEM_CLASSES,
+        cooldown=cooldown,
+        card_requests=shape.card_requests,
+        cards=cards or (),
+        images=images,
+        limits=shape.limits,
+        nominal=shape.nominal,
+    )
+    return task, is_implied
+
+
+def _priority(shape: _Shape, context: Context) -> tuple[int, bool]:
+    """A pod's priority and whether it may evict, filled from its class as admission does."""
+    if shape.priority is not None:
+        return shape.priority, shape.policy != "Never"
+    known = context.priority_class(shape.class_name if shape.managed else "")
+    return known.value, shape.policy != "Never" if shape.policy else known.may_preempt
+
+
+def _scheduled_at(status: Fields) -> float | None:
+    for condition in status.children("conditions"):
+        if condition.raw.get("type") == "PodScheduled":
+            is_true = condition.text("status").lower() == "true"
+            return condition.time("lastTransitionTime") if is_true else None
+    return None
+
+
+def _marks_content(metadata: Raw) -> tuple[object, ...]:
+    annotations = metadata.get("annotations")
+    if type(annotations) is dict and GROUP_KEY in annotations:
+        annotations = annotations.copy()
+        del annotations[GROUP_KEY]
+    return metadata.get("labels"), annotations
+
+
+def _read_marks(metadata: Fields, context: Context) -> _Marks:
+    labels, annotations = context.labels(metadata), context.annotations(metadata, GROUP_KEY)
+    priority = whole(annotations.get("volcano.sh/task-priority"))
+    cooldown = parse_duration(labels.get(COOLDOWN_KEY, annotations.get(COOLDOWN_KEY, "0")))
+    unreadable = f"{COOLDOWN_KEY} is not a duration such as '10m', and protects nothing"
+    return _Marks(
+        labels,
+        annotations,
+        context.share(metadata.child("annotations").text(ROLE_KEY) or labels.get(ROLE_KEY, "")),
+        priority if priority is not None and -INT32 - 1 <= priority <= INT32 else None,
+        is_preemptable(labels, annotations),
+        cooldown or 0,
+        [unreadable] if cooldown is None else [],
+    )
+
+
+def _shape_content(spec: Fields, status: Fields) -> tuple[object, ...]:
+    """All that `_read_shape` looks at, without what differs from replica to replica."""
+    raw = spec.raw
+    content = [*map(raw.get, _SHAPE_KEYS), _only(raw.get("containers"), _CONTAINER_KEYS)]
+    if "initContainers" in raw:
+        content.append(_only(raw["initContainers"], _CONTAINER_KEYS))
+    if "containerStatuses" in status.raw or "initContainerStatuses" in status.raw:
+        for key in ("containerStatuses", "initContainerStatuses"):
+            content.append(_only(status.raw.get(key), _REPORT_KEYS))
+        content.append(resize_is_infeasible(status))
+    return tuple(content)
+
+
+def _only(items: Any, keys: tuple[str, ...]) -> object:
+    try:
+        return {0: [[*map(item.get, keys)] for item in items]} if type(items) is list else items
+    except AttributeError:  # not a list of mappings: the parser will say so
+        return items
+
+
+def _read_shape(spec: Fields, status: Fields, context: Context) -> _Shape:
+    share = context.share
+    containers = read_containers(spec)
+    amounts = pod_amounts(spec, containers, status)
+    notes = [f"The resource {name!r} has no domain, and is ignored" for name in amounts.uncounted]
+    if any(name.startswith("huawei.com/Ascend") for name in amounts.requests):
+        notes.append("Ascend NPUs need vendor configuration, and are counted as plain resources")
+    listed = spec.children("initContainers") + spec.children("containers")
+    for container in listed:
+        notes += misspellings(container.child("resources"), _RESOURCES_KEYS)
+    gates = tuple(gate.required("name") for gate in spec.children("schedulingGates"))
+    if "scheduling.volcano.sh/queue-allocation-gate" in gates:
+        notes.append("Lifting the queue allocation gate needs a live cluster; the pod stays gated")
+    rules = (spec.raw.get("affinity"), spec.raw.get("topologySpreadConstraints"))
+    return _Shape(
+        requests=share(amounts.requests),
+        limits=share(amounts.limits),
+        nominal=None if amounts.nominal is None else share(amounts.nominal),
+        constraints=share(read_constraints(spec, {}, notes)),
+        reads_labels="atchLabelKeys" in repr(rules),
+        card_requests=share(card_requests(containers, notes)),
+        images=share(tuple(image_name(it.text("image")) for it in listed if it.text("image"))),
+        gates=share(gates),
+        managed=spec.text("schedulerName", DEFAULT_SCHEDULER) == context.scheduler_name,
+        priority=spec.integer("priority", low=-INT32 - 1) if spec.has("priority") else None,
+        class_name=spec.text("priorityClassName"),
+        policy=spec.choice("preemptionPolicy", ("Never", "PreemptLowerPriority")),
+        notes=notes,
+    )
+
+
+def _own_constraints(
+    spec: Fields, labels: Mapping[str, str], context: Context
+) -> tuple[Constraint, ...]:
+    return context.share(read_constraints(spec, labels, []))
+
+
+def image_name(image: str) -> str:
+    return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
+
+
+def _volume_images(spec: Fields) -> tuple[str, ...]:
+    volumes = [volume.child("image") for volume in spec.children("volumes") if volume.has("image")]
+    return tuple(image_name(volume.required("reference")) for volume in volumes)
+
+
+def _live_features(metadata: Fields, spec: Fields, marks: _Marks) -> list[str]:
+    """What could keep a waiting pod off a node in a real cluster, and cannot be seen here."""
+    found = misspellings(spec, _SPEC_KEYS)
+    if not spec.raw.get("containers"):
+        found.append("A pod without containers asks for nothing")
+    if any(_CLAIMED_VOLUMES & volume.raw.keys() for volume in spec.children("volumes")):
+        found.append("Volumes need a live cluster; their binding, zones and limits are ignored")
+    if spec.raw.get("resourceClaims"):
+        found.append("DRA resource claims need a live cluster, and are ignored")
+    if marks.annotations.get("volcano.sh/numa-topology-policy", "none") != "none":
+        found.append("NUMA policies need a live cluster, and are ignored")
+    owner = controller(metadata)
+    if owner and owner.text("kind") in _SPREAD_OWNERS and not spec.has("topologySpreadConstraints"):
+        found.append("The default spreading of replicas needs a live cluster, and is not scored")
+    return found
