@@ -1,0 +1,162 @@
+"""The books: every record, and the one operation that moves a task between states."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from batchsched.cluster.amounts import Sums, add
+from batchsched.cluster.budget import Budget, Budgets
+from batchsched.cluster.job import Job
+from batchsched.cluster.node import Node
+from batchsched.cluster.queue import QueueTree
+from batchsched.cluster.status import ON_NODE, PIPELINED, SHIFTS, TERMINATING, TaskStatus
+from batchsched.cluster.table import NodeTable
+from batchsched.cluster.tally import Tally, TallyBook
+from batchsched.cluster.task import Moment, State, Task
+from batchsched.model import HyperNodeInfo, JobPhase, NamespaceInfo, NodeInfo, QuotaInfo
+from batchsched.model.resource import NOTHING, SLOTS
+
+Entry = tuple[Callable[[Any, Any], None], Any, Any]
+"""A line of a journal: a setter, what it was called on, and the value that it replaced."""
+
+
+class Changes:
+    """What has happened since a scheduler last looked."""
+
+    __slots__ = ("any", "jobs", "layout", "reader", "refused", "released", "roomier")
+
+    def __init__(self, reader: object = None):
+        self.reader = reader
+        self.any = False
+        self.jobs: dict[Job, None] = {}
+        self.refused: dict[Job, None] = {}
+        self.roomier: set[str] = set()
+        self.released = False
+        """Whether room came free other than by a refusal."""
+        self.layout = False
+        """Whether anything but tasks, jobs and budgets changed."""
+
+
+class Books:
+    """Tasks may name a node or job that the host has not described: those wait in `missing_`."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.missing_nodes: dict[str, Node] = {}
+        self.tasks: dict[str, Task] = {}
+        self.jobs: dict[str, Job] = {}
+        self.missing_jobs: dict[str, Job] = {}
+        self.solo_jobs: dict[str, Job] = {}
+        self.queues = QueueTree()
+        self.budgets = Budgets()
+        self.namespaces: dict[str, NamespaceInfo] = {}
+        self.quotas: dict[str, QuotaInfo] = {}
+        self.hypernodes: dict[str, HyperNodeInfo] = {}
+        self.nominees: dict[Task, None] = {}
+        self.terminating = 0
+        self.tallies: dict[Tally, TallyBook] = {}
+        self.derived: dict[Hashable, Any] = {}
+        self.changes = Changes()
+        self.moment = Moment()
+        self.serial = 0
+        self.in_session = False
+        self._table: NodeTable | None = None
+
+    @property
+    def table(self) -> NodeTable:
+        if self._table is None:
+            self._table = NodeTable(self.nodes)
+        return self._table
+
+    def total(self) -> Sums:
+        """The allocatable of all nodes. It has `pods` only if every node limits them."""
+        total: Sums = {}
+        for units, count in _count_equal(self.table).items():
+            add(total, units, count)
+        if not all(SLOTS in node.info.allocatable.units for node in self.nodes.values()):
+            total.pop(SLOTS, None)
+        return total
+
+    def nodes_changed(self) -> None:
+        self._table = None
+        for book in self.tallies.values():
+            book.drop_columns()
+
+    def tally(self, tally: Tally) -> TallyBook:
+        book = self.tallies.get(tally)
+        if book is None:
+            nodes = [*self.nodes.values(), *self.missing_nodes.values()]
+            book = self.tallies[tally] = TallyBook(tally, nodes)
+        return book
+
+    def move(self, task: Task, state: State) -> None:
+        """Put a task in a state, and bring every count and index along."""
+        old = task.status
+        if old in ON_NODE:
+            self._count_on_node(task, -1)
+        task.status, task.node, task.cards, task._since = state
+        new = task.status
+        if new in ON_NODE:
+            self._count_on_node(task, 1)
+        if task.job is not None and new is not old:
+            self._count_in_job(task, task.job, old, new)
+
+    def set_phase(self, job: Job, phase: JobPhase) -> None:
+        job.phase = phase
+        if job.info.min_resources is not None:
+            self.queues.stale_jobs[job] = None
+
+    @staticmethod
+    def set_spent(spending: tuple[Budget, Task], spent: bool) -> None:
+        budget, task = spending
+        (budget._spent.add if spent else budget._spent.discard)((task.name, task.info.uid))
+
+    def _count_on_node(self, task: Task, sign: int) -> None:
+        name = task.node or ""
+        node = self.nodes.get(name)
+        if node is None:
+            node = self.missing_nodes.pop(name, None) or Node(NodeInfo(name, NOTHING))
+            if sign > 0 or len(node._tasks) > 1:
+                self.missing_nodes[name] = node
+        elif self._table is not None:
+            self._table.touch(node)
+        node._count(task, sign)
+        if task.status is PIPELINED:
+            if sign > 0:
+                self.nominees[task] = None
+            else:
+                del self.nominees[task]
+        elif task.status is TERMINATING:
+            self.terminating += sign
+        if self.tallies:
+            self._count_in_tallies(task, node, sign)
+
+    def _count_in_tallies(self, task: Task, node: Node, sign: int) -> None:
+        for book in tuple(self.tallies.values()):
+            try:
+                if amounts := book.tally.amounts(task):
+                    book.count(amounts, task, node, sign)
+            except Exception:
+                # A move must finish. The next rule to read this tally recounts it, and raises.
+                del self.tallies[book.tally]
+
+    def _count_in_job(self, task: Task, job: Job, old: TaskStatus, new: TaskStatus) -> None:
+        shift, allocated, requested = SHIFTS[old][new]
+        for counts in task._counters:
+            counts._shift(shift)
+        if allocated:
+            add(job._allocated, task.demand, allocated)
+        for account in job.queue._accounts:
+            if allocated:
+                add(account.allocated, task.demand, allocated)
+            if requested:
+                add(account.requested, task.demand, requested)
+        if job.info.min_resources is not None:
+            self.queues.stale_jobs[job] = None
+
+
+def _count_equal(table: NodeTable) -> dict[Any, int]:
+    counts: dict[Any, int] = {}
+    for node in table.nodes:
+        units = node.info.allocatable.units
+        counts[units] = counts.get(units, 0) + 1
+    return counts

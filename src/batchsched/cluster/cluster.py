@@ -1,0 +1,216 @@
+"""The host's way into the books."""
+
+import typing
+from collections import ChainMap, deque
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from types import MappingProxyType
+from typing import Any
+
+from batchsched.cluster import events
+from batchsched.cluster.books import Books
+from batchsched.cluster.decisions import Decision
+from batchsched.cluster.job import Job
+from batchsched.cluster.node import Node
+from batchsched.cluster.queue import Queue
+from batchsched.cluster.task import Task
+from batchsched.errors import InputError, UsageError
+from batchsched.model import (
+    BudgetInfo,
+    HyperNodeInfo,
+    Info,
+    JobInfo,
+    NamespaceInfo,
+    NodeInfo,
+    QueueInfo,
+    QuotaInfo,
+    TaskInfo,
+)
+
+_KINDS: tuple[type, ...] = typing.get_args(Info)
+
+
+class Cluster:
+    """The books: what the host has reported, and what has been decided since.
+
+    Objects may arrive in any order. One thread owns a cluster; others go through `inbox`.
+    """
+
+    def __init__(self, objects: Iterable[Info] = ()):
+        self._books = Books()
+        self._inbox = Inbox(self)
+        # Tasks last: one that finds its node and job is counted only once.
+        for info in sorted(objects, key=lambda info: type(info) is TaskInfo):
+            self.apply(info)
+
+    @property
+    def inbox(self) -> "Inbox":
+        """Takes events from any thread, at any time."""
+        return self._inbox
+
+    @property
+    def nodes(self) -> Mapping[str, Node]:
+        """Views of the nodes, by name."""
+        return MappingProxyType(self._books.nodes)
+
+    @property
+    def tasks(self) -> Mapping[str, Task]:
+        """Views of the tasks, by name."""
+        return MappingProxyType(self._books.tasks)
+
+    @property
+    def jobs(self) -> Mapping[str, Job]:
+        """Views of the jobs, by name. A task without a job is here as a job of its own name."""
+        return MappingProxyType(ChainMap(self._books.jobs, self._books.solo_jobs))
+
+    @property
+    def queues(self) -> Mapping[str, Queue]:
+        """Views of the queues, by name."""
+        return self._books.queues.view
+
+    def objects(self) -> list[Info]:
+        """All that the host last said, without what has been decided since."""
+        return [getattr(it, "info", it) for kind in _KINDS for it in self._records(kind).values()]
+
+    def apply(self, info: Info) -> None:
+        """Add an object, or replace the one of its kind and name."""
+        books, kind = self._books, type(info)
+        if books.in_session:
+            raise _busy("apply")
+        earlier = self._records(kind).get(info.name) if kind in _KINDS else _reject(info)
+        if (
+            earlier is not None
+            and getattr(earlier, "info", earlier) == info
+            and kind is not BudgetInfo
+        ):
+            return
+        books.changes.any = True
+        if isinstance(info, TaskInfo):
+            events.apply_task(books, info)
+        elif isinstance(info, JobInfo):
+            events.apply_job(books, info)
+        elif isinstance(info, BudgetInfo):
+            books.budgets.apply(info)
+        else:
+            self._change_layout()
+            if isinstance(info, NodeInfo):
+                events.apply_node(books, info)
+            elif isinstance(info, QueueInfo):
+                books.queues.apply(info)
+            else:
+                self._records(kind)[info.name] = info
+
+    def remove(self, kind: type[Info], name: str, *, uid: str | None = None) -> None:
+        """Delete an object. Nothing happens if there is none, or if it has another `uid`."""
+        books = self._books
+        if books.in_session:
+            raise _busy("remove")
+        _check_removal(kind, name)
+        record = self._records(kind).get(name)
+        if record is None:
+            return
+        if uid is not None and kind in (TaskInfo, JobInfo) and record.info.uid not in (uid, None):
+            return
+        books.changes.any = True
+        if kind is TaskInfo:
+            events.remove_task(books, name)
+        elif kind is JobInfo:
+            events.remove_job(books, name)
+        elif kind is BudgetInfo:
+            books.budgets.remove(name)
+        else:
+            self._change_layout()
+            if kind is NodeInfo:
+                events.remove_node(books, name)
+            elif kind is QueueInfo:
+                books.queues.remove(name)
+            else:
+                del self._records(kind)[name]
+
+    def refuse(self, decision: Decision, reason: str = "") -> None:
+        """Withdraw a bind, nomination or eviction. Nothing happens if it has been superseded."""
+        if self._books.in_session:
+            raise _busy("refuse")
+        _check_refusal(decision)
+        events.refuse(self._books, decision, str(reason))
+
+    def _change_layout(self) -> None:
+        self._books.changes.layout = True
+        self._books.derived.clear()
+
+    def _records(self, kind: type) -> dict[str, Any]:
+        books = self._books
+        if kind is TaskInfo:
+            return books.tasks
+        if kind is JobInfo:
+            return books.jobs
+        others: dict[type, dict[str, Any]] = {
+            NodeInfo: books.nodes,
+            QueueInfo: books.queues.known,
+            BudgetInfo: books.budgets.by_name,
+            NamespaceInfo: books.namespaces,
+            QuotaInfo: books.quotas,
+            HyperNodeInfo: books.hypernodes,
+        }
+        return others[kind]
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.nodes)} nodes, {len(self.queues)} queues, {len(self.jobs)} jobs"
+        return f"<Cluster of {counts}, {len(self.tasks)} tasks>"
+
+
+class Inbox:
+    """Events from other threads. They take effect, in order, when a session opens or closes."""
+
+    def __init__(self, cluster: Cluster):
+        self._cluster = cluster
+        self._events: deque[tuple[Callable[..., None], tuple[Any, ...]]] = deque()
+
+    def apply(self, info: Info) -> None:
+        """Queue a `Cluster.apply`."""
+        if type(info) not in _KINDS:
+            _reject(info)
+        self._events.append((Cluster.apply, (info,)))
+
+    def remove(self, kind: type[Info], name: str, *, uid: str | None = None) -> None:
+        """Queue a `Cluster.remove`."""
+        _check_removal(kind, name)
+        self._events.append((partial(Cluster.remove, uid=uid), (kind, name)))
+
+    def refuse(self, decision: Decision, reason: str = "") -> None:
+        """Queue a `Cluster.refuse`."""
+        _check_refusal(decision)
+        self._events.append((Cluster.refuse, (decision, reason)))
+
+    def __len__(self) -> int:
+        return len(self._events)
+
+    def _drain(self) -> None:
+        # Only what is here now, so that a busy writer cannot hold up the cycle.
+        for _ in range(len(self._events)):
+            call, arguments = self._events.popleft()
+            call(self._cluster, *arguments)
+
+    def __repr__(self) -> str:
+        return f"<Inbox of {len(self)} events>"
+
+
+def _busy(call: str) -> UsageError:
+    return UsageError(f"cannot {call} while a session is open; use cluster.inbox.{call}")
+
+
+def _reject(value: object) -> typing.NoReturn:
+    kinds = ", ".join(kind.__name__ for kind in _KINDS)
+    raise InputError(f"expected one of {kinds}; got {value!r:.60}")
+
+
+def _check_removal(kind: object, name: object) -> None:
+    if kind not in _KINDS:
+        _reject(kind)
+    if not isinstance(name, str):
+        raise InputError(f"expected a name, got {name!r:.60}", field="name")
+
+
+def _check_refusal(decision: object) -> None:
+    if not isinstance(decision, Decision):
+        raise InputError(f"expected a Bind, Nomination or Eviction, got {decision!r:.60}")

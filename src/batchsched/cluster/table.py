@@ -1,0 +1,143 @@
+"""The nodes as columns: one row each, in the order of their names."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchsched.cluster.node import Node
+from batchsched.model import NodeInfo
+from batchsched.model.resource import CPU, MEMORY
+
+T = TypeVar("T")
+Column = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Rows = NDArray[np.intp]
+
+HUGE = 2**61
+"""Columns stop here, so that sums of a few never wrap. Larger demands are tested in Python."""
+
+
+def clipped(amounts: list[int]) -> Column:
+    if amounts and not -HUGE <= min(amounts) <= max(amounts) <= HUGE:
+        amounts = [max(-HUGE, min(amount, HUGE)) for amount in amounts]
+    return np.array(amounts, dtype=np.int64)
+
+
+class Columns:
+    """One resource on every node. `free` can be bound now; `future` once victims have left."""
+
+    __slots__ = ("allocatable", "free", "future", "pipelined", "used")
+
+    def __init__(self, nodes: list[Node], resource: str):
+        self.allocatable = clipped([node._capacity.get(resource, 0) for node in nodes])
+        self.used = clipped([node._used.get(resource, 0) for node in nodes])
+        self.free = self.allocatable - self.used
+        self.future = self.free.copy()
+        self.pipelined = np.zeros(len(nodes), dtype=np.int64)
+        inexact = np.flatnonzero((self.allocatable == HUGE) | (self.used == HUGE)).tolist()
+        for node in [n for n in nodes if n._releasing or n._pipelined] + [
+            nodes[i] for i in inexact
+        ]:
+            self.write(node, resource)
+        self.allocatable.flags.writeable = False
+
+    def write(self, node: Node, resource: str) -> None:
+        row, used, pipelined = node._row, node._used.get(resource, 0), 0
+        free = future = node._capacity.get(resource, 0) - used
+        if node._releasing or node._pipelined:
+            pipelined = node._pipelined.get(resource, 0)
+            future += node._releasing.get(resource, 0) - pipelined
+            free = min(free, future)
+            self.pipelined[row] = min(pipelined, HUGE)
+        if used + pipelined > HUGE or future > HUGE:
+            used, free, future = clipped([used, free, future]).tolist()
+        self.used[row], self.free[row], self.future[row] = used, free, future
+
+
+class Grouping:
+    """The distinct values of something in the nodes' descriptions, and each row's number there."""
+
+    __slots__ = ("codes", "index", "values")
+
+    def __init__(self, values: list[Any]):
+        self.index: dict[Any, int] = {}
+        codes = [self.index.setdefault(value, len(self.index)) for value in values]
+        self.codes: Rows = np.array(codes, dtype=np.intp)
+        self.codes.flags.writeable = False
+        self.values = list(self.index)
+
+
+class NodeTable:
+    """Columns are built when first read. A change of any node's description starts a new table."""
+
+    def __init__(self, nodes: Mapping[str, Node]):
+        self.nodes = [nodes[name] for name in sorted(nodes)]
+        for row, node in enumerate(self.nodes):
+            node._row = row
+        self.size = len(self.nodes)
+        self.log: list[int] = []
+        self._log_start = 0
+        self._unwritten: dict[Node, None] = {}
+        self._columns: dict[str, Columns] = {}
+        self._nominal: dict[str, Column] = {}
+        self._derived: dict[Hashable, Any] = {}
+
+    def touch(self, node: Node) -> None:
+        self._unwritten[node] = None
+        self.log.append(node._row)
+
+    @property
+    def version(self) -> int:
+        return self._log_start + len(self.log)
+
+    def changed_since(self, version: int) -> list[int] | None:
+        """The rows whose load changed, with repeats, or None if that is no longer known."""
+        return self.log[version - self._log_start :] if version >= self._log_start else None
+
+    def trim_log(self) -> None:
+        if len(self.log) > 2 * self.size + 256:
+            dropped = len(self.log) - self.size
+            del self.log[:dropped]
+            self._log_start += dropped
+
+    def columns(self, resource: str) -> Columns:
+        if self._unwritten:
+            self._write()
+        columns = self._columns.get(resource)
+        if columns is None:
+            columns = self._columns[resource] = Columns(self.nodes, resource)
+        return columns
+
+    def nominal(self, resource: str) -> Column:
+        if self._unwritten:
+            self._write()
+        if not self._nominal:
+            self._nominal[CPU] = clipped([node._nominal_cpu for node in self.nodes])
+            self._nominal[MEMORY] = clipped([node._nominal_memory for node in self.nodes])
+        return self._nominal[resource]
+
+    def _write(self) -> None:
+        built, nominal = self._columns, self._nominal
+        for node in self._unwritten:
+            for resource in node._used | node._pipelined if node._pipelined else node._used:
+                if columns := built.get(resource):
+                    columns.write(node, resource)
+            if nominal:
+                nominal[CPU][node._row] = min(node._nominal_cpu, HUGE)
+                nominal[MEMORY][node._row] = min(node._nominal_memory, HUGE)
+        self._unwritten.clear()
+
+    def grouping(self, key: Hashable, read: Callable[[NodeInfo], Hashable]) -> Grouping:
+        return self.derived(key, lambda: Grouping([read(node.info) for node in self.nodes]))
+
+    def derived(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Something that follows from the nodes' descriptions alone, built once."""
+        try:
+            value: T = self._derived[key]
+        except KeyError:
+            if len(self._derived) >= 512:
+                del self._derived[next(iter(self._derived))]
+            value = self._derived[key] = build()
+        return value
