@@ -1,0 +1,1 @@
+"""Benchmarks for asv. Each fails if the scheduler's decisions are not the right ones."""
