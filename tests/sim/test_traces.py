@@ -114,10 +114,14 @@ def test_an_ambiguous_number_is_not_guessed(load, number):
 def test_what_is_passed_over_is_reported(load):
     header, *rows = JOBS.replace("priority", "prio").splitlines()
 
-    workload = load("\n".join([header, rows[0], header, rows[1]]))
+    workload = load("\n".join([header, rows[0], header, rows[1], "Total,12.5,3660,3,4.5"]))
 
-    assert workload.dropped == {"a repeated header": 1}
+    assert workload.dropped == {"a repeated header": 1, "a row of totals": 1}
     assert workload.notes[0].endswith("ignored the columns 'prio'")
+
+
+def test_dates_saved_as_day_numbers_are_pointed_out(load):
+    assert "day numbers" in load("job,submit,duration,cpu\na,45352.5,60,1\n").notes[0]
 
 
 def test_one_part_of_a_gpu_makes_all_gpus_cards(load):

@@ -10,7 +10,8 @@ from batchsched.model import CardRequest, Resource
 from batchsched.model.info import DEFAULT_QUEUE
 from batchsched.model.resource import CPU, MEMORY
 
-MIB = 2**20
+_MIB = 2**20
+_SPREADSHEET_DAYS = range(36_500, 55_000)  # the years 2000 to 2050
 
 _OWN = Layout(
     required=("job", "submit", "duration"),
@@ -50,6 +51,8 @@ def read_jobs(text: str, source: str, *, cards: bool) -> Workload:
     notes = table.notes
     if table.layout is _OPENB and (unrun := sum(r.number("scheduled_time") is None for r in rows)):
         notes.append(f"{unrun:,} pods were never scheduled: each runs for as long as it existed")
+    if any(job.at % 1 for job in jobs) and all(int(job.at) in _SPREADSHEET_DAYS for job in jobs):
+        notes.append("submit times were read as seconds, but look like a spreadsheet's day numbers")
     return Workload((), jobs, dropped=table.dropped, notes=notes)
 
 
@@ -112,7 +115,7 @@ def _openb_job(row: Row) -> Submission:
 
 
 def openb_units(row: Row) -> dict[str, int]:
-    return {CPU: row.count("cpu_milli") or 0, MEMORY: (row.count("memory_mib") or 0) * MIB}
+    return {CPU: row.count("cpu_milli") or 0, MEMORY: (row.count("memory_mib") or 0) * _MIB}
 
 
 def _gpu_requests(gpus: float, models: Sequence[str]) -> tuple[dict[str, int], list[CardRequest]]:

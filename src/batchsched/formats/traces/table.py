@@ -19,6 +19,7 @@ from batchsched.model.quantity import to_units
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50
 _MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
+_TOTALS = frozenset({"total", "totals", "grand total", "subtotal"})
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _DECIMAL = re.compile(r"[+-]?\d+([.,])\d+")
@@ -69,6 +70,8 @@ class Table:
                 self.dropped["a repeated header"] += 1
             elif cells[0].startswith("#") and not any(cells[1:]):
                 self.dropped["a comment"] += 1
+            elif cells[0].lower().rstrip(":") in _TOTALS:
+                self.dropped["a row of totals"] += 1
             elif any(cells[len(self._header) :]):
                 raise self.error(line, f"{len(cells)} values for {len(self._header)} columns")
             else:
