@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from batchsched.errors import InputError
 from batchsched.formats.fields import Fields, describe
+from batchsched.formats.limits import MAX_AMOUNT
 from batchsched.model import Resource
 from batchsched.model.quantity import scale, to_units
 from batchsched.model.resource import CPU, MEMORY, SLOTS
@@ -37,6 +38,8 @@ def read_units(parent: Fields, key: str, *, fractions: bool = False) -> Units:
             raise listed.error(name, error.problem) from None
         if units[name] < 0:
             raise listed.error(name, f"must not be negative, got {describe(quantity)}")
+        if units[name] > MAX_AMOUNT:
+            raise listed.error(name, f"is above the limit of {MAX_AMOUNT:.0e}")
     return units
 
 
@@ -53,6 +56,14 @@ def demand(units: Units) -> Resource:
             if name != SLOTS and is_counted(name) and (amount or name in _NOMINAL)
         }
     )
+
+
+def quota_charges(requests: Mapping[str, int], limits: Mapping[str, int]) -> Units:
+    """What one pod counts for, under each of the names that a ResourceQuota may use."""
+    charges = {SLOTS: 1, "count/pods": 1, **requests}
+    for prefix, amounts in (("requests", requests), ("limits", limits)):
+        charges |= {f"{prefix}.{name}": amount for name, amount in amounts.items()}
+    return charges
 
 
 def total(parts: Iterable[Units]) -> Units:

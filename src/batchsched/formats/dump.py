@@ -3,26 +3,24 @@
 import contextlib
 import gc
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import attrs
 
-from batchsched.errors import InputError
 from batchsched.formats.config import CONFIG_KEY, ConfigText, choose_config
 from batchsched.formats.context import Context
-from batchsched.formats.fields import Fields, Raw
+from batchsched.formats.expansion import plan, tasks_of
+from batchsched.formats.fields import Fields
 from batchsched.formats.files import Source, documents, open_sources
 from batchsched.formats.groups import implied_by, read_group
-from batchsched.formats.kinds import READERS, Origin, kind_of, name_of, remember, unwrap
+from batchsched.formats.inventory import Entry, Inventory
+from batchsched.formats.kinds import READERS, remember
 from batchsched.formats.objects import read_priority_class
 from batchsched.formats.pods import controller, read_pod
-from batchsched.model import Info, JobInfo, NamespaceInfo, TaskInfo
+from batchsched.model import Info, JobInfo, TaskInfo
 from batchsched.model.constraints import TaskTerm
 from batchsched.model.frozen import FrozenMap
-
-T = TypeVar("T")
-Entry = tuple[Raw, Origin]
 
 
 @attrs.frozen(repr=False)
@@ -59,20 +57,20 @@ def read(*sources: Source, scheduler_name: str = "volcano") -> Dump:
     Pods that name `scheduler_name` are ours to place. Raises `InputError` for bad input.
     """
     with _collector_paused():
-        reading = _Reading(scheduler_name)
+        inventory = Inventory(Context(scheduler_name))
         for name, text in open_sources(sources):
-            reading.add(documents(text, name), name)
+            inventory.add(documents(text, name), name)
             del text  # as large as the file
-        return reading.finish()
+        return _finish(inventory)
 
 
 def from_objects(objects: Iterable[Mapping[str, Any]], scheduler_name: str = "volcano") -> Dump:
     """Read Kubernetes objects, or lists of them, that are already plain dicts. See `read`."""
     single = isinstance(objects, Mapping | str | bytes) or not isinstance(objects, Iterable)
     with _collector_paused():
-        reading = _Reading(scheduler_name)
-        reading.add([objects if single else list(objects)], "")
-        return reading.finish()
+        inventory = Inventory(Context(scheduler_name))
+        inventory.add([objects if single else list(objects)], "")
+        return _finish(inventory)
 
 
 @contextlib.contextmanager
@@ -87,102 +85,60 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-class _Reading:
-    """Collects raw objects, then reads them kind by kind, so that their order does not matter."""
+def _finish(inventory: Inventory) -> Dump:
+    context = inventory.context
+    list(inventory.each("PriorityClass", _remember_class))
+    list(inventory.each("Namespace", _remember_namespace))
+    objects = [info for kind, read in READERS.items() for _, info in inventory.each(kind, read)]
+    batches = plan(inventory)
+    jobs = {group.job.name: group.job for _, group in inventory.each("PodGroup", read_group)}
+    tasks = []
+    strays = defaultdict(list)
+    for entry, (task, is_implied) in inventory.each("Pod", read_pod):
+        tasks.append(task)
+        if is_implied and task.job not in jobs:
+            strays[task.job].append((task, entry))
+    taken = set(inventory.entries["Pod"] if batches else ())
+    for batch in batches:
+        made, is_implied = tasks_of(batch, taken, inventory)
+        tasks += made
+        if made and is_implied and made[0].job not in jobs:
+            strays[made[0].job].append((made[0], batch.sample))
+    objects += jobs.values()
+    objects += [_implied_job(members, inventory) for members in strays.values()]
+    _check_namespaces(tasks, inventory)
+    configs = tuple(
+        ConfigText(text, entry.origin.source, entry.name)
+        for entry, text in inventory.each("ConfigMap", _config_text)
+    )
+    skipped = FrozenMap(sorted(inventory.skipped.items()))
+    return Dump((*objects, *tasks), skipped, context.take_warnings(), configs)
 
-    def __init__(self, scheduler_name: str):
-        self.context = Context(scheduler_name)
-        self.entries: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
-        self.repeats: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
-        self.skipped: Counter[str] = Counter()
 
-    def add(self, parsed: list[Any], source: str) -> None:
-        origin = Origin(source)
-        for number, document in enumerate(parsed, 1):
-            where = f"document {number}" if len(parsed) > 1 else ""
-            place = ""
-            try:
-                for raw, implied, place in unwrap(document):
-                    self._add(raw, implied, origin)
-                    place = ""
-            except InputError as error:
-                raise origin.blame(error, f"{where} {place}".strip()) from None
+def _implied_job(members: list[tuple[TaskInfo, Entry]], inventory: Inventory) -> JobInfo:
+    first, entry = min(members, key=lambda it: (it[0].created is None, it[0].created, it[0].name))
+    placed = any(task.node for task, _ in members)
 
-    def _add(self, raw: Raw, implied: str, origin: Origin) -> None:
-        item = Fields(raw)
-        kind, is_read = kind_of(item, implied)
-        if not is_read or (kind == "ConfigMap" and not item.child("data").has(CONFIG_KEY)):
-            self.skipped[kind] += 1
-            return
-        name, entry = name_of(kind, item), (raw, origin)
-        if self.entries[kind].setdefault(name, entry) is not entry:
-            self.repeats[kind, name].append(entry)
+    def job(pod: Fields, name: str, context: Context) -> JobInfo:
+        annotations: Mapping[str, str] = {}
+        if reference := controller(pod.child("metadata")):
+            owners = inventory.entries[reference.text("kind")]
+            if owner := owners.get(f"{first.namespace}/{reference.text('name')}"):
+                annotations = context.annotations(Fields(owner.raw).child("metadata"))
+        return implied_by(first, pod, annotations, placed, context).job
 
-    def each(self, kind: str, reader: Callable[[Fields, str, Context], T]) -> Iterator[T]:
-        """Read all objects of a kind. One that is there twice must mean the same both times."""
-        for name, entry in self.entries[kind].items():
-            value = self._read(kind, name, entry, reader)
-            for other in self.repeats.get((kind, name), ()):
-                if self._read(kind, name, other, reader) != value:
-                    first = entry[1].source
-                    also = f" (also in {first})" if first != other[1].source else ""
-                    problem = f"appears twice with different content{also}; keep one"
-                    raise other[1].blame(InputError(problem), f"{kind} {name}")
-            yield value
+    return inventory.read(entry, job)
 
-    def _read(
-        self, kind: str, name: str, entry: Entry, reader: Callable[[Fields, str, Context], T]
-    ) -> T:
-        raw, origin = entry
-        self.context.subject = origin.subject or f"{kind} {name}"
-        try:
-            return reader(Fields(raw, origin.path), name, self.context)
-        except InputError as error:
-            raise origin.blame(error, self.context.subject) from None
 
-    def finish(self) -> Dump:
-        list(self.each("PriorityClass", _remember_class))
-        list(self.each("Namespace", _remember_namespace))
-        objects = [info for kind, reader in READERS.items() for info in self.each(kind, reader)]
-        jobs = {group.job.name: group.job for group in self.each("PodGroup", read_group)}
-        tasks = []
-        strays = defaultdict(list)
-        for task, is_implied in self.each("Pod", read_pod):
-            tasks.append(task)
-            if is_implied and task.job not in jobs:
-                strays[task.job].append(task)
-        objects += [*jobs.values(), *map(self._implied_job, strays.values()), *tasks]
-        self._check_namespaces(objects, tasks)
-        texts = zip(self.each("ConfigMap", _config_text), self.entries["ConfigMap"].items())  # noqa: B905
-        configs = (ConfigText(text, origin.source, name) for text, (name, (_, origin)) in texts)
-        skipped = FrozenMap(sorted(self.skipped.items()))
-        return Dump(tuple(objects), skipped, self.context.take_warnings(), tuple(configs))
-
-    def _implied_job(self, members: list[TaskInfo]) -> JobInfo:
-        first = min(members, key=lambda task: (task.created is None, task.created, task.name))
-        placed = any(task.node for task in members)
-
-        def reader(pod: Fields, name: str, context: Context) -> JobInfo:
-            owner = self._owner_annotations(pod, first.namespace)
-            return implied_by(first, pod, owner, placed, context).job
-
-        return self._read("Pod", first.name, self.entries["Pod"][first.name], reader)
-
-    def _owner_annotations(self, pod: Fields, namespace: str) -> Mapping[str, str]:
-        owner = controller(pod.child("metadata"))
-        entry = owner and self.entries[owner.text("kind")].get(f"{namespace}/{owner.text('name')}")
-        return self.context.annotations(Fields(entry[0]).child("metadata")) if entry else {}
-
-    def _check_namespaces(self, objects: list[Info], tasks: list[TaskInfo]) -> None:
-        known = {info.name for info in objects if type(info) is NamespaceInfo}
-        if {task.namespace for task in tasks} <= known:
-            return
-        for task in tasks:
-            for rule in task.constraints:
-                chosen = rule.namespace_selector if isinstance(rule, TaskTerm) else None
-                if chosen and (chosen.labels or chosen.requirements):
-                    self.context.subject = f"Pod {task.name}"
-                    self.context.warn("A namespaceSelector sees only the Namespaces in the input")
+def _check_namespaces(tasks: list[TaskInfo], inventory: Inventory) -> None:
+    if {task.namespace for task in tasks} <= inventory.entries["Namespace"].keys():
+        return
+    for task in tasks:
+        for rule in task.constraints:
+            chosen = rule.namespace_selector if isinstance(rule, TaskTerm) else None
+            if chosen and (chosen.labels or chosen.requirements):
+                inventory.context.subject = f"Pod {task.name}"
+                inventory.context.warn("A namespaceSelector sees only the Namespaces in the input")
 
 
 def _remember_class(item: Fields, name: str, context: Context) -> object:

@@ -2,18 +2,16 @@
 
 import enum
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from datetime import date
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 from batchsched.errors import InputError, suggestion
 from batchsched.formats.times import parse_time
 from batchsched.model.frozen import EMPTY, FrozenMap
 
 Raw = Mapping[str, Any]
-T = TypeVar("T")
 E = TypeVar("E", bound=enum.StrEnum)
-P = ParamSpec("P")
 
 INT32 = 2**31 - 1
 TRUTHS = {
@@ -169,10 +167,3 @@ class Fields:
             return parse_time(value)
         except InputError as error:
             raise self.error(key, error.problem) from None
-
-    def build(self, make: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Make a model value, and blame this place if the model turns it down."""
-        try:
-            return make(*args, **kwargs)
-        except InputError as error:
-            raise InputError(f"{error.field} {error.problem}".strip(), field=self.path) from None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import attrs
 
-from batchsched.formats.amounts import demand, read_units
+from batchsched.formats.amounts import demand, quota_charges, read_units
 from batchsched.formats.context import Context, misspellings
 from batchsched.formats.fields import INT32, Fields, whole
 from batchsched.formats.placement import read_selector
@@ -151,9 +151,7 @@ def implied_by(
     marks = pod.child("metadata").child("annotations")
     queue = marks.text(QUEUE_KEY) or Fields(owner).text(QUEUE_KEY, DEFAULT_QUEUE)
     class_name = pod.child("spec").text("priorityClassName")
-    charged = {"pods": 1, "count/pods": 1, **task.requests.units}
-    for prefix, amounts in (("requests", task.requests), ("limits", task.limits)):
-        charged |= {f"{prefix}.{name}": units for name, units in amounts.units.items()}
+    charged = quota_charges(task.requests.units, task.limits.units)
     job = JobInfo(
         task.job or task.name,
         queue=_queue(queue, task.namespace, context),

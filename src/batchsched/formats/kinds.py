@@ -12,10 +12,13 @@ from batchsched.model import Info
 from batchsched.model.info import DEFAULT_NAMESPACE
 
 VOLCANO_JOB = "Volcano Job"
+ONLY_OWNERS = ("ReplicaSet", "StatefulSet", "DaemonSet")
+"""Not expanded: only their annotations are read, for the groups of their pods."""
+
 _VOLCANO = ("scheduling.volcano.sh", "scheduling.incubator.k8s.io", "scheduling.sigs.dev")
 _API_GROUPS = {
     **dict.fromkeys(("Pod", "Node", "Namespace", "ConfigMap", "ResourceQuota"), ("",)),
-    **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"), ("apps",)),
+    **dict.fromkeys(("Deployment", *ONLY_OWNERS), ("apps", "extensions")),
     **dict.fromkeys(("MPIJob", "PyTorchJob", "TFJob"), ("kubeflow.org",)),
     "PodGroup": (*_VOLCANO, "scheduling.x-k8s.io", "scheduling.sigs.k8s.io"),
     "Queue": _VOLCANO,

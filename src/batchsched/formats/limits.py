@@ -11,10 +11,13 @@ MAX_DEPTH = 200
 """Lists and mappings within one another."""
 
 MAX_ALIASED = 5_000_000
-"""The values that YAML aliases may add to one file."""
+"""The values that YAML aliases may add to one file. A text counts once more for each 32 letters."""
 
-MAX_REPLICAS = 500_000
+MAX_REPLICAS = 300_000
 """The pods that all workloads together may expand to."""
+
+MAX_AMOUNT = 10**60
+"""Of one resource, in its smallest unit."""
 
 MAX_CARDS = 1024
 """The shared cards of one node."""

@@ -1,5 +1,6 @@
 """Nodes, queues and the smaller kinds of object."""
 
+import re
 from collections.abc import Mapping
 
 from batchsched.formats.amounts import Units, counted, read_units
@@ -21,6 +22,7 @@ from batchsched.model import (
 )
 from batchsched.model.frozen import EMPTY, FrozenMap
 from batchsched.model.info import DEFAULT_NAMESPACE, ROOT_QUEUE
+from batchsched.model.pattern import pattern_problem
 from batchsched.model.resource import CPU, MEMORY
 
 _NODE_KEYS = frozenset({"taints", "unschedulable", "podCIDR", "podCIDRs", "providerID"})
@@ -28,6 +30,17 @@ _QUEUE_KEYS = frozenset(
     {"weight", "priority", "reclaimable", "capability", "deserved", "guarantee", "affinity"}
     | {"parent", "dequeueStrategy"}
 )
+_GO_SPELLINGS = {
+    "[:alnum:]": "0-9A-Za-z",
+    "[:alpha:]": "A-Za-z",
+    "[:digit:]": "0-9",
+    "[:lower:]": "a-z",
+    "[:upper:]": "A-Z",
+    "[:word:]": "0-9A-Za-z_",
+    "[:xdigit:]": "0-9A-Fa-f",
+    "(?<": "(?P<",
+    r"\z": r"\Z",
+}
 
 
 def read_node(node: Fields, name: str, context: Context) -> NodeInfo:
@@ -195,13 +208,12 @@ def read_hypernode(hypernode: Fields, name: str, context: Context) -> HyperNodeI
         elif not is_node:
             context.warn("A member that is a HyperNode needs an exactMatch; others are ignored")
         elif chosen.has("regexMatch"):
-            patterns.append(chosen.child("regexMatch").required("pattern"))
+            patterns.append(_pattern(chosen.child("regexMatch")))
         elif (selector := read_selector(chosen, "labelMatch")) is None:
             raise member.error("selector", "needs an exactMatch, a regexMatch or a labelMatch")
         elif selector.labels or selector.requirements:
             selectors.append(selector)
-    return Fields(None, spec.place("members")).build(
-        HyperNodeInfo,
+    return HyperNodeInfo(
         name,
         tier=spec.integer("tier"),
         tier_name=spec.text("tierName"),
@@ -210,3 +222,13 @@ def read_hypernode(hypernode: Fields, name: str, context: Context) -> HyperNodeI
         selectors=selectors,
         children=children,
     )
+
+
+def _pattern(match: Fields) -> str:
+    """Go's regular expression, as Python spells it."""
+    written = match.required("pattern")
+    spellings = r"\\.|\[:[a-z]{1,6}:\]|\(\?<(?=\w)"
+    pattern = re.sub(spellings, lambda found: _GO_SPELLINGS.get(found[0], found[0]), written)
+    if problem := pattern_problem(pattern):
+        raise match.error("pattern", f"{written!r:.60} {problem}")
+    return pattern

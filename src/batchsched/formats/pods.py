@@ -46,7 +46,7 @@ _CLAIMED_VOLUMES = frozenset(
     {"persistentVolumeClaim", "ephemeral", "awsElasticBlockStore", "gcePersistentDisk"}
     | {"azureDisk", "azureFile", "cinder", "portworxVolume", "vsphereVolume", "csi"}
 )
-_SPREAD_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
+_SPREAD_OWNERS = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 
 
 class _Marks(NamedTuple):
@@ -130,6 +130,8 @@ def read_pod(pod: Fields, name: str, context: Context) -> tuple[TaskInfo, bool]:
             cards = share(held_cards(shape.card_requests[-1], marks.annotations, node, context))
     elif shape.managed and phase is _ACTIVE:
         context.warn(*shape.notes, *_live_features(metadata, spec, marks))
+    elif phase is _ACTIVE and metadata.child("annotations").has(GROUP_KEY):
+        context.warn(f"Pods whose schedulerName is not {context.scheduler_name!r} are not placed")
     if marks.notes and shape.managed:
         context.warn(*marks.notes)
     constraints = shape.constraints

@@ -99,6 +99,8 @@ class Translator:
             yield item, kind, name
         except InputError as error:
             raise Origin().blame(error, self._context.subject) from None
+        except RecursionError:
+            raise InputError("is nested too deeply", subject=self._context.subject) from None
 
     def _pod(self, pod: Fields, name: str) -> list[Info]:
         task, is_implied = read_pod(pod, name, self._context)

@@ -74,15 +74,16 @@ def _build(parser: Any, typed: bool) -> list[Any]:
     for event in iter(parser.get_event, None):
         kind = type(event)
         if kind is scalar:
-            count += 1
             value = texts.setdefault(event.value, event.value)
+            size = 1 + len(value) // 32
+            count += size
             if event.implicit[0] or (event.tag or "str").endswith(("int", "bool", "float", "null")):
                 if key is _NO_KEY and type(holder) is dict:
                     value = _MERGE if value == "<<" else value
                 elif typed or value in _NULLS:
                     value = plain_value(value)
             if event.anchor:
-                anchors[event.anchor] = event.value if value is _MERGE else value, 1
+                anchors[event.anchor] = event.value if value is _MERGE else value, size
         elif kind in starts:
             stack.append((holder, key, event.anchor, count))
             if len(stack) > limits.MAX_DEPTH:

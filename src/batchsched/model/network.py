@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import attrs
 
 from batchsched.model.checked import Checked
+from batchsched.model.pattern import pattern_problem
 from batchsched.model.selector import Selector
 
 
@@ -14,6 +15,7 @@ class HyperNodeInfo(Checked):
 
     It holds the `nodes` named, those whose names match one of the regular expressions in
     `patterns`, those that one of the `selectors` matches, and all that its `children` hold.
+    A pattern that could backtrack for long is turned down.
     """
 
     name: str
@@ -26,6 +28,9 @@ class HyperNodeInfo(Checked):
 
     def _validate(self) -> None:
         self._at_least(0, "tier")
+        for pattern in self.patterns:
+            if problem := pattern_problem(pattern):
+                raise self._error("patterns", f"{pattern!r:.60} {problem}")
 
 
 @attrs.frozen(repr=False)

@@ -82,6 +82,8 @@ def _unit_advice(number: str, suffix: str) -> str:
 def _exact(quantity: object) -> Fraction:
     if isinstance(quantity, numbers.Rational) and not isinstance(quantity, bool):
         return Fraction(int(quantity.numerator), int(quantity.denominator))
+    if isinstance(quantity, Decimal) and (quantity.is_nan() or abs(quantity.adjusted()) > 300):
+        raise InputError(f"{quantity!s:.60} is out of range")
     if isinstance(quantity, numbers.Real | Decimal) and not isinstance(quantity, bool):
         if math.isfinite(quantity):
             return Fraction(str(quantity))  # as written: 0.1 is a tenth, not the nearest double

@@ -1,0 +1,77 @@
+"""The raw objects of one reading, by kind and name."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+from batchsched.errors import InputError
+from batchsched.formats.config import CONFIG_KEY
+from batchsched.formats.context import Context
+from batchsched.formats.fields import Fields, Raw
+from batchsched.formats.kinds import ONLY_OWNERS, Origin, kind_of, name_of, unwrap
+
+T = TypeVar("T")
+Reader = Callable[[Fields, str, Context], T]
+
+
+class Entry(NamedTuple):
+    kind: str
+    name: str
+    raw: Raw
+    origin: Origin
+
+
+class Inventory:
+    """Holds objects until all have arrived, so that their order does not matter."""
+
+    def __init__(self, context: Context):
+        self.context = context
+        self.entries: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
+        self.skipped: Counter[str] = Counter()
+        self._repeats: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
+
+    def add(self, documents: list[Any], source: str) -> None:
+        origin = Origin(source)
+        for number, document in enumerate(documents, 1):
+            where = f"document {number}" if len(documents) > 1 else ""
+            place = ""
+            try:
+                for raw, implied, place in unwrap(document):
+                    self._add(Fields(raw), implied, origin)
+                    place = ""
+            except InputError as error:
+                raise origin.blame(error, f"{where} {place}".strip()) from None
+
+    def _add(self, item: Fields, implied: str, origin: Origin) -> None:
+        kind, is_read = kind_of(item, implied)
+        if not is_read or (kind == "ConfigMap" and not item.child("data").has(CONFIG_KEY)):
+            self.skipped[kind] += 1
+            return
+        if kind in ONLY_OWNERS:
+            self.skipped[kind] += 1
+        entry = Entry(kind, name_of(kind, item), item.raw, origin)
+        if self.entries[kind].setdefault(entry.name, entry) is not entry:
+            self._repeats[kind, entry.name].append(entry)
+
+    def each(self, kind: str, reader: Reader[T]) -> Iterator[tuple[Entry, T]]:
+        """Read all objects of a kind. One that is there twice must mean the same both times."""
+        for entry in self.entries[kind].values():
+            value = self.read(entry, reader)
+            for other in self._repeats.get((kind, entry.name), ()):
+                if self.read(other, reader) != value:
+                    first = entry.origin.source
+                    also = f" (also in {first})" if first != other.origin.source else ""
+                    problem = f"appears twice with different content{also}; keep one"
+                    raise other.origin.blame(InputError(problem), self.context.subject)
+            yield entry, value
+
+    def read(self, entry: Entry, reader: Reader[T]) -> T:
+        """Call `reader`, with errors and warnings naming the entry."""
+        kind, name, raw, origin = entry
+        subject = self.context.subject = origin.subject or f"{kind} {name}"
+        try:
+            return reader(Fields(raw, origin.path), name, self.context)
+        except InputError as error:
+            raise origin.blame(error, subject) from None
+        except RecursionError:
+            raise origin.blame(InputError("is nested too deeply"), subject) from None
