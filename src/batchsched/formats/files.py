@@ -42,7 +42,7 @@ def open_sources(sources: Iterable[Source]) -> Iterator[tuple[str, str]]:
             yield _load(getattr(sys.stdin, "buffer", sys.stdin), "standard input")
         elif isinstance(source, str | os.PathLike):
             for path in _paths(Path(source)):
-                yield _load(path, str(path))
+                yield _load(path, str(path), may_be_empty=path != Path(source))
         elif hasattr(source, "read"):
             yield _load(source, str(getattr(source, "name", "input")))
         else:
@@ -67,7 +67,7 @@ def _paths(path: Path) -> list[Path]:
     return sorted(found)
 
 
-def _load(source: Path | IO[Any], name: str) -> tuple[str, str]:
+def _load(source: Path | IO[Any], name: str, *, may_be_empty: bool = False) -> tuple[str, str]:
     name = printable(name)
     try:
         if isinstance(source, Path):
@@ -75,7 +75,10 @@ def _load(source: Path | IO[Any], name: str) -> tuple[str, str]:
                 data = _read_all(file)
         else:
             data = _read_all(source)
-        return name, _decode(_unpack(data) if data.startswith(b"\x1f\x8b") else data)
+        text = _decode(_unpack(data) if data.startswith(b"\x1f\x8b") else data)
+        if not may_be_empty and _BLANK.fullmatch(text):
+            raise InputError("is empty")  # as a failed kubectl leaves it
+        return name, text
     except InputError as error:
         raise InputError(error.problem, source=name) from None
     except (OSError, ValueError) as error:
