@@ -228,6 +228,8 @@ def test_warnings(item, word):
         ({"kind": "Node"}, "metadata.name: is missing"),
         (manifest("podgroup", "x"), "did you mean 'PodGroup'"),
         ({"actions": "allocate", "tiers": []}, "a scheduler configuration"),
+        (manifest("Node.", "x"), "not a word"),
+        (manifest("Pod", "x", {"namespace": "lab "}), "metadata.namespace: 'lab ' may hold only"),
         ("text", "expected a Kubernetes object"),
         (manifest("PodGroup", "x", spec={"minMember": -1}), "spec.minMember: must be from 0"),
         (node(capacity={"volcano.sh/gpu-number": "1G"}), "more than the limit"),

@@ -303,6 +303,7 @@ def test_equal_parts_of_different_pods_are_one_object():
         ({"containers": [container({"huawei.com/Ascend910": 1})]}, "Ascend"),
         ({"containers": [container({"gpu": 1})]}, "'gpu' has no domain"),
         ({"containers": [{"resources": {"request": {"cpu": 1}}}]}, "did you mean 'requests'"),
+        ({"containers": [{"resource": {"limits": {"cpu": 1}}}]}, "did you mean 'resources'"),
         ({"nodeselector": {"a": "b"}}, "did you mean 'nodeSelector'"),
         ({"schedulingGates": [{"name": "scheduling.volcano.sh/queue-allocation-gate"}]}, "gate"),
     ],

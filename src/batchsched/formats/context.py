@@ -1,6 +1,7 @@
 """What reading one object needs to know of the others, and what it can reuse from them."""
 
 import difflib
+import functools
 import marshal
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -112,9 +113,14 @@ def misspellings(fields: Fields, known: frozenset[str]) -> list[str]:
     """A warning for each key that is nearly one of the `known`. Others may just be new."""
     if fields.raw.keys() <= known:
         return []
-    strangers = [str(key)[:60] for key in fields.raw if key not in known][:_NAMES_SHOWN]
+    strangers = [str(key)[:60] for key in fields.raw if key not in known][:100]
     return [
         f"{fields.place(key)} is ignored (did you mean {near!r}?)"
         for key in strangers
-        for near in difflib.get_close_matches(key, sorted(known), n=1, cutoff=0.85)
+        for near in _nearest(key, known)
     ]
+
+
+@functools.lru_cache(maxsize=1024)
+def _nearest(key: str, known: frozenset[str]) -> list[str]:
+    return difflib.get_close_matches(key, known, n=1, cutoff=0.85)

@@ -142,6 +142,8 @@ def documents(text: str, source: str, *, typed: bool = False) -> list[Any]:
             return _json_or_yaml(text, typed)
         if _BLANK.fullmatch(text):
             return []
+        if text[:4096].lstrip().startswith(("//", "/*")):
+            raise InputError("begins with a comment that neither JSON nor YAML allows; use `#`")
         if not _YAML_START.search(text[: 2**16]) and not text.lstrip().startswith("#"):
             start = text.split(None, 1)[0][:40]
             advice = "; give kubectl `-o yaml` or `-o json`" * (start in ("NAME", "NAMESPACE"))

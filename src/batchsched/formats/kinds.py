@@ -1,5 +1,6 @@
 """Which kinds of object are read, what each is called, and where it came from."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ _API_GROUPS = {
     "Job": ("batch", "batch.volcano.sh"),
 }
 _SPELLINGS = {kind.lower(): kind for kind in _API_GROUPS}
+_NAME = re.compile(r"[A-Za-z0-9_.:-]+")
 _CLUSTER_WIDE = frozenset({"Node", "Namespace", "Queue", "HyperNode", "PriorityClass"})
 
 READERS: dict[str, Callable[[Fields, str, Context], Info]] = {
@@ -69,6 +71,8 @@ def kind_of(item: Fields, implied: str = "") -> tuple[str, bool]:
     if kind not in _API_GROUPS:
         if meant := _SPELLINGS.get(kind.lower()):
             raise item.error("kind", f"unknown kind {kind!r}; did you mean {meant!r}?")
+        if not (kind.isascii() and kind.isalnum()):
+            raise item.error("kind", f"{kind!r:.60} is not a word of ASCII letters and digits")
         return kind, False
     if group and group not in _API_GROUPS[kind]:
         return f"{kind}.{group}", False
@@ -82,9 +86,11 @@ def name_of(kind: str, item: Fields) -> str:
     name = metadata.text("name") or metadata.text("generateName").rstrip("-")
     if not name:
         raise metadata.error("name", "is missing")
-    if kind in _CLUSTER_WIDE:
-        return name
-    return f"{metadata.text('namespace', DEFAULT_NAMESPACE)}/{name}"
+    namespace = metadata.text("namespace", DEFAULT_NAMESPACE)
+    if not _NAME.fullmatch(name + namespace):
+        key, text = ("namespace", namespace) if _NAME.fullmatch(name) else ("name", name)
+        raise metadata.error(key, f"{text!r:.60} may hold only ASCII letters, digits and -._:")
+    return name if kind in _CLUSTER_WIDE else f"{namespace}/{name}"
 
 
 def unwrap(document: object) -> Iterator[tuple[Raw, str, str]]:

@@ -40,6 +40,7 @@ _SPEC_KEYS = frozenset({*_SHAPE_KEYS, "containers", "initContainers", "nodeName"
 _SPEC_KEYS |= {"dnsPolicy", "enableServiceLinks", "restartPolicy", "securityContext", "volumes"}
 _SPEC_KEYS |= {"serviceAccount", "serviceAccountName", "terminationGracePeriodSeconds"}
 _CONTAINER_KEYS = ("name", "image", "ports", "resources", "restartPolicy")
+_CONTAINER_WORDS = frozenset({"name", "image", "ports", "resources"})
 _REPORT_KEYS = ("name", "resources", "allocatedResources")
 _RESOURCES_KEYS = frozenset({"requests", "limits", "claims"})
 _CLAIMED_VOLUMES = frozenset(
@@ -282,6 +283,8 @@ def _volume_images(spec: Fields) -> tuple[str, ...]:
 def _live_features(metadata: Fields, spec: Fields, marks: _Marks) -> list[str]:
     """What could keep a waiting pod off a node in a real cluster, and cannot be seen here."""
     found = misspellings(spec, _SPEC_KEYS)
+    for container in spec.children("containers"):
+        found += misspellings(container, _CONTAINER_WORDS)
     if not spec.raw.get("containers"):
         found.append("A pod without containers asks for nothing")
     if any(_CLAIMED_VOLUMES & volume.raw.keys() for volume in spec.children("volumes")):

@@ -14,6 +14,13 @@ from batchsched.formats.fields import TRUTHS
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,30}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2})?")
+_ADVICE = {
+    "{{": "render templates first, as with `helm template`",
+    "\t": "indent with spaces, not tabs",
+    "\xa0": "replace the non-breaking spaces with plain ones",
+    "```": "remove the Markdown fence",
+    "\N{EN DASH}": "replace the typographic dash with `-`",
+}
 _NO_KEY: Any = object()
 _MERGE: Any = object()
 
@@ -51,10 +58,10 @@ def _error(problem: str, mark: Any) -> InputError:
 
 
 def _advice(text: str, mark: Any) -> str:
-    line = "".join(text.split("\n", mark.line + 1)[mark.line : mark.line + 1]) if mark else ""
-    if "{{" in line:
-        return "; render templates first, as with `helm template`"
-    return "; indent with spaces, not tabs" if "\t" in line else ""
+    """The likely cause of a syntax error. The parser may have stopped a little after it."""
+    near = text.split("\n", mark.line + 1)[max(0, mark.line - 2) : mark.line + 1] if mark else []
+    causes = (advice for line in reversed(near) for sign, advice in _ADVICE.items() if sign in line)
+    return next((f"; {advice}" for advice in causes), "")
 
 
 def _build(parser: Any, typed: bool) -> list[Any]:
