@@ -4,7 +4,7 @@ import difflib
 import functools
 import marshal
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from batchsched.formats.fields import Fields, printable
@@ -76,22 +76,27 @@ class Context:
         """The first value seen that equals this one."""
         if len(self._values) >= _POOL_SIZE:
             self._values.clear()
-        key = (Resource, value.units) if isinstance(value, Resource) else value
+        key: Any = value
+        if type(key) is Resource:  # equal ones may differ in the zeros that they list
+            key = Resource, key.units
         shared: H = self._values.setdefault(key, value)
         return shared
 
     def labels(self, metadata: Fields) -> FrozenMap[str, str]:
-        return self._shared_table(metadata.table("labels").items())
+        return self._shared_table(metadata.table("labels"))
 
     def annotations(self, metadata: Fields, *without: str) -> FrozenMap[str, str]:
         table = metadata.table("annotations", free=True)
-        unwanted = (_BULKY_ANNOTATION, *without)
-        return self._shared_table(item for item in table.items() if item[0] not in unwanted)
+        return self._shared_table(table, (_BULKY_ANNOTATION, *without))
 
-    def _shared_table(self, items: Iterable[tuple[str, str]]) -> FrozenMap[str, str]:
-        share = self.share
-        table = FrozenMap([(share(key), share(value)) for key, value in items])
-        return share(table) if table else EMPTY
+    def _shared_table(
+        self, table: Mapping[str, str], without: tuple[str, ...] = ()
+    ) -> FrozenMap[str, str]:
+        if not table:
+            return EMPTY
+        first = self._values.setdefault
+        items = [(first(k, k), first(v, v)) for k, v in table.items() if k not in without]
+        return self.share(FrozenMap(items)) if items else EMPTY
 
     def warn(self, *messages: str) -> None:
         """Note something about the object that is being read."""

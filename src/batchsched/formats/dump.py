@@ -57,11 +57,14 @@ def read(*sources: Source, scheduler_name: str = "volcano") -> Dump:
     Pods that name `scheduler_name` are ours to place. Raises `InputError` for bad input.
     """
     with _collector_paused():
-        inventory = Inventory(Context(scheduler_name))
-        for name, text in open_sources(sources):
-            inventory.add(documents(text, name), name)
-            del text  # as large as the file
-        return _finish(inventory)
+        return _finish(_load(sources, scheduler_name))
+
+
+def _load(sources: Iterable[Source], scheduler_name: str) -> Inventory:
+    inventory = Inventory(Context(scheduler_name))
+    for name, text in open_sources(sources):
+        inventory.add(documents(text, name), name)
+    return inventory
 
 
 def from_objects(objects: Iterable[Mapping[str, Any]], scheduler_name: str = "volcano") -> Dump:
@@ -75,7 +78,7 @@ def from_objects(objects: Iterable[Mapping[str, Any]], scheduler_name: str = "vo
 
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Parsed documents hold no cycles, and searching them for some doubles the time."""
+    """Parsed documents hold no cycles, so searching them is wasted. Drop them before the end."""
     was_on = gc.isenabled()
     gc.disable()
     try:

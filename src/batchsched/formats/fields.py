@@ -122,9 +122,15 @@ class Fields:
 
     def table(self, key: str, *, free: bool = False) -> FrozenMap[str, str]:
         """A mapping of texts. Only `free` values may hold line breaks and control characters."""
-        table = self.child(key)
-        if not table.raw:
+        raw = self.raw.get(key)
+        if raw is None or raw == {}:
             return EMPTY
+        try:
+            if "".join(raw).isprintable() and ("".join(raw.values()).isprintable() or free):
+                return FrozenMap(raw)
+        except (TypeError, AttributeError):  # not all is text
+            pass
+        table = self.child(key)
         return FrozenMap(
             (self._text(key, name), table._text(str(name), value, free=free))
             for name, value in table.raw.items()

@@ -86,7 +86,10 @@ def is_preemptable(labels: Mapping[str, str], annotations: Mapping[str, str]) ->
 
 def controller(metadata: Fields) -> Fields | None:
     """The reference to the object that controls this one."""
-    return next((it for it in metadata.children("ownerReferences") if it.flag("controller")), None)
+    for reference in metadata.children("ownerReferences"):
+        if reference.flag("controller"):
+            return reference
+    return None
 
 
 def named_group(metadata: Fields) -> str:
@@ -130,7 +133,8 @@ def read_pod(pod: Fields, name: str, context: Context) -> tuple[TaskInfo, bool]:
         if shape.card_requests and phase not in (TaskPhase.SUCCEEDED, TaskPhase.FAILED):
             cards = share(held_cards(shape.card_requests[-1], marks.annotations, node, context))
     elif shape.managed and phase is _ACTIVE:
-        context.warn(*shape.notes, *_live_features(metadata, spec, marks))
+        if notes := shape.notes + _live_features(metadata, spec, marks):
+            context.warn(*notes)
     elif phase is _ACTIVE and metadata.child("annotations").has(GROUP_KEY):
         context.warn(f"Pods whose schedulerName is not {context.scheduler_name!r} are not placed")
     if marks.notes and shape.managed:
@@ -239,6 +243,8 @@ def _read_shape(spec: Fields, status: Fields, context: Context) -> _Shape:
     containers = read_containers(spec)
     amounts = pod_amounts(spec, containers, status)
     notes = [f"The resource {name!r} has no domain, and is ignored" for name in amounts.uncounted]
+    if not containers:
+        notes.append("A pod without containers asks for nothing")
     if any(name.startswith("huawei.com/Ascend") for name in amounts.requests):
         notes.append("Ascend NPUs need vendor configuration, and are counted as plain resources")
     listed = spec.children("initContainers") + spec.children("containers")
@@ -283,12 +289,13 @@ def _volume_images(spec: Fields) -> tuple[str, ...]:
 def _live_features(metadata: Fields, spec: Fields, marks: _Marks) -> list[str]:
     """What could keep a waiting pod off a node in a real cluster, and cannot be seen here."""
     found = misspellings(spec, _SPEC_KEYS)
-    for container in spec.children("containers"):
-        found += misspellings(container, _CONTAINER_WORDS)
-    if not spec.raw.get("containers"):
-        found.append("A pod without containers asks for nothing")
-    if any(_CLAIMED_VOLUMES & volume.raw.keys() for volume in spec.children("volumes")):
-        found.append("Volumes need a live cluster; their binding, zones and limits are ignored")
+    for index, container in enumerate(spec.raw.get("containers") or ()):
+        if container and not container.keys() <= _CONTAINER_WORDS:
+            place = spec.place(f"containers[{index}]")
+            found += misspellings(Fields(container, place), _CONTAINER_WORDS)
+    for volume in spec.children("volumes"):
+        if not _CLAIMED_VOLUMES.isdisjoint(volume.raw):
+            found.append("Volumes need a live cluster; their binding, zones and limits are ignored")
     if spec.raw.get("resourceClaims"):
         found.append("DRA resource claims need a live cluster, and are ignored")
     if marks.annotations.get("volcano.sh/numa-topology-policy", "none") != "none":

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 
 from batchsched.errors import InputError
 
+_WRITTEN = str | date
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _PART = re.compile(rf"([0-9]{{1,18}}(?:\.[0-9]{{0,18}})?|\.[0-9]{{1,18}})({'|'.join(_SECONDS)})")
 _DURATION = re.compile(rf"\+?(?:{_PART.pattern}){{1,9}}")
@@ -16,7 +17,7 @@ def parse_time(text: str | date) -> float:
 
     A time without a zone is in UTC, and a date alone means its midnight.
     """
-    if not isinstance(text, str | date):
+    if not isinstance(text, _WRITTEN):
         raise InputError(f"expected a time such as '2026-01-31T09:00:00Z', got {text!r:.60}")
     return _parse_time(str(text))
 

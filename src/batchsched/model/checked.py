@@ -77,9 +77,11 @@ class Checked:
                 raise self._error(field, f"must be at least {lowest}, got {value}")
 
     def _not_negative(self, field: str, amounts: Resource | None) -> None:
-        if amounts is not None and min(amounts.units.values(), default=0) < 0:
-            name = min(amounts, key=amounts.units.__getitem__)
-            raise self._error(f"{field}[{name}]", f"must not be negative, got {amounts[name]}")
+        if amounts is not None:
+            for name, units in amounts.units.items():
+                if units < 0:
+                    problem = f"must not be negative, got {amounts[name]}"
+                    raise self._error(f"{field}[{name}]", problem)
 
     def __repr__(self) -> str:
         shown = []
