@@ -1,5 +1,107 @@
-"""A pure-Python core for batch and GPU scheduling: gangs, queues, fair share, preemption."""
+"""A core for batch and GPU scheduling: gangs, queues, fair share and preemption.
 
-from batchsched.errors import ConfigWarning
+Tell a `Cluster` what exists, let a `Scheduler` run a cycle, and carry out its decisions.
+`batchsched.framework` has what plugins and actions are written with.
+"""
 
-__all__ = ["ConfigWarning"]
+from batchsched.cluster import Bind, Cluster, Eviction, Nomination, TaskStatus, check_invariants
+from batchsched.errors import (
+    BatchschedError,
+    ConfigError,
+    ConfigWarning,
+    InputError,
+    InvariantError,
+    MissingExtraError,
+    NotFoundError,
+    PluginError,
+    UsageError,
+)
+from batchsched.framework.config import Config
+from batchsched.framework.explanation import Explanation
+from batchsched.framework.result import CycleResult, Refused
+from batchsched.framework.scheduling_queue import SchedulingQueue
+from batchsched.model import (
+    BudgetInfo,
+    Card,
+    CardRequest,
+    CardShare,
+    HostPort,
+    HyperNodeInfo,
+    JobInfo,
+    JobPhase,
+    NamespaceInfo,
+    NodeAffinity,
+    NodeGroups,
+    NodeInfo,
+    Operator,
+    QueueInfo,
+    QuotaInfo,
+    Requirement,
+    Resource,
+    Selector,
+    Spread,
+    SubgroupPolicy,
+    Taint,
+    TaintEffect,
+    TaskAffinity,
+    TaskAntiAffinity,
+    TaskInfo,
+    TaskPhase,
+    Toleration,
+    Topology,
+    Usage,
+)
+from batchsched.scheduler import Scheduler
+
+__all__ = [
+    "BatchschedError",
+    "Bind",
+    "BudgetInfo",
+    "Card",
+    "CardRequest",
+    "CardShare",
+    "Cluster",
+    "Config",
+    "ConfigError",
+    "ConfigWarning",
+    "CycleResult",
+    "Eviction",
+    "Explanation",
+    "HostPort",
+    "HyperNodeInfo",
+    "InputError",
+    "InvariantError",
+    "JobInfo",
+    "JobPhase",
+    "MissingExtraError",
+    "NamespaceInfo",
+    "NodeAffinity",
+    "NodeGroups",
+    "NodeInfo",
+    "Nomination",
+    "NotFoundError",
+    "Operator",
+    "PluginError",
+    "QueueInfo",
+    "QuotaInfo",
+    "Refused",
+    "Requirement",
+    "Resource",
+    "Scheduler",
+    "SchedulingQueue",
+    "Selector",
+    "Spread",
+    "SubgroupPolicy",
+    "Taint",
+    "TaintEffect",
+    "TaskAffinity",
+    "TaskAntiAffinity",
+    "TaskInfo",
+    "TaskPhase",
+    "TaskStatus",
+    "Toleration",
+    "Topology",
+    "Usage",
+    "UsageError",
+    "check_invariants",
+]

@@ -1,6 +1,6 @@
 """The books: every record, and the one operation that moves a task between states."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 from batchsched.cluster.amounts import Sums, add
@@ -15,19 +15,17 @@ from batchsched.cluster.task import Moment, State, Task
 from batchsched.model import HyperNodeInfo, JobPhase, NamespaceInfo, NodeInfo, QuotaInfo
 from batchsched.model.resource import NOTHING, SLOTS
 
-Entry = tuple[Callable[[Any, Any], None], Any, Any]
-"""A line of a journal: a setter, what it was called on, and the value that it replaced."""
-
 
 class Changes:
     """What has happened since a scheduler last looked."""
 
-    __slots__ = ("any", "jobs", "layout", "reader", "refused", "released", "roomier")
+    __slots__ = ("any", "decided", "jobs", "layout", "reader", "refused", "released", "roomier")
 
     def __init__(self, reader: object = None):
         self.reader = reader
         self.any = False
         self.jobs: dict[Job, None] = {}
+        self.decided: dict[Job, None] = {}
         self.refused: dict[Job, None] = {}
         self.roomier: set[str] = set()
         self.released = False

@@ -1,7 +1,7 @@
 """Sums over tasks that plugins declare and the books keep."""
 
 import abc
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -71,10 +71,6 @@ class TallyBook:
         del self.groups[group][key]
         if not self.groups[group]:
             del self.groups[group]
-
-    def keys(self, group: Hashable) -> Collection[Any]:
-        keys: Mapping[Hashable, None] = self.groups.get(group, {})
-        return keys.keys()
 
     def drop_columns(self) -> None:
         self._dense.clear()

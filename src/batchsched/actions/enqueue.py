@@ -1,0 +1,20 @@
+"""Admission."""
+
+import attrs
+
+from batchsched.framework import Action, Session, register_action
+
+
+@register_action("enqueue")
+@attrs.frozen(kw_only=True)
+class Enqueue(Action):
+    """Admit each job that no plugin refuses. A refusal does not hold up later jobs."""
+
+    only_places = True
+
+    def run(self, session: Session) -> None:
+        for job in session.unadmitted_jobs():
+            if not session.refusals(job):
+                with session.statement(job) as statement:
+                    statement.admit()
+                    statement.commit()

@@ -1,0 +1,222 @@
+"""The life of a session: events in, actions, and decisions out."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from batchsched.cluster import Job
+from batchsched.cluster.books import Books, Changes
+from batchsched.cluster.status import BOUND, OCCUPYING
+from batchsched.cluster.task import Moment
+from batchsched.errors import UsageError
+from batchsched.framework import nominations, outcome, recheck
+from batchsched.framework.agenda import Agenda, earliest
+from batchsched.framework.phases import note_starts, update_phases
+from batchsched.framework.result import CycleResult, Refused
+from batchsched.framework.session import Session
+from batchsched.framework.workspace import Workspace
+from batchsched.model import JobPhase
+
+
+def run_cycle(workspace: Workspace, agenda: Agenda, now: float) -> CycleResult:
+    """Run the configured actions on the jobs that are awake, and park those that still wait."""
+    books = workspace.cluster._books
+    with _opened(workspace, now) as session:
+        changes = _take_changes(books, agenda)
+        try:
+            _begin(session)
+            note_starts(session, changes.jobs | changes.decided)
+            stirred = changes.any or agenda.is_due(now)
+            lapse = nominations.next_lapse(session)
+            if lapse is not None and (stirred or lapse <= now):
+                nominations.review(session)
+                stirred = True
+            _attend(session, agenda.wake(session, changes, stirred=stirred))
+            mark = session._journal.mark()
+            for _, action in workspace.config._actions:
+                session._cursors.clear()
+                session._plans.clear()
+                action.run(session)
+                _expect_no_statement(session)
+            refused = _recheck(session, mark)
+            nominations.drop_partial(session)
+            _release_short_gangs(session)
+            _finish_phases(session, changes.jobs | changes.decided)
+            agenda.park(session, session._awake)
+        except BaseException:
+            agenda.abandon(session._awake)
+            books.changes.reader = None  # so that the next cycle looks at everything
+            raise
+        for job in session._awake:
+            if job not in books.changes.refused:
+                job._refusal = None
+        return _conclude(session, refused, agenda.wake_at)
+
+
+@contextmanager
+def open_session(workspace: Workspace, agenda: Agenda, now: float) -> Iterator[Session]:
+    """A session in the host's own hands. It sees all waiting jobs but those that back off."""
+    with _opened(workspace, now) as session:
+        _prepare(session)
+        due = agenda.queue.wake_at is not None and agenda.queue.wake_at <= now
+        jobs = (job for job in _all_jobs(session._books) if job._waits)
+        _attend(session, [job for job in jobs if due or agenda.queue.pool(job) != "backoff"])
+        mark = session._journal.mark()
+        yield session
+        if session._statement is not None:
+            session._statement.discard()
+        refused = _recheck(session, mark)
+        nominations.drop_partial(session)
+        _finish_phases(session, ())
+        _conclude(session, refused, earliest(agenda.wake_at, session._alarm))
+        changes = session._books.changes
+        changes.jobs |= {job: None for job in changes.decided if job._waits}
+
+
+@contextmanager
+def dry_session(workspace: Workspace, now: float) -> Iterator[Session]:
+    """A session that leaves no trace, and lets the inbox be."""
+    books = workspace.cluster._books
+    _claim(books)
+    session = Session(workspace, now)
+    books.moment.time = now
+    try:
+        _prepare(session)
+        session._awake = [job for job in _all_jobs(books) if job._waits]
+        yield session
+    finally:
+        session._journal.unwind(0)
+        books.moment.time = None
+        books.in_session, session._closed = False, True
+        if books.changes.any:
+            workspace.holders = None  # it may have noted start times that are not final
+
+
+def _claim(books: Books) -> None:
+    if books.in_session:
+        raise UsageError("a session is already open on this cluster")
+    books.in_session = True
+
+
+@contextmanager
+def _opened(workspace: Workspace, now: float) -> Iterator[Session]:
+    books = workspace.cluster._books
+    if not books.in_session:
+        workspace.cluster.inbox._drain()
+    _claim(books)
+    books.moment.time, books.moment = now, Moment()
+    session = Session(workspace, now)
+    try:
+        yield session
+    except BaseException:
+        session._journal.unwind(0)
+        workspace.table = None  # a failed rule may have left a cache half refreshed
+        raise
+    finally:
+        books.in_session, session._closed = False, True
+        session._table.trim_log()
+
+
+def _begin(session: Session) -> None:
+    for hook in session._policy.begin:
+        hook(session)
+
+
+def _prepare(session: Session) -> None:
+    _begin(session)
+    changes = session._books.changes
+    note_starts(session, changes.jobs | changes.decided)
+    nominations.review(session)
+
+
+def _all_jobs(books: Books) -> list[Job]:
+    return [*books.jobs.values(), *books.solo_jobs.values(), *books.missing_jobs.values()]
+
+
+def _take_changes(books: Books, agenda: Agenda) -> Changes:
+    changes, books.changes = books.changes, Changes(agenda)
+    if changes.reader is not agenda:  # another scheduler has read some that this one has not
+        changes.any = changes.layout = True
+        changes.decided = dict.fromkeys(_all_jobs(books))
+        changes.jobs |= {job: None for job in agenda.queue._entries if not job._known}
+    return changes
+
+
+def _attend(session: Session, jobs: list[Job]) -> None:
+    session._awake = jobs
+    for job in jobs:
+        session._workspace.notes.pop(job, None)
+        if session._policy.admits_all and job.phase is JobPhase.PENDING and job.queue._known:
+            session._journal.set(session._books.set_phase, job, job.phase, JobPhase.INQUEUE)
+
+
+def _expect_no_statement(session: Session) -> None:
+    if session._statement is not None:
+        raise UsageError(f"an action left {session._statement} open")
+
+
+def _recheck(session: Session, mark: int) -> list[Refused]:
+    cluster = session._workspace.cluster
+    if not len(cluster.inbox):
+        return []
+    plans, writes = recheck.take_back(session, mark)
+    _report_changes(session)  # what came before the mark cannot be undone past new events
+    session._journal.entries.clear()
+    session._books.in_session = False
+    cluster.inbox._drain()
+    session._books.in_session = True
+    session._follow_books()
+    return recheck.make_again(session, plans, writes)
+
+
+def _release_short_gangs(session: Session) -> None:
+    for job in session._awake:
+        if job._refusal is None or job in session._books.changes.refused:
+            continue
+        if job.counts.bound and not job.reaches_minimum("placed") and session._starts_whole(job):
+            members = sorted(name for name, task in job._tasks.items() if task.status is BOUND)
+            with session.statement(job) as statement:
+                cause = f"released: a refused bind left {job.name} short of its minimum"
+                if statement.evict(*members, cause=cause):
+                    statement.commit()
+
+
+def _finish_phases(session: Session, reported: Iterable[Job]) -> None:
+    moved = session._journal.moved_since(0)
+    just_bound = Counter(task.job for task in moved if task.status is BOUND and task.job)
+    jobs = dict.fromkeys([*reported, *session._awake, *(t.job for t in moved if t.job)])
+    update_phases(session, jobs, just_bound)
+
+
+def _report_changes(session: Session) -> None:
+    """The next cycle treats this one's decisions as it does the host's reports."""
+    changes = session._books.changes
+    for task, (status, node, _, _) in session._journal.moved_since(0).items():
+        changes.any = True
+        if task.job is not None:
+            changes.decided[task.job] = None
+        if status in OCCUPYING and node is not None:
+            changes.roomier.add(node)
+    phases: dict[Job, JobPhase] = {}
+    for _, subject, old, _ in session._journal.entries:
+        if isinstance(subject, Job) and isinstance(old, JobPhase):
+            phases.setdefault(subject, old)
+    for job, old in phases.items():
+        if job.phase is not old:
+            changes.any = True
+            changes.decided[job] = None
+
+
+def _conclude(session: Session, refused: list[Refused], wake_at: float | None) -> CycleResult:
+    _report_changes(session)
+    binds, pipelined, evictions = outcome.issue(session, session._journal.moved_since(0))
+    session._journal.entries.clear()
+    wake_at = session._now if refused else earliest(wake_at, nominations.next_lapse(session))
+    session._result = CycleResult(
+        binds=binds,
+        pipelined=pipelined,
+        evictions=evictions,
+        refused=tuple(refused),
+        wake_at=wake_at,
+    )
+    return session._result

@@ -1,0 +1,1 @@
+"""The eviction planner: who must go, so that a whole gang has a place."""

@@ -1,0 +1,94 @@
+"""Which victims a claim may take, one at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from batchsched.cluster import Job, Task
+from batchsched.cluster.status import PIPELINED
+from batchsched.framework.eviction.scope import Method, Scope
+from batchsched.framework.eviction.victims import (
+    Victims,
+    prohibition,
+    protection,
+    surplus_with,
+    whole_with,
+)
+from batchsched.framework.policy import Hook
+from batchsched.framework.terms import Claim, VictimUnit
+
+if TYPE_CHECKING:
+    from batchsched.framework.session import Session
+
+
+class Chooser:
+    """Notes in `refused` whether a gang or protection said no, and in `judged` if the claim did."""
+
+    def __init__(
+        self, session: "Session", victims: Victims, method: Method, scope: Scope, claim: Claim
+    ):
+        self._session = session
+        self._victims = victims
+        self._method = method
+        self._tiers = session._policy.judges[method.kind].justifies
+        self._tier: Sequence[Hook] | None = self._tiers[0] if len(self._tiers) == 1 else None
+        self.scope = scope
+        self.claim = claim
+        self.refused = self.judged = False
+
+    def find_tier(self, candidates: Sequence[Task]) -> None:
+        """The first tier of plugins that yields any victim among these decides."""
+        if self._tier is None:
+            for self._tier in self._tiers:
+                for task in candidates:
+                    if task.job and any(self._permitted(task.job, it) for it in self.units(task)):
+                        return
+            self._tier = None
+
+    def units(self, task: Task, *, may_break: bool = True) -> Iterator[list[Task]]:
+        """The sets of tasks that could go if this one must, the smaller first."""
+        job = task.job
+        if job is None or not self.scope.covers(task, self.claim.job):
+            return
+        unit = self._unit(job, task)
+        surplus = surplus_with(job, task)
+        if unit is VictimUnit.TASK:
+            if may_break or surplus == [task] or not job.reaches_minimum():
+                yield [task]
+            return
+        if surplus is not None:
+            yield surplus
+        if may_break and unit is VictimUnit.GANG and job is not self.claim.job:
+            yield whole_with(job, task)
+        elif may_break and surplus is None:
+            self.refused = True
+
+    def take(self, tasks: list[Task]) -> bool:
+        job = tasks[0].job
+        if job is None or not self._permitted(job, tasks):
+            return False
+        gang = self._unit(job, tasks[0]) is not VictimUnit.TASK
+        self._victims.evict(job, tasks, self.claim, gang=gang)
+        return True
+
+    def take_smallest(self, task: Task, *, may_break: bool = True) -> bool:
+        return any(self.take(unit) for unit in self.units(task, may_break=may_break))
+
+    def take_each(self, tasks: Iterable[Task]) -> Iterator[Task]:
+        """Evict all that may go, pausing after each."""
+        return (task for task in tasks if self.take_smallest(task))
+
+    def _unit(self, job: Job, task: Task) -> VictimUnit:
+        if task.status is PIPELINED and self._session._starts_whole(job):
+            return VictimUnit.GANG
+        return self._method.unit(self._session, job)
+
+    def _permitted(self, job: Job, tasks: list[Task]) -> bool:
+        session, claim = self._session, self.claim
+        if protection(session, tasks, claim.kind) is not None:
+            self.refused = True
+            return False
+        justified = self._tier and all([hook(session, claim, tasks) for hook in self._tier])
+        if not justified or prohibition(session, claim, job, tasks) is not None:
+            self.refused = self.judged = True
+            return False
+        return True

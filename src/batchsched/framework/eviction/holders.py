@@ -1,0 +1,95 @@
+"""Every evictable task as a row of a flat table, sorted by node and then by priority."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchsched.cluster import Job, Node, Queue
+from batchsched.cluster.amounts import Units
+from batchsched.cluster.books import Books
+from batchsched.cluster.status import BOUND
+from batchsched.cluster.table import Mask
+from batchsched.framework.eviction.victims import is_evictable
+
+Floats = NDArray[np.float64]
+
+
+class Holders:
+    """Lives as long as one node table. `refresh` reads only the nodes that changed."""
+
+    def __init__(self, books: Books):
+        self._table = books.table
+        self._rebuild()
+
+    def _rebuild(self) -> None:
+        self._demands: dict[int, tuple[int, Units]] = {}
+        self._queues: dict[Queue, int] = {}
+        self._adopt(self._read(self._table.nodes))
+
+    def refresh(self) -> None:
+        if self.version == self._table.version:
+            return
+        log = self._table.changed_since(self.version)
+        if log is None or len(self._demands) + len(self._queues) > 2 * len(self.row) + 1000:
+            self._rebuild()
+            return
+        changed = np.zeros(self._table.size, dtype=bool)
+        changed[log] = True
+        fresh = self._read([self._table.nodes[row] for row in np.flatnonzero(changed).tolist()])
+        kept = ~changed[self.row]
+        self._adopt(
+            [np.concatenate([old[kept], new]) for old, new in zip(self._all, fresh, strict=True)]
+        )
+
+    def _read(self, nodes: Sequence[Node]) -> list[NDArray[Any]]:
+        by_node = [list(filter(is_evictable, node._tasks.values())) for node in nodes]
+        tasks = [task for held in by_node for task in held]
+        numbers: dict[Job | None, int] = {}
+        of_job = np.array([numbers.setdefault(t.job, len(numbers)) for t in tasks], dtype=np.intp)
+        jobs = cast(list[Job], list(numbers))
+        demands, queues = self._demands, self._queues
+        for demand in {id(task.demand): task.demand for task in tasks}.values():
+            demands.setdefault(id(demand), (len(demands), demand))
+        columns = [
+            np.repeat(np.array([node._row for node in nodes], np.intp), list(map(len, by_node))),
+            np.array([job.info.priority for job in jobs], dtype=float)[of_job],
+            np.array([t.started if t.status is BOUND else np.inf for t in tasks], dtype=float),
+            np.array([queues.setdefault(job.queue, len(queues)) for job in jobs], np.intp)[of_job],
+            np.array([id(job) for job in jobs], dtype=np.uintp)[of_job],
+            np.array([job.info.min_available for job in jobs], dtype=float)[of_job],
+            np.array([demands[id(task.demand)][0] for task in tasks], dtype=np.intp),
+            np.fromiter(tasks, dtype=object, count=len(tasks)),
+        ]
+        order = np.lexsort((columns[1], columns[0]))
+        return [column[order] for column in columns]
+
+    def _adopt(self, columns: list[NDArray[Any]]) -> None:
+        order = np.argsort(columns[0], kind="stable")
+        self._all = [column[order] for column in columns]
+        self.row, self.priority, self.started, self._queue = self._all[:4]
+        self.job, self._minimum, self._demand, self.tasks = self._all[4:]
+        self.version = self._table.version
+        self._amounts: dict[str, Floats] = {}
+        self._surplus: Mask | None = None
+
+    def amounts(self, resource: str) -> Floats:
+        if resource not in self._amounts:
+            distinct = [float(demand.get(resource, 0)) for _, demand in self._demands.values()]
+            self._amounts[resource] = np.array(distinct, dtype=float)[self._demand]
+        return self._amounts[resource]
+
+    @property
+    def surplus(self) -> Mask:
+        """Which belong to a job that seems to have more tasks than its minimum."""
+        if self._surplus is None:
+            _, job, size = np.unique(self.job, return_inverse=True, return_counts=True)
+            self._surplus = (size[job] > self._minimum) | (self.started == np.inf)
+        return self._surplus
+
+    def select(self, queues: Collection[Queue], ceiling: float) -> Mask:
+        """Which are in one of the queues, at a priority up to `ceiling`."""
+        listed = np.array([queue in queues for queue in self._queues], dtype=bool)
+        selected: Mask = listed[self._queue] & (self.priority <= ceiling)
+        return selected

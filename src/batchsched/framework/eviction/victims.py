@@ -1,0 +1,193 @@
+"""Evicting and restoring tasks, and what their protections and gangs allow."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from batchsched.cluster import Job, Subgroup, Task
+from batchsched.cluster.status import ALLOCATED, BOUND, PENDING, PIPELINED, TERMINATING
+from batchsched.cluster.task import State
+from batchsched.framework.order import task_index
+from batchsched.framework.policy import Hook, first_answer
+from batchsched.framework.terms import Claim, VictimUnit
+
+if TYPE_CHECKING:
+    from batchsched.framework.session import Session
+
+Cost = tuple[Any, ...]
+
+
+@attrs.define(eq=False)
+class Victim:
+    """Tasks of one job that go or stay together. `ends` is the gang that they finish off."""
+
+    job: Job
+    before: dict[Task, State]
+    claim: Claim | None
+    cause: str
+    priority: int
+    ends: Job | Subgroup | None
+    breaks: bool
+    position: int
+
+
+class Victims:
+    """The victims of one statement. The journal keeps the list true through any undo."""
+
+    def __init__(self, session: "Session"):
+        self._session = session
+        self._listed: dict[Victim, None] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._listed)
+
+    def since(self, mark: int = 0) -> list[Victim]:
+        return sorted(
+            (it for it in self._listed if it.position >= mark), key=lambda it: it.position
+        )
+
+    def set_listed(self, victim: Victim, listed: bool) -> None:
+        if listed:
+            self._listed[victim] = None
+        else:
+            del self._listed[victim]
+
+    def evict(
+        self, job: Job, tasks: Sequence[Task], claim: Claim | None, cause: str = "", *, gang: bool
+    ) -> None:
+        """Bound tasks terminate, and nominees lose their room. A `gang` may not be left in part."""
+        session, journal = self._session, self._session._journal
+        position, was_ready = journal.mark(), job.reaches_minimum()
+        before = {task: task._state for task in tasks}
+        for task in tasks:
+            if task.status is BOUND:
+                journal.move(task, (TERMINATING, task.node, task.cards, session._moment))
+                self._spend(task, True)
+            else:
+                journal.move(task, (PENDING, None, (), session._moment))
+        group = tasks[0].subgroup
+        ends: Job | Subgroup | None = group if group and not group.counts.bound else None
+        if not job.reaches_minimum("placed"):
+            ends = job
+        own = claim is not None and claim.job is job
+        priority = max(task.info.priority for task in tasks) if own else job.info.priority
+        breaks = was_ready and not job.reaches_minimum()
+        ends = ends if gang else None
+        victim = Victim(job, before, claim, cause, priority, ends, breaks, position)
+        journal.set(self.set_listed, victim, False, True)
+
+    def restore(self, victim: Victim) -> None:
+        journal = self._session._journal
+        for task, state in victim.before.items():
+            journal.move(task, state)
+            if task.status is BOUND:
+                self._spend(task, False)
+        journal.set(self.set_listed, victim, True, False)
+
+    def _spend(self, task: Task, spent: bool) -> None:
+        books = self._session._books
+        if books.budgets.by_name:
+            for budget in books.budgets.covering(task.info):
+                self._session._journal.set(books.set_spent, (budget, task), not spent, spent)
+
+
+def cost_of(victims: Sequence[Victim]) -> Cost:
+    """The highest priority, jobs broken, tasks stopped, then youth; the rest only breaks ties."""
+    if not victims:
+        return ()
+    tasks = [task for victim in victims for task in victim.before]
+    stopped = [(t, s) for it in victims for t, s in it.before.items() if s[0] is BOUND]
+    return (
+        max([victim.priority for victim in victims]),
+        sum([victim.breaks for victim in victims]),
+        len(stopped),
+        -min([_started(task, state) for task, state in stopped], default=float("inf")),
+        min([(-victim.job.created, victim.job.name) for victim in victims]),
+        max([task.info.priority for task in tasks]),
+        -max([task_index(task) for task in tasks]),
+    )
+
+
+def _started(task: Task, state: State) -> float:
+    return (state[3].time or 0) if task.info.started is None else task.info.started
+
+
+def is_evictable(task: Task) -> bool:
+    """Whether it holds or awaits room, in a job that we know, and lets itself be evicted."""
+    job = task.job
+    return (
+        task.status in ALLOCATED
+        and job is not None
+        and task.info.preemptable
+        and job.info.preemptable
+        and job.queue._known
+    )
+
+
+def protection(session: "Session", tasks: Sequence[Task], kind: str | None) -> str | None:
+    """Why nobody may evict these tasks."""
+    for task in tasks:
+        if not is_evictable(task):
+            return f"{task.name} is not preemptable"
+        if task.status is BOUND and task._since is session._moment:
+            return f"{task.name} was bound in this cycle"
+    reason: str | None = first_answer(session._policy.judges[kind].protects, session, tasks)
+    return reason
+
+
+def prohibition(session: "Session", claim: Claim, job: Job, tasks: Sequence[Task]) -> str | None:
+    """Why this claim may not evict them."""
+    judges = session._policy.judges[claim.kind]
+    reason: str | None = first_answer(judges.forbids, session, claim, tasks)
+    if reason is None and claim.kind == "reclaim":
+        if not job.queue.info.reclaimable:
+            return f"queue {job.queue.name!r} is not reclaimable"
+        reason = first_answer(judges.shields, session, claim, job.queue)
+    return reason
+
+
+def unit_of(job: Job, hooks: Iterable[Hook]) -> VictimUnit:
+    return max([hook(job) for hook in hooks], default=VictimUnit.TASK)
+
+
+def surplus_with(job: Job, task: Task) -> list[Task] | None:
+    """The task, with those that cannot run without it, if the job keeps its minimums then."""
+    counting = "ready" if task.status is BOUND else "placed"
+    group = task.subgroup
+    tasks = [task]
+    if group is not None and getattr(group.counts, counting) <= group.policy.size:
+        tasks = members(group._tasks.values())
+    elif not job.role_minimums and not job.info.subgroups:
+        return tasks if getattr(job.counts, counting) > job.info.min_available else None
+    return tasks if _keeps_minimums(job, tasks, ready=task.status is BOUND) else None
+
+
+def _keeps_minimums(job: Job, tasks: Sequence[Task], *, ready: bool) -> bool:
+    gone = [(0, 0, -(task.status is BOUND), -1, 0, 0, 0) for task in tasks]
+    for task, shift in zip(tasks, gone, strict=True):
+        for counts in task._counters:
+            counts._shift(shift)
+    keeps = job.reaches_minimum("ready" if ready else "placed")
+    for task, shift in zip(tasks, gone, strict=True):
+        for counts in task._counters:
+            counts._shift(tuple(-step for step in shift))
+    return keeps
+
+
+def whole_with(job: Job, task: Task) -> list[Task]:
+    """All that must go if the job loses its minimum with this task."""
+    tasks = members(job._tasks.values())
+    if task.status is PIPELINED:
+        return [member for member in tasks if member.status is PIPELINED]
+    return tasks
+
+
+def members(tasks: Iterable[Task]) -> list[Task]:
+    return sorted((task for task in tasks if task.status in ALLOCATED), key=lambda it: it.name)
+
+
+def is_half_alive(job: Job, unit: VictimUnit) -> bool:
+    if unit is VictimUnit.TASK or job.reaches_minimum():
+        return False
+    return unit is VictimUnit.SURPLUS or job.counts.bound > 0

@@ -1,0 +1,80 @@
+"""Every change that a session makes, with the value that it replaced."""
+
+from collections.abc import Callable, Hashable, Iterator, MutableMapping
+from typing import Any
+
+from batchsched.cluster import Task
+from batchsched.cluster.books import Books
+from batchsched.cluster.task import State
+
+Setter = Callable[[Any, Any], None]
+Entry = tuple[Setter, Any, Any, Any]
+"""A setter, what it was called on, and the old and new value."""
+
+_UNSET = object()
+
+
+class Journal:
+    def __init__(self, books: Books):
+        self.entries: list[Entry] = []
+        self.mover = books.move
+
+    def set(self, setter: Setter, subject: Any, old: Any, new: Any) -> None:
+        self.entries.append((setter, subject, old, new))
+        setter(subject, new)
+
+    def move(self, task: Task, state: State) -> None:
+        self.entries.append((self.mover, task, task._state, state))
+        self.mover(task, state)
+
+    def mark(self) -> int:
+        return len(self.entries)
+
+    def unwind(self, mark: int) -> None:
+        while len(self.entries) > mark:
+            setter, subject, old, _ = self.entries.pop()
+            setter(subject, old)
+
+    def moved_since(self, mark: int) -> dict[Task, State]:
+        """The tasks that are not where they were at `mark`, with their states then."""
+        before: dict[Task, State] = {}
+        for setter, subject, old, _ in self.entries[mark:]:
+            if setter is self.mover and subject not in before:
+                before[subject] = old
+        return {
+            task: old
+            for task, old in before.items()
+            if old[0] is not task.status or old[1] != task.node
+        }
+
+
+class Store(MutableMapping[Hashable, Any]):
+    """State that outlasts a session. Writes are undone with their statement or session."""
+
+    def __init__(self, values: dict[Hashable, Any], journal: Journal):
+        self._values = values
+        self._journal = journal
+
+    def _write(self, key: Hashable, value: Any) -> None:
+        if value is _UNSET:
+            self._values.pop(key, None)
+        else:
+            self._values[key] = value
+
+    def __getitem__(self, key: Hashable) -> Any:
+        return self._values[key]
+
+    def __setitem__(self, key: Hashable, value: Any) -> None:
+        self._journal.set(self._write, key, self._values.get(key, _UNSET), value)
+
+    def __delitem__(self, key: Hashable) -> None:
+        self._journal.set(self._write, key, self._values[key], _UNSET)
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return f"<Store {self._values!r}>"

@@ -1,0 +1,200 @@
+"""What a rule sees: some nodes, as read-only columns."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchsched.cluster import Node, Tally
+from batchsched.cluster.amounts import Units
+from batchsched.cluster.books import Books
+from batchsched.cluster.table import Column, Grouping, Mask, Rows
+from batchsched.model import NamespaceInfo, Selector
+from batchsched.model.resource import CPU
+from batchsched.model.selector import NODE_NAME, Operator
+
+Scores = NDArray[np.floating[Any]] | NDArray[np.integer[Any]]
+
+Extra = tuple[Column, Units, tuple[int, int]]
+"""How many imagined tasks each row has, and the demand and nominal size of each."""
+
+
+class Nodes:
+    """Columns with one entry for each of some nodes. Amounts are in `Resource.units`.
+
+    The state shown may be imagined: with more tasks placed, or with victims gone.
+    """
+
+    __slots__ = ("_books", "_cache", "_candidates", "_extra", "_future", "_read", "_rows", "_table")
+
+    def __init__(
+        self,
+        books: Books,
+        rows: Rows | None = None,
+        *,
+        future: bool = False,
+        extra: Extra | None = None,
+        candidates: Mask | None = None,
+    ):
+        self._books = books
+        self._table = books.table
+        self._rows = rows
+        self._future = future
+        self._extra = extra
+        self._candidates = candidates
+        self._cache: dict[tuple[str, str], Column] = {}
+        self._read: list[tuple[Tally | str | None, Hashable]] = []
+
+    def __len__(self) -> int:
+        return self._table.size if self._rows is None else len(self._rows)
+
+    def __repr__(self) -> str:
+        return f"<Nodes: {len(self)} of {self._table.size}>"
+
+    def _select(self, column: NDArray[Any]) -> NDArray[Any]:
+        if self._rows is not None:
+            return column[self._rows]
+        view = column.view()
+        view.flags.writeable = False
+        return view
+
+    def allocatable(self, resource: str) -> Column:
+        """What tasks may use."""
+        column = self._cache.get(("allocatable", resource))
+        if column is None:
+            column = self._select(self._table.columns(resource).allocatable)
+            self._cache["allocatable", resource] = column
+        return column
+
+    def used(self, resource: str) -> Column:
+        """What their tasks request."""
+        column = self._cache.get(("used", resource))
+        if column is None:
+            columns = self._table.columns(resource)
+            if self._future:
+                column = self.allocatable(resource) - self._select(columns.future)
+            else:
+                column = self._select(columns.used)
+            if self._extra is not None:
+                column = column + self._extra[0] * self._extra[1].get(resource, 0)
+            self._cache["used", resource] = column
+        return column
+
+    def idle(self, resource: str) -> Column:
+        """Allocatable less used. It may be negative."""
+        return self.allocatable(resource) - self.used(resource)
+
+    def releasing(self, resource: str) -> Column:
+        """The part of `used` that terminating tasks hold."""
+        columns = self._table.columns(resource)
+        leaving = columns.future + columns.pipelined + columns.used - columns.allocatable
+        return self._select(leaving * (not self._future))
+
+    def nominal(self, resource: str) -> Column:
+        """The sum of their tasks' `nominal` cpu or memory."""
+        column = self._select(self._table.nominal(resource))
+        if self._extra is not None:
+            return column + self._extra[0] * self._extra[2][resource != CPU]
+        return column
+
+    def _room(self, resource: str, *, now: bool) -> Column:
+        columns = self._table.columns(resource)
+        room = columns.free if now else columns.future
+        if self._rows is not None:
+            room = room[self._rows]
+        if self._extra is not None:
+            return room - self._extra[0] * self._extra[1][resource]
+        return room
+
+    def tally(self, tally: Tally, key: Hashable, *, terminating: bool = True) -> Column:
+        """The tally's sum under `key` over bound and nominated tasks, and `terminating` ones."""
+        self._read.append((tally, key))
+        staying = self._future or not terminating
+        return self._select(self._books.tally(tally).column(key, self._table, staying=staying))
+
+    def tally_keys(self, tally: Tally) -> Mapping[Hashable, Collection[Any]]:
+        """The keys under which any placed task counts, on any node, by their `Tally.group`."""
+        self._read.append((None, None))
+        return self._books.tally(tally).groups
+
+    def fixed(self, build: Callable[["Nodes"], NDArray[Any]]) -> NDArray[Any]:
+        """A column that follows from descriptions alone. Equal `build`s run once, on all nodes."""
+        return self._select(self._table.derived(build, lambda: build(Nodes(self._books))))
+
+    @property
+    def candidates(self) -> Mask:
+        """For a scorer that sees all nodes: those that the task may be placed on."""
+        return np.ones(len(self), dtype=bool) if self._candidates is None else self._candidates
+
+    @property
+    def namespaces(self) -> Mapping[str, NamespaceInfo]:
+        """The namespaces that the host has described."""
+        return self._books.namespaces
+
+    def _label(self, key: str) -> Grouping:
+        if key == NODE_NAME:
+            return self._table.grouping("name", attrgetter("name"))
+        return self._table.grouping(("label", key), lambda info: info.labels.get(key))
+
+    def by_field(self, field: str, function: Callable[[Any], Any]) -> NDArray[Any]:
+        """`function` of that field of `NodeInfo`, called once for each distinct value."""
+        return self._spread(self._table.grouping(field, attrgetter(field)), function)
+
+    def by_label(self, key: str, function: Callable[[str | None], Any]) -> NDArray[Any]:
+        """`function` of that label, or of None without it, called once for each distinct value."""
+        return self._spread(self._label(key), function)
+
+    def _spread(self, grouping: Grouping, function: Callable[[Any], Any]) -> NDArray[Any]:
+        results: NDArray[Any] = np.array([function(value) for value in grouping.values] or [False])
+        return results[self._select(grouping.codes)]
+
+    def each(self, function: Callable[[Node], Any]) -> NDArray[Any]:
+        """`function` of each node's view. This is a loop in Python, so it is slow."""
+        self._read.append((None, None))
+        nodes = self._table.nodes
+        rows = range(len(nodes)) if self._rows is None else self._rows.tolist()
+        return np.array([function(nodes[row]) for row in rows])
+
+    def labelled(self, key: str, values: Iterable[str | None]) -> Mask:
+        """Which have one of these values of the label. None stands for a missing label."""
+        grouping = self._label(key)
+        wanted = np.zeros(len(grouping.values), dtype=bool)
+        wanted[[grouping.index[value] for value in values if value in grouping.index]] = True
+        return wanted[self._select(grouping.codes)]
+
+    def has_label(self, key: str) -> Mask:
+        """Which have the label at all."""
+        grouping = self._label(key)
+        present: Mask = self._select(grouping.codes) != grouping.index.get(None, -1)
+        return present
+
+    def matching(self, selector: Selector) -> Mask:
+        """Which have labels that `selector` matches."""
+        matches = np.ones(len(self), dtype=bool)
+        for key, value in selector.labels.items():
+            matches &= self.labelled(key, [value])
+        for test in selector.requirements:
+            if test.operator in (Operator.IN, Operator.NOT_IN):
+                matches &= self.labelled(test.key, test.values) == (test.operator is Operator.IN)
+            else:
+                matches &= self.by_label(test.key, test.accepts)
+        return matches
+
+    def domains(self, key: str) -> Rows:
+        """A number for each value of the label, from 0. Nodes without it share a number too."""
+        return self._select(self._label(key).codes)
+
+    def domain_sum(self, column: NDArray[Any], key: str) -> NDArray[Any]:
+        """For each node, the sum of `column` over those with its value of the label, else 0."""
+        self._read.append((key, None))
+        grouping = self._label(key)
+        missing = grouping.index.get(None)
+        if len(grouping.values) == self._table.size and missing is None:
+            return column
+        codes = self._select(grouping.codes)
+        sums = np.bincount(codes, weights=column, minlength=len(grouping.values))
+        if missing is not None:
+            sums[missing] = 0
+        return sums[codes]

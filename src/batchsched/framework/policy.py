@@ -1,0 +1,108 @@
+"""A configuration's plugins, hook by hook: who is asked, in which order, and who is to blame."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from batchsched.errors import PluginError
+from batchsched.framework.config import Config, Entry
+
+Hook = Callable[..., Any]
+
+_PREEMPT, _RECLAIM = "enablePreemptable", "enableReclaimable"
+
+
+def blame(plugin: str, what: object, error: Exception) -> PluginError:
+    if isinstance(error, PluginError):
+        return error
+    blamed = PluginError(plugin, f"{what} raised {type(error).__name__}: {error}")
+    blamed.__cause__ = error
+    return blamed
+
+
+def _guarded(entry: Entry, hook: str, *, many: bool = False) -> Hook:
+    call = getattr(entry.plugin, hook)
+
+    def guarded(*arguments: object) -> Any:
+        try:
+            return tuple(call(*arguments)) if many else call(*arguments)
+        except Exception as error:
+            raise blame(entry.name, hook, error)  # noqa: B904
+
+    return guarded
+
+
+def first_answer(hooks: Iterable[Hook], *arguments: object) -> Any:
+    for hook in hooks:
+        if (answer := hook(*arguments)) is not None:
+            return answer
+    return None
+
+
+class _Asker:
+    def __init__(self, config: Config):
+        self._tiers = config._tiers
+
+    def entries(self, hook: str, *flags: str) -> list[Entry]:
+        return [entry for tier in self._tiers for entry in tier if entry.offers(hook, *flags)]
+
+    def all(self, hook: str, *flags: str, many: bool = False) -> list[Hook]:
+        return [_guarded(entry, hook, many=many) for entry in self.entries(hook, *flags)]
+
+    def named(self, hook: str, *flags: str) -> list[tuple[Entry, Hook]]:
+        return [(entry, _guarded(entry, hook, many=True)) for entry in self.entries(hook, *flags)]
+
+    def tiers(self, hook: str, flag: str, *, many: bool = False) -> list[list[Hook]]:
+        tiers = [[it for it in tier if it.offers(hook, flag)] for tier in self._tiers]
+        return [[_guarded(entry, hook, many=many) for entry in tier] for tier in tiers if tier]
+
+
+class Judges:
+    """The hooks that have a say on victims, for one kind of eviction."""
+
+    def __init__(self, config: Config, kind: str | None):
+        ask = _Asker(config)
+        flags = {"preempt": [_PREEMPT], "reclaim": [_RECLAIM]}.get(kind or "", [_PREEMPT, _RECLAIM])
+        self.protects = ask.all("protects", *flags)
+        self.victim_unit = ask.all("victim_unit", *flags)
+        self.victim_unit_regardless = ask.all("victim_unit")
+        self.forbids = ask.all("forbids", *flags)
+        self.shields = ask.all("shields", _RECLAIM) if kind == "reclaim" else []
+        self.beyond_share = ask.all("beyond_share", "enablePreemptive") if kind == "reclaim" else []
+        justifies = f"justifies_{kind or 'preempt'}"
+        self.justifies = ask.tiers(justifies, flags[0])
+        justifiers = [
+            [it for it in tier if it.offers(justifies, flags[0])] for tier in config._tiers
+        ]
+        self.up_to = [
+            [_guarded(it, "preempts_up_to") for it in tier] for tier in justifiers if tier
+        ]
+        judging = [*ask.entries(justifies, *flags), *ask.entries("forbids", *flags)]
+        self.claim_key = [_guarded(entry, "claim_key") for entry in judging]
+
+
+class Policy:
+    def __init__(self, config: Config):
+        ask = _Asker(config)
+        self.begin = ask.all("begin")
+        self.queue_key = ask.all("queue_key", "enableQueueOrder")
+        self.job_key = ask.all("job_key", "enableJobOrder")
+        self.subgroup_key = ask.all("subgroup_key", "enabledSubJobOrder")
+        self.task_key = ask.all("task_key", "enableTaskOrder")
+        self.victim_queue_key = ask.all("victim_queue_key")
+        self.admits = ask.tiers("admits", "enableJobEnqueued")
+        self.blocks = ask.all("blocks")
+        self.limits = ask.all("limits", "enabledAllocatable", many=True)
+        self.overused = ask.all("overused", "enabledOverused")
+        self.starts_whole = ask.all("starts_whole", "enableJobReady")
+        self.starving = ask.tiers("starving", "enableJobStarving")
+        self.filters = ask.named("filters", "enablePredicate")
+        self.scorers = ask.named("scorers", "enableNodeOrder")
+        self.rules = ask.named("rules", "enablePredicate", "enableNodeOrder")
+        self.domains = ask.entries("domains", "enabledHyperNodeGradient")
+        self.assign_cards = ask.all("assign_cards", "enablePredicate")
+        self.shuffle_victims = ask.tiers("shuffle_victims", "enabledVictim", many=True)
+        self.judges = {kind: Judges(config, kind) for kind in ("preempt", "reclaim", None)}
+        ordering = [entry.name for entry in ask.entries("job_key", "enableJobOrder")]
+        self.priority_leads = ordering[:1] == ["priority"]
+        self.admits_all = "enqueue" not in config.actions
+        self.only_places = all(action.only_places for _, action in config._actions)

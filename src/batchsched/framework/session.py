@@ -1,0 +1,316 @@
+"""The cluster at one moment, with the plugins' combined advice."""
+
+from collections.abc import (
+    Callable,
+    Collection,
+    Hashable,
+    Iterator,
+    Mapping,
+    MutableMapping,
+    Sequence,
+)
+from types import MappingProxyType
+from typing import Any, TypeVar
+
+from batchsched.cluster import Budget, Job, Node, Queue, Tally, Task
+from batchsched.cluster.amounts import Units
+from batchsched.cluster.task import Moment
+from batchsched.errors import NotFoundError, UsageError, suggestion
+from batchsched.framework.config import Config
+from batchsched.framework.eviction.holders import Holders
+from batchsched.framework.journal import Journal, Store
+from batchsched.framework.nodes import Nodes
+from batchsched.framework.order import Line
+from batchsched.framework.policy import first_answer
+from batchsched.framework.result import CycleResult
+from batchsched.framework.rules import Filter, Rule
+from batchsched.framework.shapes import Shape
+from batchsched.framework.statement import Statement
+from batchsched.framework.terms import Domain, Limit, Refusal
+from batchsched.framework.turn import tiers_of_domains
+from batchsched.framework.workspace import Workspace
+from batchsched.model import HyperNodeInfo, JobPhase, NamespaceInfo, QuotaInfo
+
+T = TypeVar("T")
+
+_EVERYWHERE = Domain("cluster")
+
+
+class Session:
+    """What actions and plugins work with. It changes the books in place, through statements."""
+
+    def __init__(self, workspace: Workspace, now: float):
+        self._workspace = workspace
+        self._policy = workspace.policy
+        self._books = workspace.cluster._books
+        self._journal = Journal(self._books)
+        self._now = now
+        self._moment = Moment(now)
+        self._awake: Sequence[Job] = ()
+        self._statement: Statement | None = None
+        self._committed: list[Statement] = []
+        self._cursors: dict[Job, tuple[list[Task], int]] = {}
+        self._result: CycleResult | None = None
+        self._closed = False
+        self._restless = False
+        """Whether an outcome may change with no event and at no known time."""
+        self._alarm: float | None = None
+        self._commits = self._setbacks = 0
+        """How many statements were kept, and how many plans with victims were undone."""
+        self._follow_books()
+
+    def _follow_books(self) -> None:
+        self._table = self._workspace.follow_nodes()
+        self._shapes, self._rankings = self._workspace.shapes, self._workspace.rankings
+        self._once: dict[Hashable, Any] = {}
+        self._plans: dict[Hashable, Any] = {}
+        self._limits: dict[Queue, Sequence[Limit]] = {}
+
+    def __repr__(self) -> str:
+        return f"<Session at {self._now}>"
+
+    @property
+    def now(self) -> float:
+        """The time in seconds. Reading it keeps waiting jobs from parking; see `has_passed`."""
+        self._restless = True
+        return self._now
+
+    def has_passed(self, time: float) -> bool:
+        """Whether it is `time` or later. If not, parked jobs are tried again then."""
+        if self._now < time and (self._alarm is None or time < self._alarm):
+            self._alarm = time
+        return self._now >= time
+
+    @property
+    def config(self) -> Config:
+        """The scheduler's configuration."""
+        return self._workspace.config
+
+    @property
+    def result(self) -> CycleResult:
+        """The decisions, once the session has closed."""
+        if self._result is None:
+            raise UsageError("a session has its result only once it has closed")
+        return self._result
+
+    @property
+    def nodes(self) -> Mapping[str, Node]:
+        """As `Cluster.nodes`."""
+        return self._workspace.cluster.nodes
+
+    @property
+    def tasks(self) -> Mapping[str, Task]:
+        """As `Cluster.tasks`."""
+        return self._workspace.cluster.tasks
+
+    @property
+    def jobs(self) -> Mapping[str, Job]:
+        """As `Cluster.jobs`."""
+        return self._workspace.cluster.jobs
+
+    @property
+    def queues(self) -> Mapping[str, Queue]:
+        """As `Cluster.queues`."""
+        return self._books.queues.view
+
+    @property
+    def namespaces(self) -> Mapping[str, NamespaceInfo]:
+        """The namespaces that the host has described."""
+        return MappingProxyType(self._books.namespaces)
+
+    @property
+    def quotas(self) -> Mapping[str, QuotaInfo]:
+        """The namespaces' quotas."""
+        return MappingProxyType(self._books.quotas)
+
+    @property
+    def hypernodes(self) -> Mapping[str, HyperNodeInfo]:
+        """The network's domains."""
+        return MappingProxyType(self._books.hypernodes)
+
+    def budgets(self, task: Task) -> Iterator[Budget]:
+        """The disruption budgets that evicting the task would spend."""
+        return self._books.budgets.covering(task.info)
+
+    @property
+    def columns(self) -> Nodes:
+        """All nodes as columns, in the order of their names. Ask again after any step."""
+        return Nodes(self._books)
+
+    def tally_keys(self, tally: Tally) -> Mapping[Hashable, Collection[Any]]:
+        """As `Nodes.tally_keys`."""
+        return self._books.tally(tally).groups
+
+    @property
+    def total(self) -> Units:
+        """The allocatable of all nodes, in `Resource.units`. It has `pods` if all limit them."""
+        return self._table.derived("total", self._books.total)
+
+    @property
+    def reserved(self) -> Units:
+        """`Account.reserved` over all queues."""
+        self._books.queues.settle()
+        return self._books.queues.everyone.reserved
+
+    @property
+    def store(self) -> MutableMapping[Hashable, Any]:
+        """Plugins' state, kept between sessions, undone and forked. Values must be immutable."""
+        return Store(self._workspace.store, self._journal)
+
+    def once(self, key: Hashable, build: Callable[[], T]) -> T:
+        """The result of `build`, computed once in this session."""
+        return _cached(self._once, key, build)
+
+    def derived(self, key: Hashable, build: Callable[[], T]) -> T:
+        """The result of `build`, kept until anything but a task, job or budget changes."""
+        return _cached(self._books.derived, key, build)
+
+    def note(self, job: Job, reason: str) -> None:
+        """Tell `explain` why an action holds the job back. It stands until its next attempt."""
+        self._workspace.notes[job] = reason
+
+    def statement(self, job: Job | str) -> Statement:
+        """Start a statement that serves the job. One may be open at a time."""
+        if self._closed or self._statement is not None:
+            problem = "the session has closed" if self._closed else f"{self._statement} is open"
+            raise UsageError(f"cannot start a statement: {problem}")
+        served = job if isinstance(job, Job) else _find("job", self.jobs, job)
+        self._statement = Statement(self, served)
+        return self._statement
+
+    def unadmitted_jobs(self, where: Callable[[Job], object] | None = None) -> Line:
+        """The jobs that await admission, in turn. Like the next two, it leaves parked jobs out."""
+        jobs = (j for j in self._awake if j.phase is JobPhase.PENDING and j.queue._known)
+        return Line(self, filter(where, jobs))
+
+    def waiting_jobs(self, where: Callable[[Job], object] | None = None) -> Line:
+        """The admitted jobs that have pending or nominated tasks, and pass `where`, in turn."""
+        jobs = (job for job in self._awake if job.counts.pending or job.counts.pipelined)
+        return Line(self, filter(where, (j for j in jobs if j.phase is not JobPhase.PENDING)))
+
+    def starving_jobs(self, where: Callable[[Job], object] | None = None) -> Line:
+        """The jobs that may have others evicted, admitted or not, in turn."""
+        jobs = (j for j in self._awake if j.counts.pending or j.phase is JobPhase.PENDING)
+        return Line(self, (j for j in filter(where, jobs) if j.queue._known and self.starves(j)))
+
+    def domains(self, job: Job) -> Iterator[Domain]:
+        """The sets of nodes that the job may be placed within, tightest first."""
+        for tier in tiers_of_domains(self, job, None, None):
+            yield from (domain or _EVERYWHERE for domain in tier)
+
+    def refusals(self, job: Job) -> list[Refusal]:
+        """The votes that keep the job from being admitted. None if it may be."""
+        return self._refusals(job, past_lack_of_room=False)
+
+    def blocked(self, job: Job) -> str | None:
+        """Why none of the job's tasks may be placed, whatever room there is."""
+        info = job.info
+        if not job.queue._known:
+            missing = f"queue {info.queue!r}" if job._known else f"job {job.name!r}"
+            return f"its {missing} does not exist"
+        if (info.topology or info.subgroups) and not self._policy.domains:
+            topologies = [info.topology, *(policy.topology for policy in info.subgroups)]
+            if any(it and it.required and it.tier is not None for it in topologies):
+                return "it has a hard topology limit, but network-topology-aware is not configured"
+        reason: str | None = first_answer(self._policy.blocks, self, job)
+        return reason
+
+    def limits(self, queue: Queue) -> Sequence[Limit]:
+        """The limits that the queue's tasks must stay within."""
+        limits = self._limits.get(queue)
+        if limits is None:
+            limits = [limit for hook in self._policy.limits for limit in hook(self, queue)]
+            self._limits[queue] = limits
+        return limits
+
+    def overused(self, queue: Queue) -> bool:
+        """Whether any plugin says that the queue should get nothing more."""
+        return any([hook(self, queue) for hook in self._policy.overused])
+
+    def starves(self, job: Job) -> bool:
+        """Whether the plugins let the job have others evicted."""
+        for tier in self._policy.starving:
+            if answers := [it for hook in tier if (it := hook(self, job)) is not None]:
+                return all(answers)
+        return False
+
+    def shuffle_victims(self) -> list[tuple[Task, str]]:
+        """The tasks that the first tier to name any wants evicted, each with the cause."""
+        for tier in self._policy.shuffle_victims:
+            if named := [victim for hook in tier for victim in hook(self)]:
+                return named
+        return []
+
+    def _refusals(self, job: Job, *, past_lack_of_room: bool) -> list[Refusal]:
+        refusals: list[Refusal] = []
+        for tier in self._policy.admits if job.info.min_resources is not None else ():
+            votes = [hook(self, job) for hook in tier]
+            refusals += [vote for vote in votes if isinstance(vote, Refusal)]
+            if not (past_lack_of_room and refusals) and (refusals or any(votes)):
+                break
+        return refusals
+
+    def _starts_whole(self, job: Job) -> bool:
+        return any([hook(job) for hook in self._policy.starts_whole])
+
+    def _is_short(self, job: Job) -> bool:
+        return not job.reaches_minimum() and self._starts_whole(job)
+
+    def _excess(self, task: Task) -> dict[str, int]:
+        """By how much the task would take its queue past a limit."""
+        over: dict[str, int] = {}
+        for limit in self.limits(task.job.queue) if task.job else ():
+            over |= limit.excess(task.demand)
+        return over
+
+    def _within_limits(self, task: Task) -> bool:
+        return not self._excess(task)
+
+    def _shape(self, task: Task, filters: Sequence[Filter] = ()) -> Shape:
+        shape = self._shapes.of(task)
+        more: list[tuple[str, Rule]] = [("action", rule) for rule in filters]
+        for entry, hook in self._policy.rules:
+            for rule in hook(self, task):
+                flag = "enablePredicate" if isinstance(rule, Filter) else "enableNodeOrder"
+                if flag not in entry.off:
+                    more.append((entry.name, rule))
+        if more:
+            shape = self._shapes.extended(shape, more)
+        self._restless |= shape.reads_anything
+        return shape
+
+    def _holders(self) -> Holders:
+        workspace = self._workspace
+        workspace.holders = workspace.holders or Holders(self._books)
+        workspace.holders.refresh()
+        return workspace.holders
+
+    def _for_planner(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Kept until the action ends."""
+        return _cached(self._plans, key, build)
+
+    def _task(self, task: Task | str) -> Task:
+        return task if isinstance(task, Task) else _find("task", self.tasks, task)
+
+    def _node(self, node: Node | str) -> Node:
+        return _find("node", self.nodes, node.name if isinstance(node, Node) else node)
+
+    def _finish(self, statement: Statement, *, kept: bool) -> None:
+        self._statement = None
+        if kept:
+            self._committed.append(statement)
+            self._commits += 1
+
+
+def _cached(cache: dict[Hashable, Any], key: Hashable, build: Callable[[], T]) -> T:
+    try:
+        value: T = cache[key]
+    except KeyError:
+        value = cache[key] = build()
+    return value
+
+
+def _find(kind: str, views: Mapping[str, T], name: str) -> T:
+    if name not in views:
+        raise NotFoundError(f"no {kind} is named {name!r}{suggestion(name, views)}")
+    return views[name]

@@ -1,0 +1,46 @@
+"""What a commit demands of the gangs that it starts and of those that it evicts from."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from batchsched.cluster import Job, Task
+from batchsched.cluster.status import BOUND, PIPELINED
+from batchsched.cluster.task import State
+from batchsched.framework.eviction.victims import Victim, is_half_alive, unit_of
+
+if TYPE_CHECKING:
+    from batchsched.framework.session import Session
+
+
+def make_whole(session: "Session", job: Job, placed: Mapping[Task, State]) -> bool:
+    """Whether the gang has a place with these new tasks. Those that must wait are nominated."""
+    if not session._starts_whole(job):
+        return True
+    if job._subgroups:
+        groups = [(task, task.subgroup) for task in placed if task.subgroup]
+        if any(group.counts.placed < group.policy.size for _, group in groups):
+            return False
+        for task, group in groups:
+            if group.counts.ready < group.policy.size:
+                _nominate(session, task, placed[task])
+    if job.reaches_minimum():
+        return True
+    for task, before in placed.items():
+        _nominate(session, task, before)
+    return job.reaches_minimum("placed")
+
+
+def _nominate(session: "Session", task: Task, before: State) -> None:
+    if task.status is BOUND:
+        since = before[3] if before[0] is PIPELINED else session._moment
+        session._journal.move(task, (PIPELINED, task.node, task.cards, since))
+
+
+def spares_gangs(session: "Session", victims: Sequence[Victim]) -> bool:
+    """Whether each job that loses a running task keeps its minimums or goes whole."""
+    for victim in victims:
+        hooks = session._policy.judges[victim.claim and victim.claim.kind].victim_unit
+        stops = any(state[0] is BOUND for state in victim.before.values())
+        if stops and is_half_alive(victim.job, unit_of(victim.job, hooks)):
+            return False
+    return True

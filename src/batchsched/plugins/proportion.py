@@ -1,0 +1,158 @@
+"""Queues share the cluster by weight."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Literal
+
+import attrs
+
+from batchsched.framework import (
+    Claim,
+    Job,
+    Limit,
+    Plugin,
+    Queue,
+    Refusal,
+    Session,
+    Task,
+    register_plugin,
+)
+from batchsched.model.resource import SLOTS
+from batchsched.plugins.shares import (
+    Units,
+    closed,
+    combined,
+    dominant_share,
+    guarantee_broken,
+    refusal,
+)
+
+
+@attrs.frozen
+class Share:
+    """What a queue deserves: `exact`, and in the `whole` units that it can hold."""
+
+    exact: dict[str, float] = attrs.field(factory=dict)
+    whole: dict[str, int] = attrs.field(factory=dict)
+
+
+@register_plugin("proportion")
+@attrs.frozen(kw_only=True)
+class Proportion(Plugin):
+    """Give each queue its weight's part of what is asked for, and let it hold no more."""
+
+    def queue_key(self, session: Session, queue: Queue) -> tuple[int, float]:
+        share = dominant_share(queue.own.allocated, _deserved(session, queue).exact)
+        return -queue.info.priority, share
+
+    def admits(self, session: Session, job: Job) -> Literal[True] | Refusal:
+        queue = job.queue
+        if reason := closed(queue):
+            return Refusal(reason)
+        wanted = job.info.min_resources.units if job.info.min_resources else {}
+        limit = {name: _ceiling(session, queue, name) for name in wanted}
+        what = f"the capacity of queue {queue.name!r}"
+        return refusal(what, wanted, queue.own.committed, limit) or True
+
+    def blocks(self, session: Session, job: Job) -> str | None:
+        return closed(job.queue)
+
+    def limits(self, session: Session, queue: Queue) -> Iterator[Limit]:
+        deserved = _deserved(session, queue).whole
+        capability = queue.info.capability.units
+        capped = {name: n for name, n in deserved.items() if capability.get(name, n + 1) <= n}
+        for name, amounts in (("capability", capped), ("deserved share", deserved)):
+            if amounts := {it: n for it, n in amounts.items() if it != SLOTS}:
+                yield Limit(queue, amounts, name)
+
+    def overused(self, session: Session, queue: Queue) -> bool:
+        allocated = queue.own.allocated
+        for name, amount in _deserved(session, queue).exact.items():
+            if allocated.get(name, 0) < amount:
+                return False
+        return True
+
+    def shields(self, session: Session, claim: Claim, queue: Queue) -> str | None:
+        if _above_share(session, queue, claim.lacking):
+            return None
+        return f"queue {queue.name!r} is within its deserved share"
+
+    def justifies_reclaim(self, session: Session, claim: Claim, victims: Sequence[Task]) -> bool:
+        job = victims[0].job
+        held = [name for name in claim.lacking if any([name in task.demand for task in victims])]
+        return job is not None and _above_share(session, job.queue, held)
+
+    def forbids(self, session: Session, claim: Claim, victims: Sequence[Task]) -> str | None:
+        job = victims[0].job
+        if claim.kind == "reclaim" and job is not None and job.queue.info.guarantee.units:
+            return guarantee_broken(job.queue, job.queue.own.allocated, victims)
+        return None
+
+    def beyond_share(self, session: Session, claim: Claim) -> Collection[str]:
+        queue = claim.job.queue
+        return Limit(queue, _deserved(session, queue).whole, "share").excess(claim.demand)
+
+    def claim_key(self, session: Session, claim: Claim) -> None:
+        return None
+
+
+def _above_share(session: Session, queue: Queue, resources: Collection[str]) -> bool:
+    allocated, deserved = queue.own.allocated, _deserved(session, queue).whole
+    return any([allocated.get(name, 0) > deserved.get(name, 0) for name in resources])
+
+
+def _ceiling(session: Session, queue: Queue, resource: str) -> int:
+    """The queue's capability, or what the others' guarantees leave if that is less."""
+
+    def guaranteed() -> Units:
+        return combined({}, (it.info.guarantee.units for it in session.queues.values()))
+
+    unpromised = _total(session, resource) - session.derived(_ceiling, guaranteed).get(resource, 0)
+    ceiling = max(unpromised, 0) + queue.info.guarantee.units.get(resource, 0)
+    return min(ceiling, queue.info.capability.units.get(resource, ceiling))
+
+
+def _total(session: Session, resource: str) -> int:
+    return session.total.get(resource, 2**62 if resource == SLOTS else 0)
+
+
+def _deserved(session: Session, queue: Queue) -> Share:
+    return session.once(_deserved, lambda: _divide(session)).get(queue) or Share()
+
+
+def _divide(session: Session) -> dict[Queue, Share]:
+    queues = [queue for queue in session.queues.values() if queue.has_jobs]
+    requests = [combined(queue.own.requested, [queue.own.expected]) for queue in queues]
+    shares = {queue: Share() for queue in queues}
+    resources = {name for it in requests for name, amount in it.items() if amount}
+    for name in resources.union(*(queue.info.guarantee for queue in queues)):
+        claims = []
+        for queue, request in zip(queues, requests, strict=True):
+            least = queue.info.guarantee.units.get(name, 0)
+            wanted = request.get(name, 0) and min(request[name], _ceiling(session, queue, name))
+            claims.append((queue.info.weight, least, max(least, wanted)))
+        parts = _water_fill(_total(session, name), claims)
+        for share, (amount, divisor) in zip(shares.values(), parts, strict=True):
+            share.exact[name], share.whole[name] = amount / divisor, amount // divisor
+    return shares
+
+
+def _water_fill(total: int, claims: Sequence[tuple[int, int, int]]) -> list[tuple[int, int]]:
+    """Divide `total` among claims of (weight, least, most). The parts are exact fractions.
+
+    Each starts at its weight's part, within its bounds; the rest is then poured on by weight.
+    """
+    if sum([most for _, _, most in claims]) <= total:
+        return [(most, 1) for _, _, most in claims]
+    scale = active = sum([weight for weight, _, _ in claims])
+    start = [max(least * scale, min(total * w, most * scale)) for w, least, most in claims]
+    pool = max(total * scale - sum(start), 0)
+    gaps = [most * scale - begun for (_, _, most), begun in zip(claims, start, strict=True)]
+    parts = [(0, 1)] * len(claims)
+    for i in sorted(range(len(claims)), key=lambda i: (gaps[i] << 64) // claims[i][0]):
+        weight, _, most = claims[i]
+        if gaps[i] * active <= pool * weight:
+            parts[i] = most, 1
+            pool, active = pool - gaps[i], active - weight
+        else:
+            parts[i] = start[i] * active + pool * weight, active * scale
+    return parts

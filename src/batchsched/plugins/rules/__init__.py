@@ -1,0 +1,1 @@
+"""The filters and scorers behind the predicates and nodeorder plugins."""

@@ -1,0 +1,126 @@
+"""Keeping tasks level across zones, racks or nodes."""
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from batchsched.framework import Filter, Mask, Nodes, Reads, Scorer, Scores
+from batchsched.model import NodeAffinity, Spread, TaskInfo, Toleration
+from batchsched.plugins.rules.description import Selected, Tolerable
+from batchsched.plugins.rules.peers import Pick, count
+
+
+@attrs.frozen(cache_hash=True)
+class _Eligible:
+    """The nodes that have all the label `keys` and pass the `filters`."""
+
+    keys: tuple[str, ...]
+    filters: tuple[Filter, ...] = ()
+
+    def __call__(self, nodes: Nodes) -> Mask:
+        masks = [*map(nodes.has_label, self.keys), *(it.passes(nodes) for it in self.filters)]
+        eligible: Mask = np.logical_and.reduce(masks)
+        return eligible
+
+
+@attrs.frozen(cache_hash=True)
+class Level:
+    """One spread constraint of a task, with all that it needs to know of that task."""
+
+    spread: Spread
+    pick: Pick
+    eligible: _Eligible
+    counts_itself: bool
+
+    def sums(self, nodes: Nodes) -> NDArray[Any]:
+        peers = count(nodes, (self.pick,), terminating=False) * nodes.fixed(self.eligible)
+        return nodes.domain_sum(peers, self.spread.topology_key)
+
+
+def levels(task: TaskInfo, *, required: bool) -> tuple[Level, ...]:
+    constraints = task.constraints
+    spreads = [it for it in constraints if isinstance(it, Spread) and it.required == required]
+    if not spreads:
+        return ()
+    keys = tuple(spread.topology_key for spread in spreads)
+    affinities = [it for it in constraints if isinstance(it, NodeAffinity) and it.weight is None]
+    selected = tuple(map(Selected, affinities))
+    tolerable = (Tolerable(tuple(it for it in constraints if isinstance(it, Toleration))),)
+    return tuple(
+        Level(
+            it,
+            Pick(it.selector, (task.namespace,)),
+            _Eligible(keys, selected * it.honor_affinity + tolerable * it.honor_taints),
+            it.selector.matches(task.labels),
+        )
+        for it in spreads
+    )
+
+
+def _domain_count(nodes: Nodes, key: str, among: Mask) -> int:
+    return int(np.count_nonzero(np.bincount(nodes.domains(key)[among])))
+
+
+@attrs.frozen
+class HasSpreadKey(Filter):
+    key: str
+
+    reads = Reads.NODE_DESCRIPTION
+
+    def passes(self, nodes: Nodes) -> Mask:
+        return nodes.has_label(self.key)
+
+    @property
+    def reason(self) -> str:
+        return f"without the label {self.key} that its topology spread needs"
+
+
+@attrs.frozen(cache_hash=True)
+class WithinSkew(Filter):
+    level: Level
+
+    reads = Reads.ALL_NODES
+
+    def passes(self, nodes: Nodes) -> Mask:
+        level, spread = self.level, self.level.spread
+        sums, eligible = level.sums(nodes), nodes.fixed(level.eligible)
+        few = spread.min_domains > 1 and (
+            _domain_count(nodes, spread.topology_key, eligible) < spread.min_domains
+        )
+        counted = sums[eligible]
+        emptiest = 0 if few or not len(counted) else counted.min()
+        within: Mask = sums <= emptiest + spread.max_skew - level.counts_itself
+        return within
+
+    @property
+    def reason(self) -> str:
+        spread = self.level.spread
+        return (
+            f"beyond the skew of {spread.max_skew} of its topology spread by {spread.topology_key}"
+        )
+
+
+@attrs.frozen(cache_hash=True)
+class Levelling(Scorer):
+    """The emptier a node's domains, the higher. A node that lacks a key scores 0."""
+
+    levels: tuple[Level, ...]
+    weight: int
+
+    reads = Reads.ALL_NODES
+
+    def score(self, nodes: Nodes) -> Scores:
+        keyed = nodes.fixed(_Eligible(self.levels[0].eligible.keys)) & nodes.candidates
+        crowding = np.zeros(len(nodes))
+        for level in self.levels:
+            domains = _domain_count(nodes, level.spread.topology_key, keyed)
+            crowding += level.sums(nodes) * math.log(domains + 2) + (level.spread.max_skew - 1)
+        crowding = np.floor(crowding + 0.5)
+        counted = crowding[keyed]
+        if not len(counted) or not (highest := counted.max()):
+            return keyed * 100.0 * self.weight
+        scores: Scores = np.floor(100 * (highest + counted.min() - crowding) / highest)
+        return scores * keyed * self.weight

@@ -1,0 +1,96 @@
+"""The scheduler: a cluster, a configuration, and the cycles that they make."""
+
+import math
+import numbers
+import time
+from contextlib import AbstractContextManager
+
+import batchsched.actions
+import batchsched.plugins  # noqa: F401  (both register their names)
+from batchsched.cluster import Cluster
+from batchsched.cluster.copying import copy_cluster
+from batchsched.errors import InputError, NotFoundError, UsageError, suggestion
+from batchsched.framework import cycle
+from batchsched.framework.agenda import Agenda
+from batchsched.framework.config import Config
+from batchsched.framework.diagnosis import diagnose
+from batchsched.framework.explanation import Explanation, explain
+from batchsched.framework.result import CycleResult
+from batchsched.framework.session import Session
+from batchsched.framework.workspace import Workspace
+
+
+class Scheduler:
+    """Decides for a cluster by a configuration; by Volcano's default one if none is given.
+
+    Times are in seconds, from any origin that `created` and `started` share.
+    """
+
+    def __init__(self, cluster: Cluster, config: Config | None = None):
+        if not isinstance(cluster, Cluster):
+            raise InputError(f"expected a Cluster, got {cluster!r:.60}", field="cluster")
+        if not isinstance(config, Config | None):
+            problem = f"expected a Config, such as Config.from_dict(...), got {config!r:.60}"
+            raise InputError(problem, field="config")
+        self._workspace = Workspace(cluster, config or Config())
+        self._agenda = Agenda()
+
+    @property
+    def cluster(self) -> Cluster:
+        """The books that it decides on."""
+        return self._workspace.cluster
+
+    @property
+    def config(self) -> Config:
+        """Its actions and plugins."""
+        return self._workspace.config
+
+    def run_cycle(self, now: float | None = None) -> CycleResult:
+        """Run the actions once, at `now` or by the wall clock. If a plugin raises, all is undone."""
+        return cycle.run_cycle(self._workspace, self._agenda, _time(now))
+
+    def session(self, now: float | None = None) -> AbstractContextManager[Session]:
+        """Decide by hand, as an action does. `Session.result` has the decisions afterwards."""
+        return cycle.open_session(self._workspace, self._agenda, _time(now))
+
+    def explain(self, name: str) -> Explanation:
+        """Why the task or job of this name waits, or where it is. Nothing is changed."""
+        cluster = self.cluster
+        subject = cluster.tasks.get(name) or cluster.jobs.get(name)
+        if subject is None:
+            hint = suggestion(name, [*cluster.jobs, *cluster.tasks])
+            raise NotFoundError(f"no task or job is named {name!r}{hint}")
+        with self._dry_session() as session:
+            return explain(session, subject)
+
+    def reasons(self) -> dict[str, str]:
+        """Why each waiting task that has no nomination waits, in one line, by the task's name."""
+        with self._dry_session() as session:
+            causes = [diagnose(session, job).items() for job in session._awake]
+        return dict(sorted((task.name, it.reason) for pairs in causes for task, it in pairs))
+
+    def fork(self, config: Config | None = None) -> "Scheduler":
+        """An independent copy with a cluster of its own, and another `config` if one is given."""
+        if self.cluster._books.in_session:
+            raise UsageError("cannot fork while a session is open")
+        cluster, twins = copy_cluster(self.cluster)
+        fork = Scheduler(cluster, config or self.config)
+        fork._agenda = self._agenda.copy(twins)
+        fork._workspace.store.update(self._workspace.store)
+        notes = self._workspace.notes.items()
+        fork._workspace.notes.update((twins[job], note) for job, note in notes if job in twins)
+        return fork
+
+    def _dry_session(self) -> AbstractContextManager[Session]:
+        return cycle.dry_session(self._workspace, _time(self._agenda.last_cycle))
+
+    def __repr__(self) -> str:
+        return f"<Scheduler of {self.cluster!r} with {self.config!r}>"
+
+
+def _time(now: float | None) -> float:
+    if now is None:
+        return time.time()
+    if isinstance(now, bool) or not isinstance(now, numbers.Real) or not math.isfinite(now):
+        raise InputError(f"expected a finite number of seconds, got {now!r:.60}", field="now")
+    return float(now)
