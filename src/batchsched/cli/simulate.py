@@ -1,0 +1,213 @@
+"""`batchsched simulate`: replay a trace under one or more policies."""
+
+import argparse
+import functools
+import importlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import attrs
+
+from batchsched import Config, formats
+from batchsched.cli.output import warn
+from batchsched.cli.simulate_output import notes_on, print_json, print_tables, progress_bar
+from batchsched.errors import InputError
+from batchsched.sim import (
+    Conditions,
+    Simulation,
+    Trial,
+    Workload,
+    fill,
+    read_workload,
+    sweep,
+    synthetic,
+)
+from batchsched.sim.policies import POLICIES, config_for
+
+_Maker = Callable[..., Workload]
+_Policies = Mapping[str, Config]
+_CONDITIONS = {
+    "grace": "how long a stopped task keeps its room (default: 30)",
+    "checkpoint": "how often jobs save their progress (default: never, so they restart)",
+    "node_mtbf": "the mean time between failures of one node (default: never)",
+    "gpu_mtbf": "the mean time between failures of one GPU (default: never)",
+    "repair": "how long a failure lasts (default: 3600)",
+}
+_STEPS_PER_UPDATE = 200
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "trace",
+        nargs="?",
+        metavar="TRACE",
+        help="an SWF log, a CSV of jobs or a Kubernetes dump (default: a synthetic GPU cluster)",
+    )
+    add("--nodes", metavar="FILE", help="a CSV of nodes, or a dump as the starting state")
+    add(
+        "--policy",
+        action="append",
+        metavar="NAME",
+        help=f"{', '.join(POLICIES)}; to compare several, repeat it or join them by commas",
+    )
+    add("--config", action="append", metavar="FILE", help="a scheduler configuration; repeatable")
+    add("--seed", action="append", metavar="N", help="default: 0; several as 1,2,3 or 1-10")
+    add("--fill", type=float, metavar="RATIO", help="offer RATIO times the GPUs; nothing ends")
+    add("--synthetic", type=int, nargs=2, metavar=("JOBS", "NODES"), help="default: 2000 32")
+    add("--until", type=_seconds, metavar="SECONDS", help="stop at this simulated time")
+
+    add = parser.add_argument_group("conditions").add_argument
+    for name, meaning in _CONDITIONS.items():
+        add(f"--{name.replace('_', '-')}", type=_seconds, metavar="SECONDS", help=meaning)
+    add("--refusal-rate", type=float, metavar="SHARE", help="the chance that a bind is refused")
+    add(
+        "--resident-duration",
+        type=_seconds,
+        metavar="SECONDS",
+        help="how long a dump's jobs run without an estimate (default: for ever)",
+    )
+
+    add = parser.add_argument_group("output").add_argument
+    add("-o", "--output", choices=["text", "json"], default="text")
+    add("--csv", metavar="FILE", help="write each job, in the columns of Batsim's out_jobs.csv")
+    add("--report", metavar="FILE.html", help="write a page of charts (needs the extra 'report')")
+
+
+def run(options: argparse.Namespace) -> int:
+    """The exit status is 1 if a run of a comparison failed."""
+    seeds = _seeds(options.seed or ["0"])
+    given = {name: getattr(options, name) for name in (*_CONDITIONS, "refusal_rate")}
+    conditions = Conditions(**{name: value for name, value in given.items() if value is not None})
+    _check_outputs(options)
+    make = _maker(options)
+    first = make(seed=seeds[0])
+    policies = _policies(options, first)
+    total = len(policies) * len(seeds)
+    if options.csv and total > 1:
+        raise InputError("takes one run: give one policy and one seed", field="--csv")
+    for note in notes_on(first):
+        warn(f"note: {note}")
+    if total == 1:
+        trials = [_run_one(first, policies, seeds[0], conditions, options.until)]
+    else:
+        trials = _run_many(make, policies, seeds, conditions, options.until)
+    (print_json if options.output == "json" else print_tables)(first, trials)
+    _write_files(options, first, trials)
+    failed = [trial for trial in trials if trial.error]
+    for trial in failed:
+        warn(f"batchsched: {trial.policy} with seed {trial.seed} failed: {trial.error}")
+    return int(bool(failed))
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 <= (value := float(text)) < 1e18:
+            return int(value) if value.is_integer() else value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a number of seconds, got {text!r}")
+
+
+def _listed(values: Sequence[str] | None) -> list[str]:
+    return [part.strip() for value in values or () for part in value.split(",")]
+
+
+def _seeds(values: Sequence[str]) -> list[int]:
+    seeds: list[int] = []
+    for part in _listed(values):
+        first, dash, last = part.partition("-")
+        last = last if dash else first
+        valid = all(end.isdecimal() and len(end) < 40 for end in (first, last))
+        if not valid or not 0 <= int(last) - int(first) < 100_000:
+            problem = f"expected a number or a range such as 1-10, got {part!r:.60}"
+            raise InputError(problem, field="--seed")
+        seeds += range(int(first), int(last) + 1)
+    return list(dict.fromkeys(seeds))
+
+
+def _maker(options: argparse.Namespace) -> _Maker:
+    trace = None
+    if options.trace is None and options.nodes:
+        raise InputError("needs a TRACE; to play a dump alone, give it as that", field="--nodes")
+    if options.trace is not None:
+        if options.synthetic:
+            raise InputError("cannot be combined with a TRACE", field="--synthetic")
+        trace = read_workload(options.trace, options.nodes)
+        trace = attrs.evolve(trace, resident_duration=options.resident_duration)
+    return functools.partial(_workload, trace, options.synthetic or (), options.fill)
+
+
+def _workload(
+    trace: Workload | None, size: Sequence[int], ratio: float | None, *, seed: int
+) -> Workload:
+    workload = trace or synthetic(*size, seed=seed)
+    return workload if ratio is None else fill(workload, ratio, seed=seed)
+
+
+def _policies(options: argparse.Namespace, workload: Workload) -> dict[str, Config]:
+    policies = {name: config_for(name, workload) for name in _listed(options.policy)}
+    for path in options.config or ():
+        try:
+            policies[path] = Config.from_dict(formats.read_config(path))
+        except InputError as error:
+            error.source = error.source or path
+            raise
+    return policies or {"the dump's" if workload.config else "default": config_for(None, workload)}
+
+
+def _run_one(
+    workload: Workload, policies: _Policies, seed: int, conditions: Conditions, until: float | None
+) -> Trial:
+    [(label, policy)] = policies.items()
+    simulation = Simulation(workload, policy, seed=seed, conditions=conditions)
+    with progress_bar(label) as show:
+        steps = iter(functools.partial(simulation.step, until), None)
+        for count, _ in enumerate(steps):
+            if count % _STEPS_PER_UPDATE == 0:
+                show(simulation.progress)
+    return Trial(label, seed, outcome=simulation.outcome())
+
+
+def _run_many(
+    make: _Maker, policies: _Policies, seeds: list[int], conditions: Conditions, until: float | None
+) -> list[Trial]:
+    total = len(policies) * len(seeds)
+    shares = (done / total for done in range(1, total + 1))
+    with progress_bar(f"{total} runs") as show:
+        return sweep(
+            make,
+            policies,
+            seeds,
+            conditions=conditions,
+            until=until,
+            on_trial=lambda _: show(next(shares)),
+        )
+
+
+def _check_outputs(options: argparse.Namespace) -> None:
+    """Fail before a long run, not after it."""
+    inputs = [options.trace, options.nodes, *(options.config or ())]
+    taken = {Path(name).resolve() for name in inputs if name}
+    for name in filter(None, (options.csv, options.report)):
+        path = Path(name).resolve()
+        if path in taken:
+            raise InputError("is named twice, and would be overwritten", source=name)
+        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise InputError("cannot be written", source=name)
+        taken.add(path)
+    if options.report:
+        importlib.import_module("batchsched.sim.report")
+
+
+def _write_files(options: argparse.Namespace, workload: Workload, trials: Sequence[Trial]) -> None:
+    try:
+        if options.csv and trials[0].outcome:
+            trials[0].outcome.write_csv(options.csv)
+        if options.report and any(trial.outcome for trial in trials):
+            from batchsched.sim.report import write_comparison
+
+            write_comparison(options.report, trials, notes_on(workload))
+    except OSError as error:
+        raise InputError(str(error.strerror), source=error.filename or "") from None

@@ -1,0 +1,110 @@
+"""Many runs, side by side."""
+
+import concurrent.futures
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
+
+import attrs
+
+from batchsched import Config
+from batchsched.formats.traces import Workload
+from batchsched.sim.conditions import Conditions
+from batchsched.sim.outcome import Outcome
+from batchsched.sim.simulation import simulate
+
+_Key = tuple[str, int]
+
+
+@attrs.frozen
+class Trial:
+    """One run of a sweep. It has either an `outcome` or the `error` that ended it."""
+
+    policy: str
+    seed: int
+    outcome: Outcome | None = attrs.field(default=None, kw_only=True)
+    error: str | None = attrs.field(default=None, kw_only=True)
+
+
+def sweep(
+    workload: Workload | Callable[..., Workload],
+    policies: Iterable[str] | Mapping[str, str | Config] = ("default",),
+    seeds: Iterable[int] = (0,),
+    *,
+    conditions: Conditions | None = None,
+    until: float | None = None,
+    executor: Executor | None = None,
+    on_trial: Callable[[Trial], object] | None = None,
+) -> list[Trial]:
+    """Simulate each policy with each seed, and return the trials in that order.
+
+    Args:
+        workload: A workload, or a function that makes one when called with `seed=`.
+        policies: Names, or policies by the label to give them.
+        executor: Where to run. By default, a process for each core.
+        on_trial: Called with each trial as it ends.
+    """
+    if not isinstance(policies, Mapping):
+        policies = {name: name for name in ([policies] if isinstance(policies, str) else policies)}
+    seeds = list(seeds)
+    runs = {
+        (label, seed): functools.partial(_run, workload, policy, seed, conditions, until)
+        for label, policy in policies.items()
+        for seed in seeds
+    }
+    trials = {}
+    for key, result in _gather(executor, runs) if executor else _gather_locally(runs):
+        if isinstance(result, Outcome):
+            trials[key] = Trial(*key, outcome=result)
+        else:
+            trials[key] = Trial(*key, error=f"{type(result).__name__}: {result}")
+        if on_trial:
+            on_trial(trials[key])
+    return [trials[key] for key in runs]
+
+
+def _run(
+    workload: Workload | Callable[..., Workload],
+    policy: str | Config,
+    seed: int,
+    conditions: Conditions | None,
+    until: float | None,
+) -> Outcome:
+    made = workload if isinstance(workload, Workload) else workload(seed=seed)
+    return simulate(made, policy, seed=seed, conditions=conditions, until=until)
+
+
+def _gather(
+    executor: Executor, runs: Mapping[_Key, Callable[[], Outcome]]
+) -> Iterator[tuple[_Key, Outcome | BaseException]]:
+    futures = {}
+    try:
+        for key, run in runs.items():
+            try:
+                futures[executor.submit(run)] = key
+            except Exception as error:
+                yield key, error
+        for future in concurrent.futures.as_completed(futures):
+            if future.cancelled():
+                yield futures[future], concurrent.futures.CancelledError("the run was cancelled")
+            else:
+                yield futures[future], future.exception() or future.result()
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _gather_locally(
+    runs: Mapping[_Key, Callable[[], Outcome]],
+) -> Iterator[tuple[_Key, Outcome | BaseException]]:
+    """A process that dies breaks its whole pool, so the runs that it took along go again, alone."""
+    orphans = []
+    with ProcessPoolExecutor(max(1, min(len(runs), os.cpu_count() or 1))) as pool:
+        for key, result in _gather(pool, runs):
+            if isinstance(result, BrokenExecutor) and len(runs) > 1:
+                orphans.append(key)
+            else:
+                yield key, result
+    for key in orphans:
+        yield from _gather_locally({key: runs[key]})
