@@ -30,7 +30,7 @@ def next_lapse(session: "Session") -> float | None:
 
 
 def review(session: "Session") -> None:
-    """End the nominations that have lapsed or can no longer be met. The first in line keep theirs."""
+    """End the nominations that have lapsed or cannot be met. The first in line keep theirs."""
     journal, books = session._journal, session._books
     by_job = nominees_by_job(session)
     jobs = sorted(by_job, key=lambda job: (-job.queue.info.priority, job_key(session, job)))

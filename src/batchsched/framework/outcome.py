@@ -32,7 +32,7 @@ def issue(
             )
         elif task.status is TERMINATING:
             victim = victims[task]
-            served = victim.claim and victim.claim.job
+            served = victim.claim.job if victim.claim else None
             task._eviction = Assumption(serial, before, served)
             evictions.append(
                 Eviction(
@@ -41,7 +41,7 @@ def issue(
                     job=job,
                     uid=uid,
                     serial=serial,
-                    for_job=served and served.name,
+                    for_job=served.name if served else None,
                     cause=_cause(victim),
                 )
             )

@@ -60,10 +60,11 @@ class Registry(Generic[T]):
 def check_hooks(name: str, cls: type[Plugin]) -> None:
     """Reject a method that is nearly a hook: it would never be called."""
     for method, _ in inspect.getmembers(cls, inspect.isfunction):
-        if method not in HOOKS and not method.startswith("_"):
-            if near := difflib.get_close_matches(method, HOOKS, n=1, cutoff=0.75):
-                problem = f"is not a hook; did you mean {near[0]!r}? Start a helper's name with _"
-                raise ConfigError(problem, subject=f"plugin {name!r}", field=method)
+        if method in HOOKS or method.startswith("_"):
+            continue
+        if near := difflib.get_close_matches(method, HOOKS, n=1, cutoff=0.75):
+            problem = f"is not a hook; did you mean {near[0]!r}? Start a helper's name with _"
+            raise ConfigError(problem, subject=f"plugin {name!r}", field=method)
 
 
 PLUGINS: Registry[Plugin] = Registry("plugin", Plugin)

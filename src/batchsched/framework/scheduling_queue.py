@@ -68,7 +68,7 @@ class SchedulingQueue(Generic[T]):
     def pool(self, item: T) -> Pool | None:
         """Where the item is, or None if it is not here."""
         entry = self._entries.get(item)
-        return entry and entry.pool
+        return None if entry is None else entry.pool
 
     @property
     def wake_at(self) -> float | None:

@@ -153,12 +153,12 @@ class Shapes:
         return self._by_task.get(self._key(task.info)) or self._ask(task)
 
     def extended(self, shape: Shape, more: Sequence[tuple[str, Rule]]) -> Shape:
-        key = (shape, *(self._check(plugin, rule) for plugin, rule in more))
-        return self._extended.get(key) or remember(
-            self._extended,
-            key,
-            self._intern(shape.core.demand, shape.core.nominal, shape.checks + key[1:]),
-        )
+        checks = tuple([self._check(plugin, rule) for plugin, rule in more])
+        extended = self._extended.get((shape, checks))
+        if extended is None:
+            extended = self._intern(shape.core.demand, shape.core.nominal, shape.checks + checks)
+            remember(self._extended, (shape, checks), extended)
+        return extended
 
     def _ask(self, task: Task) -> Shape:
         known = len(self._fields)

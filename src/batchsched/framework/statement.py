@@ -231,7 +231,7 @@ class Statement:
         return Claim(kind, job, None, demand, frozenset(demand))
 
     def _evict(self, job: Job, tasks: list[Task], claim: Claim | None, cause: str) -> bool:
-        session, kind = self._session, claim and claim.kind
+        session, kind = self._session, claim.kind if claim else None
         if protection(session, tasks, kind) or (claim and prohibition(session, claim, job, tasks)):
             return False
         gang = unit_of(job, session._policy.judges[kind].victim_unit) is not VictimUnit.TASK

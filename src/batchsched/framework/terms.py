@@ -1,7 +1,7 @@
 """The values that pass between plugins and the planners."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import attrs
@@ -12,6 +12,10 @@ from batchsched.cluster.table import Rows
 Kind = Literal["preempt", "reclaim"]
 
 
+def _names(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(names)
+
+
 @attrs.frozen
 class Refusal:
     """A vote against admitting a job. If it is for lack of room, `lacking` names the resources.
@@ -20,7 +24,7 @@ class Refusal:
     """
 
     reason: str
-    lacking: frozenset[str] = attrs.field(default=frozenset(), converter=frozenset[str])
+    lacking: frozenset[str] = attrs.field(default=frozenset(), converter=_names)
 
 
 @attrs.frozen

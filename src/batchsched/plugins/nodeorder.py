@@ -17,7 +17,7 @@ _GPU = "nvidia.com/gpu"
 @register_plugin("nodeorder")
 @attrs.frozen(kw_only=True)
 class NodeOrder(Plugin):
-    """Rank nodes by load and by the task's preferences. Each scorer gives 0 to 100, times its weight."""
+    """Rank nodes by load and by preferences. Each scorer gives 0 to 100, times its weight."""
 
     least_requested: int = argument("leastrequested.weight", 1)
     most_requested: int = argument("mostrequested.weight", 0)

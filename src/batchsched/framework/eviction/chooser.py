@@ -38,7 +38,8 @@ class Chooser:
     def find_tier(self, candidates: Sequence[Task]) -> None:
         """The first tier of plugins that yields any victim among these decides."""
         if self._tier is None:
-            for self._tier in self._tiers:
+            for tier in self._tiers:
+                self._tier = tier
                 for task in candidates:
                     if task.job and any(self._permitted(task.job, it) for it in self.units(task)):
                         return

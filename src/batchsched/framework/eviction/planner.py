@@ -44,11 +44,12 @@ class Planner:
                 return passes_without_victims(session, self._victims, self._method, job)
         if session.blocked(job) is not None or not self._plan(within):
             return False
-        if unadmitted and not self._victims.since(self._mark):
-            if not passes_without_victims(session, self._victims, self._method, job):
-                self._journal.unwind(self._mark)
-                return False
-        return True
+        if not unadmitted or self._victims.since(self._mark):
+            return True
+        self._journal.unwind(self._mark)  # it fits, so only other jobs' reservations are in its way
+        return passes_without_victims(session, self._victims, self._method, job) and self._plan(
+            within
+        )
 
     def _plan(self, within: Domain | None) -> bool:
         session, job = self._session, self._job
@@ -60,10 +61,12 @@ class Planner:
             add(goal, task.demand)
         placer = EvictingPlacer(session, self._victims, self._method, job, goal)
         turn = Turn(session, job, placer)
-        if session._starts_whole(job) and not job.reaches_minimum("placed"):
-            if not turn.start(tasks, within) and not self._start_otherwise(placer, tasks, within):
-                session._setbacks += placer.placed_any
-                return False
+        starts = session._starts_whole(job) and not job.reaches_minimum("placed")
+        if starts and not (
+            turn.start(tasks, within) or self._start_otherwise(placer, tasks, within)
+        ):
+            session._setbacks += placer.placed_any
+            return False
         for task in tasks:
             if task.status is PENDING and session.starves(job):
                 turn.grow(task, within)

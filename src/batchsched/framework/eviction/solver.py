@@ -194,7 +194,7 @@ class Solver:
         return False
 
     def _frees_quota(self, other: Task) -> bool:
-        task, queue = self._problem.task, other.job and other.job.queue
+        task, queue = self._problem.task, other.job.queue if other.job else None
         return queue is not None and any(
             not limit.excess(task.demand).keys().isdisjoint(other.demand)
             for limit in self._session.limits(self._problem.claim.job.queue)

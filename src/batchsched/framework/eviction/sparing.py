@@ -51,7 +51,7 @@ def _crowds(session: "Session", bundle: list[Victim], wanted: Mapping[str, Units
     returning: dict[str, Sums] = {}
     for victim in bundle:
         for task, (_, node, _, _) in victim.before.items():
-            if node in wanted:
+            if node is not None and node in wanted:
                 add(returning.setdefault(node, {}), task.demand)
     return any(
         amounts.get(resource, 0) + amount > session._books.nodes[node]._future(resource)

@@ -10,7 +10,7 @@ from batchsched.cluster.status import ALLOCATED, BOUND, PENDING, PIPELINED, TERM
 from batchsched.cluster.task import State
 from batchsched.framework.order import task_index
 from batchsched.framework.policy import Hook, first_answer
-from batchsched.framework.terms import Claim, VictimUnit
+from batchsched.framework.terms import Claim, Kind, VictimUnit
 
 if TYPE_CHECKING:
     from batchsched.framework.session import Session
@@ -30,6 +30,10 @@ class Victim:
     ends: Job | Subgroup | None
     breaks: bool
     position: int
+
+    @property
+    def kind(self) -> Kind | None:
+        return None if self.claim is None else self.claim.kind
 
 
 class Victims:
