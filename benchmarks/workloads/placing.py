@@ -36,8 +36,8 @@ def add_mixed(draft: Draft, queues: Sequence[str], devices: Sequence[str] = ()) 
     for index, node in enumerate(draft.add_nodes(MACHINE + Resource(dict.fromkeys(devices, 64)))):
         draft.add_running(node, [SMALL] * 10, queue=queues[index % len(queues)])
     # A gang that is large for its pool might not fit, and the outcome would depend on the seed.
-    largest = min(32, draft.demand // 10)
-    for size in draft.gang_sizes([1, 1, 1, 2, 4, 8, largest], 2 * draft.demand):
+    sizes = [min(size, draft.demand // 10) for size in (1, 1, 1, 2, 4, 8, 32)]
+    for size in draft.gang_sizes(sizes, 2 * draft.demand):
         amounts = {"cpu": random.randint(1, 16), "memory": random.randint(1, 64) * 2**30}
         if gpus := random.choice([0, 0, 1, 2, 4]):
             amounts[GPU] = gpus
