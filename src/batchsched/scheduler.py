@@ -3,7 +3,10 @@
 import math
 import numbers
 import time
+from collections.abc import Hashable, Mapping
 from contextlib import AbstractContextManager
+from types import MappingProxyType
+from typing import Any
 
 import batchsched.actions
 import batchsched.plugins  # noqa: F401  (both register their names)
@@ -45,8 +48,13 @@ class Scheduler:
         """Its actions and plugins."""
         return self._workspace.config
 
+    @property
+    def store(self) -> Mapping[Hashable, Any]:
+        """What plugins and actions keep in `Session.store`. Read-only, and always current."""
+        return MappingProxyType(self._workspace.store)
+
     def run_cycle(self, now: float | None = None) -> CycleResult:
-        """Run the actions once, at `now` or by the wall clock. If a plugin raises, all is undone."""
+        """Run the actions once, at `now` or the wall clock. If a plugin raises, all is undone."""
         return cycle.run_cycle(self._workspace, self._agenda, _time(now))
 
     def session(self, now: float | None = None) -> AbstractContextManager[Session]:

@@ -1,50 +1,104 @@
-"""`batchsched schedule`."""
+"""`batchsched schedule`: the decisions for a cluster dump."""
 
 import argparse
-import json
 import time
+from collections.abc import Mapping
+from typing import Any
 
-from batchsched import Cluster, Config, Scheduler, TaskInfo, TaskStatus, formats
+import attrs
+
+from batchsched import Cluster, CycleResult
+from batchsched.cli.decisions import add_all_argument, print_decisions, print_waiting
+from batchsched.cli.loading import add_dump_arguments, load
+from batchsched.cli.output import print_json, progress, say, warn
+from batchsched.inspect import Settlement, settle
+from batchsched.inspect.settling import MAX_CYCLES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+")
-    parser.add_argument("--config")
-    parser.add_argument("--now")
-    parser.add_argument("--settle", action="store_true")
-    parser.add_argument("--timings", action="store_true")
-    parser.add_argument("-o", "--output", choices=["json"])
+    add_dump_arguments(parser)
+    add = parser.add_argument
+    add("--settle", action="store_true", help="repeat cycles until nothing more happens")
+    add(
+        "--max-cycles",
+        type=int,
+        default=MAX_CYCLES,
+        metavar="N",
+        help=f"give up settling after so many (default: {MAX_CYCLES})",
+    )
+    add("--timings", action="store_true", help="report the seconds spent")
+    add_all_argument(parser)
 
 
 def run(options: argparse.Namespace) -> int:
-    start = time.perf_counter()
-    dump = formats.read(*options.files)
-    content = formats.read_config(options.config) if options.config else dump.config
-    cluster = Cluster(dump.objects)
-    loaded = time.perf_counter()
-    scheduler = Scheduler(cluster, Config.from_dict(content or {}))
-    now = formats.parse_time(options.now) if options.now else time.time()
-    results = [scheduler.run_cycle(now)]
-    while options.settle and len(results) < 100:
-        leaving = [n for n, t in cluster.tasks.items() if t.status is TaskStatus.TERMINATING]
-        if not (leaving or results[-1].binds):
-            break
-        for name in leaving:
-            cluster.remove(TaskInfo, name)
-        results.append(scheduler.run_cycle(now))
-    done = time.perf_counter()
-    answer = {
-        "binds": [{"task": it.task, "node": it.node} for r in results for it in r.binds],
-        "pipelined": [{"task": it.task, "node": it.node} for it in results[-1].pipelined],
+    """The exit status is 1 if the cluster did not settle."""
+    loaded = load(options)
+    scheduler = loaded.scheduler
+    result: CycleResult | Settlement
+    with progress("Scheduling"):
+        start = time.perf_counter()
+        if options.settle:
+            result = settle(scheduler, loaded.now, max_cycles=options.max_cycles)
+        else:
+            result = scheduler.run_cycle(loaded.now)
+        decided = time.perf_counter()
+        reasons = scheduler.reasons()
+    explaining = time.perf_counter() - decided
+    seconds = {"load": loaded.seconds, "cycle": decided - start, "reasons": explaining}
+    if options.output == "json":
+        answer = _as_json(scheduler.cluster, result, reasons) | loaded.remarks
+        print_json(answer | ({"seconds": seconds} if options.timings else {}))
+    else:
+        _print(scheduler.cluster, result, reasons, everything=options.all)
+        if options.timings:
+            say()
+            say("Seconds: ", ", ".join(f"{step} {spent:.3f}" for step, spent in seconds.items()))
+    if isinstance(result, Settlement) and not result.settled:
+        warn(
+            f"batchsched: not settled: tasks were still starting or stopping in cycle "
+            f"{result.cycles}; raise --max-cycles to go on"
+        )
+        return 1
+    return 0
+
+
+def _as_json(
+    cluster: Cluster, result: CycleResult | Settlement, reasons: Mapping[str, str]
+) -> dict[str, Any]:
+    answer: dict[str, Any] = {
+        "binds": [
+            {"task": it.task, "node": it.node}
+            | ({"cards": [attrs.asdict(card) for card in it.cards]} if it.cards else {})
+            for it in result.binds
+        ],
+        "pipelined": [{"task": it.task, "node": it.node} for it in result.pipelined],
         "evictions": [
-            {"task": it.task, "node": it.node, "for": it.for_job}
-            for result in results
+            {"task": it.task, "node": it.node, "for": it.for_job, "cause": it.cause}
             for it in result.evictions
         ],
-        "pending": [{"task": task, "reason": why} for task, why in scheduler.reasons().items()],
+        "pending": [{"task": task, "reason": reason} for task, reason in reasons.items()],
         "jobs": [{"job": name, "phase": job.phase} for name, job in sorted(cluster.jobs.items())],
     }
-    if options.timings:
-        answer["seconds"] = {"load": loaded - start, "cycle": done - loaded}  # type: ignore
-    print(json.dumps(answer))
-    return 0
+    if isinstance(result, Settlement):
+        answer |= {"cycles": result.cycles, "settled": result.settled}
+    return answer
+
+
+def _print(
+    cluster: Cluster,
+    result: CycleResult | Settlement,
+    reasons: Mapping[str, str],
+    *,
+    everything: bool,
+) -> None:
+    cycles = result.cycles if isinstance(result, Settlement) else 1
+    say(
+        f"{cycles} cycle{'s' * (cycles > 1)} on {len(cluster.nodes):,} "
+        f"node{'s' * (len(cluster.nodes) != 1)}: {len(result.binds):,} bound, "
+        f"{len(result.pipelined):,} pipelined, {len(result.evictions):,} evicted, "
+        f"{len(reasons):,} pending"
+    )
+    if result.binds or result.pipelined or result.evictions:
+        say()
+        print_decisions(result, everything=everything)
+    print_waiting(cluster, reasons, everything=everything)

@@ -1,0 +1,67 @@
+"""Decisions and reasons as text. Long lists are cut short unless all is asked for."""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from batchsched import Bind, Cluster, CycleResult
+from batchsched.cli.output import Cell, Styled, heading, say, table
+from batchsched.inspect import Settlement
+
+T = TypeVar("T")
+
+_SHOWN = 30
+
+
+def add_all_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--all", action="store_true", help=f"list everything, not the first {_SHOWN} of each kind"
+    )
+
+
+def shown(items: Sequence[T], *, everything: bool) -> Sequence[T]:
+    return items if everything else items[:_SHOWN]
+
+
+def print_hidden(count: int, what: str) -> None:
+    if count:
+        say(Styled(f"... and {count:,} more {what}; --all lists them", "dim"))
+
+
+def print_decisions(result: CycleResult | Settlement, *, everything: bool) -> None:
+    evictions: list[list[Cell]] = [
+        [Styled("evict", "red"), it.task, it.node, f"for {it.for_job}" if it.for_job else it.cause]
+        for it in result.evictions
+    ]
+    binds: list[list[Cell]] = [
+        [Styled("bind", "green"), it.task, it.node, _cards(it)] for it in result.binds
+    ]
+    nominations: list[list[Cell]] = [
+        [Styled("pipeline", "yellow"), it.task, it.node, "room is held for it"]
+        for it in result.pipelined
+    ]
+    kinds = (evictions, binds, nominations)
+    rows = [row for kind in kinds for row in shown(kind, everything=everything)]
+    table(rows, ["DECISION", "TASK", "NODE", ""])
+    print_hidden(sum(map(len, kinds)) - len(rows), "decisions")
+
+
+def print_waiting(cluster: Cluster, reasons: Mapping[str, str], *, everything: bool) -> None:
+    """Each job's waiting tasks, with those that share a reason together."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for name, reason in reasons.items():
+        job = cluster.tasks[name].job
+        groups.setdefault((job.name if job else name, reason), []).append(name)
+    if not groups:
+        return
+    heading("Pending")
+    listed = shown(list(groups.items()), everything=everything)
+    for (_, reason), names in listed:
+        more = f" and {len(names) - 1:,} more of its job" * (len(names) > 1)
+        say(Styled(", ".join(names) if everything else names[0] + more, "yellow"))
+        say(reason, indent=2)
+    print_hidden(len(groups) - len(listed), "reasons")
+
+
+def _cards(bind: Bind) -> str:
+    return ", ".join(f"card {share.card}" for share in bind.cards)
