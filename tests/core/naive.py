@@ -1,0 +1,303 @@
+"""A scheduler to check by eye: the default configuration, with every sum counted afresh.
+
+It reads only what the host said and each task's status and node, and changes nothing.
+"""
+
+import math
+import re
+from collections import Counter, defaultdict
+from fractions import Fraction
+
+from batchsched import JobPhase, TaskStatus
+from tests.core.naive_nodes import best_node, feasible
+
+PENDING, GATED, PIPELINED, BOUND, TERMINATING, STUCK, SUCCEEDED, *_ = TaskStatus
+READY = (BOUND, SUCCEEDED)
+PLACED = (*READY, PIPELINED)
+VALID = (*PLACED, PENDING, GATED)
+HELD = (BOUND, PIPELINED)
+USED = (BOUND, TERMINATING, STUCK)
+
+
+def demand(*tasks):
+    total = Counter()
+    for task in tasks:
+        for name, amount in (*task.requests.units.items(), ("pods", 1)):
+            if amount:
+                total[name] = total.get(name, 0) + amount
+    return total
+
+
+def task_key(task):
+    index = re.fullmatch(r".*-.*-(\d+)", task.name)
+    return -task.priority, int(index[1]) if index else -1, task.created, task.name
+
+
+def share(held, whole):
+    return max((held[name] / float(size) for name, size in whole.items() if size), default=0)
+
+
+class Naive:
+    """One cycle. `where` is all that changes, so a copy of it is an undo."""
+
+    def __init__(self, cluster):
+        self.nodes = {name: node.info for name, node in cluster.nodes.items()}
+        self.queues = {name: queue.info for name, queue in cluster.queues.items()}
+        self.tasks = {name: task.info for name, task in cluster.tasks.items()}
+        self.where = {name: (task.status, task.node) for name, task in cluster.tasks.items()}
+        jobs = [job for job in cluster.jobs.values() if job.info.queue in self.queues]
+        self.jobs = [job.info for job in jobs]
+        self.phase = {job.name: job.phase for job in jobs}
+        self.tasks_of = {
+            job.name: sorted((task.info for task in job.tasks.values()), key=task_key)
+            for job in jobs
+        }
+        self.total = sum((Counter(it.allocatable.units) for it in self.nodes.values()), Counter())
+        if not all("pods" in node.allocatable for node in self.nodes.values()):
+            self.total["pods"] = 2**62
+        self.deserved = self.divide()
+
+    def run(self):
+        """Returns the binds and the nominations, each as nodes by task."""
+        before = dict(self.where)
+        for job in self.jobs:
+            started = self.members(job, BOUND) and self.reaches(job, READY)
+            if started and self.phase[job.name] is JobPhase.INQUEUE:
+                self.phase[job.name] = JobPhase.RUNNING
+        self.review_nominations()
+        self.enqueue()
+        self.allocate()
+        self.backfill()
+        for job in self.jobs:
+            if not self.reaches(job, PLACED):
+                self.release(self.members(job, PIPELINED))
+        now = self.where.items()
+        binds = {name: at for name, (it, at) in now if it is BOUND and before[name][0] is not BOUND}
+        return binds, {name: at for name, (it, at) in now if it is PIPELINED}
+
+    # Jobs and queues
+
+    def members(self, job, *statuses):
+        return [task for task in self.tasks_of[job.name] if self.where[task.name][0] in statuses]
+
+    def short_roles(self, job, statuses):
+        if sum(job.role_minimums.values()) > job.min_available:
+            return Counter()
+        return Counter(job.role_minimums) - Counter(t.role for t in self.members(job, *statuses))
+
+    def reaches(self, job, statuses):
+        enough = len(self.members(job, *statuses)) >= job.min_available
+        return enough and not self.short_roles(job, statuses)
+
+    def is_blocked(self, job):
+        return not self.reaches(job, VALID) or not self.queues[job.queue].open
+
+    def in_queue(self, queue, *statuses):
+        jobs = [job for job in self.jobs if job.queue == queue]
+        return demand(*(task for job in jobs for task in self.members(job, *statuses)))
+
+    def ceiling(self, queue, name):
+        promised = sum(it.guarantee.units.get(name, 0) for it in self.queues.values())
+        left = max(self.total[name] - promised, 0) + queue.guarantee.units.get(name, 0)
+        return min(left, queue.capability.units.get(name, left))
+
+    def divide(self):
+        """Each queue's deserved share: pour each resource by weight until nobody takes more."""
+        asked = {job.queue: self.in_queue(job.queue, *HELD, PENDING, GATED) for job in self.jobs}
+        for job in self.jobs:
+            unborn = not self.tasks_of[job.name] and self.phase[job.name] is not JobPhase.COMPLETED
+            if unborn and job.min_resources:
+                asked[job.queue].update(job.min_resources.units)
+        deserved = {queue: Counter() for queue in asked}
+        for name in {name for q in asked for name in (*asked[q], *self.queues[q].guarantee)}:
+            active, pool = [self.queues[queue] for queue in asked], Fraction(self.total[name])
+            most = {q.name: min(asked[q.name][name], self.ceiling(q, name)) for q in active}
+            while active:
+                drop = pool / sum(queue.weight for queue in active)
+                for queue in active:
+                    part = min(deserved[queue.name][name] + drop * queue.weight, most[queue.name])
+                    deserved[queue.name][name] = max(part, queue.guarantee.units.get(name, 0))
+                pool = Fraction(self.total[name] - sum(it[name] for it in deserved.values()))
+                active = [q for q in active if pool > 0 and deserved[q.name][name] < most[q.name]]
+        return deserved
+
+    def job_key(self, job):
+        ready = self.reaches(job, READY)
+        holds_room_in_vain = bool(self.members(job, BOUND)) and not ready
+        total = {name: size for name, size in self.total.items() if size < 2**62}
+        dominant = share(demand(*self.members(job, *HELD)), total)
+        return -job.priority, not holds_room_in_vain, ready, dominant, job.created, job.name
+
+    def first(self, jobs):
+        def queue_key(name):
+            used = share(self.in_queue(name, *HELD), self.deserved[name])
+            return -self.queues[name].priority, used, self.queues[name].created or 0, name
+
+        queue = min({job.queue for job in jobs}, key=queue_key)
+        return min((job for job in jobs if job.queue == queue), key=self.job_key)
+
+    def in_turn(self, jobs):
+        """Takes jobs out of the list one by one. More may be appended meanwhile."""
+        while jobs:
+            jobs.remove(job := self.first(jobs))
+            yield job
+
+    def admitted(self):
+        return [job for job in self.jobs if self.phase[job.name] is not JobPhase.PENDING]
+
+    # Nodes
+
+    def candidates(self, job, task, when, among):
+        """`when` is "now", "soon" (the room of terminating tasks counts) or "future" (all gone)."""
+        held, wanted = self.in_queue(job.queue, *HELD), demand(task)
+        limited = wanted.keys() - {"pods"}
+        if any(held[it] + wanted[it] > math.floor(self.deserved[job.queue][it]) for it in limited):
+            return []
+        placed, residents = self.placed(), defaultdict(list)
+        for other, node, status in placed:
+            residents[node.name].append((other, status))
+
+        def has_room(node):
+            used = demand(*(it for it, status in residents[node.name] if status in USED))
+            future = demand(*(it for it, status in residents[node.name] if status != TERMINATING))
+            must_be_idle = {"now": wanted, "soon": ["pods"], "future": []}[when]
+            sizes = {"pods": math.inf, **node.allocatable.units}
+            return all(
+                max(future[name], used[name] * (name in must_be_idle)) + amount
+                <= sizes.get(name, 0)
+                for name, amount in wanted.items()
+            )
+
+        seen = [it for it in placed if when != "future" or it[2] is not TERMINATING]
+        return feasible(task, filter(has_room, among), self.nodes.values(), seen)
+
+    def placed(self):
+        return [
+            (self.tasks[name], self.nodes[node], status)
+            for name, (status, node) in self.where.items()
+            if node in self.nodes and status in (*USED, PIPELINED)
+        ]
+
+    def put(self, job, task, times=("now", "soon"), only=None):
+        among = [node for node in self.nodes.values() if only in (None, node.name)]
+        for when in times:
+            if candidates := self.candidates(job, task, when, among):
+                node = best_node(task, candidates, self.nodes.values(), self.placed())
+                self.where[task.name] = (BOUND if when == "now" else PIPELINED), node.name
+                return True
+        return False
+
+    def release(self, tasks):
+        self.where |= {task.name: (PENDING, None) for task in tasks}
+
+    # Actions
+
+    def review_nominations(self):
+        jobs = sorted(self.jobs, key=lambda it: (-self.queues[it.queue].priority, self.job_key(it)))
+        nominees = [(job, task) for job in jobs for task in self.members(job, PIPELINED)]
+        before = dict(self.where)
+        self.release(self.tasks[name] for name, it in before.items() if it[0] is PIPELINED)
+        for job, task in nominees:
+            kept = not self.is_blocked(job) and self.put(
+                job, task, ["future"], before[task.name][1]
+            )
+            if kept and self.phase[job.name] is JobPhase.PENDING:
+                self.phase[job.name] = JobPhase.INQUEUE
+
+    def enqueue(self):
+        waiting = [job for job in self.jobs if self.phase[job.name] is JobPhase.PENDING]
+        for job in self.in_turn(waiting):
+            if job.min_resources is None or self.has_room_for_minimum(job):
+                self.phase[job.name] = JobPhase.INQUEUE
+
+    def has_room_for_minimum(self, job):
+        queue = self.queues[job.queue]
+        in_queue = Counter()
+        in_cluster = demand(*(task for task, _, status in self.placed() if status in USED))
+        for other in (it for it in self.jobs if it.min_resources is not None):
+            minimum, phase = Counter(other.min_resources.units), self.phase[other.name]
+            core = minimum & demand(*self.members(other, *HELD))
+            due = minimum - demand(*self.members(other, GATED))
+            if phase is JobPhase.RUNNING and len(self.members(other, BOUND)) >= other.min_available:
+                in_cluster += due - core
+            elif phase is JobPhase.INQUEUE:
+                in_cluster += due
+            else:
+                due = Counter()
+            if other.queue == job.queue:
+                in_queue += due | core
+        return queue.open and all(
+            in_queue[name] + amount <= self.ceiling(queue, name)
+            and in_cluster[name] + amount <= self.total[name] * 12 // 10
+            for name, amount in (+Counter(job.min_resources.units)).items()
+        )
+
+    def allocate(self):
+        for job in self.in_turn([job for job in self.admitted() if self.members(job, PIPELINED)]):
+            self.bind_nominees(job, anywhere=False)
+        line = [
+            job
+            for job in self.admitted()
+            if self.members(job, PIPELINED) or any(t.requests for t in self.members(job, PENDING))
+        ]
+        untried = {job.name: self.members(job, PENDING) for job in line}
+        for job in self.in_turn(line):
+            self.bind_nominees(job, anywhere=True)
+            held = self.in_queue(job.queue, *HELD)
+            overused = all(held[name] >= it for name, it in self.deserved[job.queue].items())
+            if not overused and self.turn(job, untried[job.name]) and self.members(job, PENDING):
+                line.append(job)
+
+    def bind_nominees(self, job, anywhere):
+        before = dict(self.where)
+        for task in self.members(job, PIPELINED):
+            nomination = self.where[task.name]
+            self.release([task])
+            at_home = self.put(job, task, ["now"], nomination[1])
+            if not at_home and not (anywhere and self.put(job, task, ["now"])):
+                self.where[task.name] = nomination
+        if not self.reaches(job, READY):
+            self.where = before
+
+    def turn(self, job, untried):
+        """Start the gang, or add a task. While some members only have a nomination, go on."""
+        before = dict(self.where)
+        if self.is_blocked(job) or not self.start(job, untried):
+            return False
+        while untried and (self.where == before or not self.reaches(job, READY)):
+            task = untried.pop(0)
+            if task.requests and self.where[task.name][0] is PENDING:
+                self.put(job, task)
+        self.hold_back_unless_ready(job, before)
+        return self.where != before
+
+    def start(self, job, tasks):
+        """Place what the minimums need, or nothing. Tasks that request nothing fill the gang up."""
+        before = dict(self.where)
+        free, others = [t for t in tasks if not t.requests], [t for t in tasks if t.requests]
+        first = max(job.min_available - len(self.members(job, *PLACED)) - len(free), 0)
+        for task in others[:first] + free + others[first:]:
+            short = self.short_roles(job, PLACED)
+            missing = job.min_available - len(self.members(job, *PLACED))
+            if task.role in short or missing > short.total():
+                self.put(job, task)
+        if self.reaches(job, PLACED):
+            return True
+        self.where = before
+        return False
+
+    def hold_back_unless_ready(self, job, before):
+        if not self.reaches(job, READY):
+            for task in self.members(job, BOUND):
+                if before[task.name][0] is not BOUND:
+                    self.where[task.name] = PIPELINED, self.where[task.name][1]
+
+    def backfill(self):
+        for job in list(self.in_turn(self.admitted())):
+            before = dict(self.where)
+            tasks = [task for task in self.members(job, PENDING) if not task.requests]
+            if tasks and not self.is_blocked(job) and self.start(job, tasks):
+                for task in tasks:
+                    if self.where[task.name][0] is PENDING:
+                        self.put(job, task)
+                self.hold_back_unless_ready(job, before)

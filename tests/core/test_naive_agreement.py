@@ -1,0 +1,80 @@
+"""Columns, shapes, lookahead and parking must never change a decision."""
+
+from hypothesis import given
+
+from batchsched import (
+    Cluster,
+    JobInfo,
+    JobPhase,
+    NodeAffinity,
+    Resource,
+    Scheduler,
+    TaskInfo,
+    check_invariants,
+)
+from tests.core.naive import Naive
+from tests.core.worlds import GPU, World, effort, features, seeds
+
+
+def agreed_cycle(scheduler, now):
+    cluster = scheduler.cluster
+    naive = Naive(cluster)
+    unadmitted = [job for job in cluster.jobs.values() if job.phase is JobPhase.PENDING]
+    binds, nominations = naive.run()
+
+    result = scheduler.run_cycle(now=now)
+
+    assert {it.task: it.node for it in result.binds} == binds
+    assert {it.task: it.node for it in result.pipelined} == nominations
+    for job in unadmitted:
+        if job.name in naive.phase and not job.counts.started:
+            assert job.phase is naive.phase[job.name], job.name
+    check_invariants(cluster)
+    return result
+
+
+@given(seed=seeds, features=features)
+def test_the_fast_path_decides_as_the_naive_scheduler(seed, features):
+    world = World(seed, features)
+    scheduler = Scheduler(Cluster(world.objects))
+    for now in range(10):
+        agreed_cycle(scheduler, now)
+        world.stir(scheduler.cluster)
+
+
+@effort(0.15)
+@given(seed=seeds)
+def test_they_agree_on_a_crowded_cluster_where_most_jobs_park(seed):
+    world = World(seed, ("queues", "quotas", "selectors", "terminating"), nodes=2, jobs=8)
+    scheduler = Scheduler(Cluster(world.objects))
+    for now in range(12):
+        agreed_cycle(scheduler, now)
+        world.stir(scheduler.cluster)
+
+
+def gang(name, size, requests, *constraints):
+    tasks = [
+        TaskInfo(f"{name}-t-{i}", Resource(requests), job=name, constraints=constraints, created=0)
+        for i in range(size)
+    ]
+    return [JobInfo(name, min_available=size, created=0), *tasks]
+
+
+def test_they_agree_on_many_nodes():
+    """Few nodes fitting among many, and gangs deeper than the lookahead, take other branches."""
+    world = World(7, ("selectors", "spread", "taints", "terminating"), nodes=520, jobs=4)
+    rare = NodeAffinity({"zone": "a", "rack": "1"})
+    cluster = Cluster([*world.objects, *gang("deep", 40, {"cpu": 0.25, "memory": "1Gi"}, rare)])
+    scheduler = Scheduler(cluster)
+    arrivals = [
+        gang("wide", 36, {"cpu": 3, "memory": "5Gi", GPU: 5}),
+        gang("again", 5, {"cpu": 0.25, "memory": "1Gi"}, rare),
+        [],
+    ]
+    bound = 0
+    for now, objects in enumerate(arrivals):
+        for info in objects:
+            cluster.apply(info)
+        bound += len(agreed_cycle(scheduler, now).binds)
+        world.stir(cluster)
+    assert bound >= 81
