@@ -34,13 +34,17 @@ def refusal(what: str, wanted: Units, taken: Units, limit: Mapping[str, int]) ->
     ]
     if not over:
         return None
-    figures = ", ".join(
-        f"{name} {format_units(name, wanted[name])} + {format_units(name, taken.get(name, 0))} "
-        f"taken > {format_units(name, limit[name])}"
-        for name in over
-    )
+    figures = overrun(over, wanted, taken, limit)
     hopeless = any(wanted[name] > limit[name] for name in over)
     return Refusal(f"its minimum resources exceed {what}: {figures}", () if hopeless else over)
+
+
+def overrun(names: Iterable[str], wanted: Units, taken: Units, limit: Units) -> str:
+    return ", ".join(
+        f"{name} {format_units(name, wanted[name])} + {format_units(name, taken.get(name, 0))} "
+        f"taken > {format_units(name, limit[name])}"
+        for name in names
+    )
 
 
 def guarantee_broken(queue: Queue, allocated: Units, victims: Sequence[Task]) -> str | None:

@@ -1,0 +1,174 @@
+"""Queues deserve stated amounts, and borrow what the others leave idle."""
+
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from typing import Literal
+
+import attrs
+
+from batchsched.framework import (
+    Claim,
+    Job,
+    Limit,
+    Plugin,
+    Queue,
+    Refusal,
+    Session,
+    Task,
+    argument,
+    register_plugin,
+)
+from batchsched.plugins.entitlements import Entitlement, Entitlements
+from batchsched.plugins.shares import closed, dominant_share, guarantee_broken, refusal
+
+Standing = tuple[float, bool]
+
+
+@register_plugin("capacity")
+@attrs.frozen(kw_only=True)
+class Capacity(Plugin):
+    """Let a queue grow to its capability, and take back what it holds beyond `deserved`.
+
+    With `hierarchy`, queues form a tree by their `parent`. Then the shares of the nearest
+    `ancestor_levels` ancestors count in reclaiming too.
+    """
+
+    hierarchy: bool = argument("enableHierarchy", False)
+    ancestor_levels: int = argument("ancestorReclaimLevel", 0, validator=attrs.validators.ge(0))
+
+    def uses(self, hook: str) -> bool:
+        return hook != "victim_queue_key" or self.hierarchy
+
+    def queue_key(self, session: Session, queue: Queue) -> tuple[int, tuple[Standing, ...]]:
+        everyone = self._entitlements(session)
+        terms = everyone[queue]
+        branch = _branch(session, terms)
+        # Keys are equally long, so that depth alone breaks no tie.
+        own = (_standing(terms),) * (everyone.depth + 1 - len(branch))
+        return -queue.info.priority, branch + own
+
+    def victim_queue_key(self, session: Session, claimant: Queue, queue: Queue) -> int:
+        return -len(set(claimant.ancestors).intersection([queue, *queue.ancestors]))
+
+    def admits(self, session: Session, job: Job) -> Literal[True] | Refusal:
+        if reason := self.blocks(session, job):
+            return Refusal(reason)
+        wanted = job.info.min_resources.units if job.info.min_resources else {}
+        limits = self._entitlements(session)[job.queue].limits
+        if not self.hierarchy and (absent := wanted.keys() - session.total.keys()):
+            if vote := refusal("what the nodes have", wanted, {}, dict.fromkeys(absent, 0)):
+                return vote
+        refusals = []
+        for limit in limits:
+            taken = (limit.queue.total if limit.subtree else limit.queue.own).committed
+            what = f"what queue {limit.queue.name!r} has left of its {limit.name}"
+            if vote := refusal(what, wanted, taken, limit.amounts):
+                if not vote.lacking:
+                    return vote
+                refusals.append(vote)
+        if not refusals:
+            return True
+        return Refusal(refusals[0].reason, [name for it in refusals for name in it.lacking])
+
+    def blocks(self, session: Session, job: Job) -> str | None:
+        queue = job.queue
+        if self.hierarchy and queue.fault:
+            return queue.fault
+        if self.hierarchy and queue.children:
+            child = queue.children[0].name
+            return f"queue {queue.name!r} is the parent of {child!r}; only leaf queues run jobs"
+        return closed(queue)
+
+    def limits(self, session: Session, queue: Queue) -> Sequence[Limit]:
+        terms = self._entitlements(session)[queue]
+        _branch(session, terms)  # fixed before the queue gains anything
+        return terms.limits
+
+    def beyond_share(self, session: Session, claim: Claim) -> Collection[str]:
+        levels = self._levels(session, claim.job.queue)
+        return set.intersection(*[terms.beyond(claim.demand) for terms in levels])
+
+    def shields(self, session: Session, claim: Claim, queue: Queue) -> str | None:
+        _branch(session, self._entitlements(session)[queue])  # fixed before it loses anything
+        for terms in self._lenders(session, claim, queue):
+            allocated, deserved = terms.allocated, terms.deserved
+            if all([allocated.get(it, 0) <= deserved.get(it, 0) for it in claim.lacking]):
+                return _within_share(terms)
+        return None
+
+    def justifies_reclaim(self, session: Session, claim: Claim, victims: Sequence[Task]) -> bool:
+        return self._share_protects(session, claim, victims) is None
+
+    def forbids(self, session: Session, claim: Claim, victims: Sequence[Task]) -> str | None:
+        job = victims[0].job
+        if claim.kind != "reclaim" or job is None:
+            return None
+        everyone = self._entitlements(session)
+        theirs, ours = everyone[job.queue], everyone[claim.job.queue]
+        for terms in (theirs, *theirs.above):
+            # What moves within a branch is no loss to it.
+            if terms.queue.info.guarantee.units and terms not in ours.above:
+                if reason := guarantee_broken(terms.queue, terms.allocated, victims):
+                    return reason
+        return self._share_protects(session, claim, victims)
+
+    def claim_key(self, session: Session, claim: Claim) -> Hashable:
+        return frozenset(claim.demand.items()) if self.ancestor_levels else None
+
+    def _entitlements(self, session: Session) -> Entitlements:
+        key = (Entitlements, self.hierarchy)
+        return session.derived(key, lambda: Entitlements(session, hierarchy=self.hierarchy))
+
+    def _levels(self, session: Session, queue: Queue) -> list[Entitlement]:
+        """The terms that count in reclaiming: the queue's own, and then its ancestors'."""
+        terms = self._entitlements(session)[queue]
+        return [terms, *terms.above[: self.ancestor_levels]]
+
+    def _lenders(self, session: Session, claim: Claim, queue: Queue) -> Iterator[Entitlement]:
+        """Those that must all be above their shares for the queue to lose anything."""
+        ours = self._levels(session, claim.job.queue)
+        for distance, terms in enumerate(self._levels(session, queue)):
+            if terms not in ours[distance : distance + 1]:
+                yield terms
+
+    def _share_protects(
+        self, session: Session, claim: Claim, victims: Sequence[Task]
+    ) -> str | None:
+        queue = (victims[0].job or claim.job).queue
+        held = {name for task in victims for name in task.demand}
+        for terms in self._lenders(session, claim, queue):
+            if not terms.borrowed(claim.lacking & held, held):
+                return _within_share(terms)
+        if not (self.hierarchy and self.ancestor_levels):
+            return None
+        ours, theirs = self._levels(session, claim.job.queue), self._levels(session, queue)
+        related = any(mine is other for mine, other in zip(ours, theirs, strict=False))
+        if related and not ours[0].lists(claim.demand) and not theirs[0].lists(held):
+            return f"queue {queue.name!r} has as good a claim to their ancestor's share"
+        # On the share of an ancestor that they have in common, two queues would take turns for ever.
+        apart = [it for it in ours if it is not theirs[0] and it not in theirs[0].above]
+        if not any(claim.lacking.isdisjoint(it.beyond(claim.demand)) for it in apart):
+            return f"queue {claim.job.queue.name!r} has no share to claim from {queue.name!r}"
+        return None
+
+
+def _within_share(terms: Entitlement) -> str:
+    return f"queue {terms.queue.name!r} is within its deserved share"
+
+
+def _standing(terms: Entitlement) -> Standing:
+    """One that deserves nothing counts as having its share, and loses a tie."""
+    if any(terms.deserved.values()):
+        return dominant_share(terms.allocated, terms.deserved), False
+    return 1, True
+
+
+def _branch(session: Session, terms: Entitlement) -> tuple[Standing, ...]:
+    """Its ancestors' standings from the top down, as they were when the session opened."""
+    if not terms.above:
+        return ()
+
+    def standings() -> tuple[Standing, ...]:
+        known: dict[Entitlement, Standing] = session.once(_standing, dict)
+        return tuple([known.setdefault(it, _standing(it)) for it in reversed(terms.above)])
+
+    return session.once(terms.above[0], standings)
