@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import gc
 import importlib
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -9,9 +10,10 @@ from pathlib import Path
 
 import attrs
 
-from batchsched import Config, formats
-from batchsched.cli.output import warn
-from batchsched.cli.simulate_output import notes_on, print_json, print_tables, progress_bar
+from batchsched import Config
+from batchsched.cli.loading import add_output_argument, named_config
+from batchsched.cli.output import progress, warn
+from batchsched.cli.simulate_output import notes_on, print_answer, print_tables, progress_bar
 from batchsched.errors import InputError
 from batchsched.sim import (
     Conditions,
@@ -69,8 +71,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how long a dump's jobs run without an estimate (default: for ever)",
     )
 
-    add = parser.add_argument_group("output").add_argument
-    add("-o", "--output", choices=["text", "json"], default="text")
+    add_output_argument(parser)
+    add = parser.add_argument
     add("--csv", metavar="FILE", help="write each job, in the columns of Batsim's out_jobs.csv")
     add("--report", metavar="FILE.html", help="write a page of charts (needs the extra 'report')")
 
@@ -93,7 +95,7 @@ def run(options: argparse.Namespace) -> int:
         trials = [_run_one(first, policies, seeds[0], conditions, options.until)]
     else:
         trials = _run_many(make, policies, seeds, conditions, options.until)
-    (print_json if options.output == "json" else print_tables)(first, trials)
+    (print_answer if options.output == "json" else print_tables)(first, trials)
     _write_files(options, first, trials)
     failed = [trial for trial in trials if trial.error]
     for trial in failed:
@@ -134,7 +136,8 @@ def _maker(options: argparse.Namespace) -> _Maker:
     if options.trace is not None:
         if options.synthetic:
             raise InputError("cannot be combined with a TRACE", field="--synthetic")
-        trace = read_workload(options.trace, options.nodes)
+        with progress("Reading"):
+            trace = read_workload(options.trace, options.nodes)
         trace = attrs.evolve(trace, resident_duration=options.resident_duration)
     return functools.partial(_workload, trace, options.synthetic or (), options.fill)
 
@@ -148,12 +151,7 @@ def _workload(
 
 def _policies(options: argparse.Namespace, workload: Workload) -> dict[str, Config]:
     policies = {name: config_for(name, workload) for name in _listed(options.policy)}
-    for path in options.config or ():
-        try:
-            policies[path] = Config.from_dict(formats.read_config(path))
-        except InputError as error:
-            error.source = error.source or path
-            raise
+    policies |= {path: named_config(path) for path in options.config or ()}
     return policies or {"the dump's" if workload.config else "default": config_for(None, workload)}
 
 
@@ -162,6 +160,7 @@ def _run_one(
 ) -> Trial:
     [(label, policy)] = policies.items()
     simulation = Simulation(workload, policy, seed=seed, conditions=conditions)
+    gc.freeze()  # or each full collection would walk the whole trace
     with progress_bar(label) as show:
         steps = iter(functools.partial(simulation.step, until), None)
         for count, _ in enumerate(steps):

@@ -1,13 +1,14 @@
 """What `batchsched simulate` prints."""
 
 import contextlib
-import json
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import attrs
 
+from batchsched.cli.output import print_json, say, table
 from batchsched.formats.fields import printable
 from batchsched.sim import Trial, Workload
 from batchsched.sim.tables import metric_rows, policy_columns, queue_columns
@@ -17,13 +18,13 @@ _SHOWN_QUEUES = 6
 
 def notes_on(workload: Workload) -> list[str]:
     dropped = [f"rows dropped, {cause}: {count:,}" for cause, count in workload.dropped.items()]
-    return [printable(note) for note in (*dropped, *workload.notes)]
+    return [*dropped, *workload.notes]
 
 
-def print_json(workload: Workload, trials: Sequence[Trial]) -> None:
+def print_answer(workload: Workload, trials: Sequence[Trial]) -> None:
     answer = {"workload": workload.name, "dropped": workload.dropped, "notes": workload.notes}
     runs = [_as_json(trial) for trial in trials]
-    print(json.dumps(answer | (runs[0] if len(runs) == 1 else {"runs": runs}), indent=2))
+    print_json(answer | (runs[0] if len(runs) == 1 else {"runs": runs}))
 
 
 def _as_json(trial: Trial) -> dict[str, Any]:
@@ -31,8 +32,7 @@ def _as_json(trial: Trial) -> dict[str, Any]:
     if trial.outcome is None:
         return run | {"error": trial.error}
     outcome = trial.outcome
-    queues = {name: attrs.asdict(metrics) for name, metrics in outcome.queues.items()}
-    details = {"unit": outcome.unit, "queues": queues, "reasons": outcome.reasons}
+    details = {"unit": outcome.unit, "queues": outcome.queues, "reasons": outcome.reasons}
     return run | attrs.asdict(outcome.metrics) | details
 
 
@@ -42,35 +42,29 @@ def print_tables(workload: Workload, trials: Sequence[Trial]) -> None:
         return
     if len(trials) > 1:
         seeds = len({trial.seed for trial in trials})
-        _say(workload.name + f": mean ± standard deviation over {seeds} seeds" * (seeds > 1))
+        say(workload.name + f": mean ± standard deviation over {seeds} seeds" * (seeds > 1))
         _print_table(metric_rows(policy_columns(trials), outcome.unit))
         return
-    _say(f"{workload.name} under {trials[0].policy}, seed {trials[0].seed}")
+    say(f"{workload.name} under {trials[0].policy}, seed {trials[0].seed}")
     busiest = sorted(outcome.queues, key=lambda name: -outcome.queues[name].jobs)[:_SHOWN_QUEUES]
     shown = {name: outcome.queues[name] for name in sorted(busiest)}
     _print_table(metric_rows(queue_columns(outcome.metrics, shown), outcome.unit))
     if hidden := len(outcome.queues) - len(shown):
-        _say(f"\nQueues not shown: {hidden}. They are in -o json and --report.")
+        say(f"Queues not shown: {hidden}. They are in -o json and --report.")
     for job, reason in outcome.reasons.items():
-        _say(f"{printable(job)} still waits: {printable(reason)}")
+        say(f"{job} still waits: {reason}")
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    _say("")
-    for label, *cells in rows:
-        _say("   ".join([label.ljust(first), *map(str.rjust, cells, widths)]))
-
-
-def _say(text: str) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    header, *body = rows
+    say()
+    table(body, header, right=range(1, len(header)))
 
 
 @contextlib.contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
     """Yields a function that shows the share done, if standard error is a terminal."""
-    if not sys.stderr.isatty():
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         yield lambda share: None
         return
 

@@ -3,7 +3,6 @@
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 
-from batchsched.formats.fields import printable
 from batchsched.sim.metrics import Metrics
 from batchsched.sim.sweeps import Trial
 
@@ -75,7 +74,7 @@ def metric_rows(columns: Mapping[str, Sequence[Metrics]], unit: str) -> list[lis
 
     A column of several runs shows their mean and standard deviation.
     """
-    rows = [["", *map(printable, columns)]]
+    rows = [["", *columns]]
     for field, label, write in _ROWS:
         samples = [
             [value for metrics in runs if (value := getattr(metrics, field)) is not None]

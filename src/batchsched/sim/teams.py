@@ -36,7 +36,7 @@ _TEAMS = (
 )
 
 
-def synthetic(jobs: int = 2000, nodes: int = 32, *, load: float = 0.9, seed: int = 0) -> Workload:
+def synthetic(jobs: int = 2000, nodes: int = 32, *, load: float = 0.8, seed: int = 0) -> Workload:
     """`jobs` jobs of 1 to 64 GPUs, which on average ask for `load` times `nodes` 8-GPU nodes.
 
     Three queues of different weight are busiest at different hours. Run times are log-normal,
