@@ -13,6 +13,7 @@ class Enqueue(Action):
     only_places = True
 
     def run(self, session: Session) -> None:
+        session.admit(lambda job: job.info.min_resources is None)
         for job in session.unadmitted_jobs():
             if not session.refusals(job):
                 with session.statement(job) as statement:

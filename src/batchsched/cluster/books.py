@@ -8,12 +8,14 @@ from batchsched.cluster.budget import Budget, Budgets
 from batchsched.cluster.job import Job
 from batchsched.cluster.node import Node
 from batchsched.cluster.queue import QueueTree
-from batchsched.cluster.status import ON_NODE, PIPELINED, SHIFTS, TERMINATING, TaskStatus
+from batchsched.cluster.status import BOUND, ON_NODE, PIPELINED, SHIFTS, TERMINATING, TaskStatus
 from batchsched.cluster.table import NodeTable
 from batchsched.cluster.tally import Tally, TallyBook
 from batchsched.cluster.task import Moment, State, Task
 from batchsched.model import HyperNodeInfo, JobPhase, NamespaceInfo, NodeInfo, QuotaInfo
 from batchsched.model.resource import NOTHING, SLOTS
+
+_RUNNING = frozenset({BOUND, TERMINATING})
 
 
 class Changes:
@@ -88,13 +90,15 @@ class Books:
 
     def move(self, task: Task, state: State) -> None:
         """Put a task in a state, and bring every count and index along."""
-        old = task.status
-        if old in ON_NODE:
-            self._count_on_node(task, -1)
-        task.status, task.node, task.cards, task._since = state
-        new = task.status
-        if new in ON_NODE:
-            self._count_on_node(task, 1)
+        old, new = task.status, state[0]
+        if old in _RUNNING and new in _RUNNING and state[1:3] == (task.node, task.cards):
+            self._move_in_place(task, state)
+        else:
+            if old in ON_NODE:
+                self._count_on_node(task, -1)
+            task.status, task.node, task.cards, task._since = state
+            if new in ON_NODE:
+                self._count_on_node(task, 1)
         if task.job is not None and new is not old:
             self._count_in_job(task, task.job, old, new)
 
@@ -107,6 +111,20 @@ class Books:
     def set_spent(spending: tuple[Budget, Task], spent: bool) -> None:
         budget, task = spending
         (budget._spent.add if spent else budget._spent.discard)((task.name, task.info.uid))
+
+    def _move_in_place(self, task: Task, state: State) -> None:
+        """Between running and terminating, a node's use stays as it is."""
+        name = task.node or ""
+        node = self.nodes.get(name) or self.missing_nodes[name]
+        sign = (state[0] is TERMINATING) - (task.status is TERMINATING)
+        counted = self._count_in_tallies(task, node, -1) if self.tallies else False
+        task.status, task._since = state[0], state[3]
+        if counted:
+            self._count_in_tallies(task, node, 1)
+        add(node._releasing, task.demand, sign)
+        self.terminating += sign
+        if self._table is not None and node._row >= 0:
+            self._table.touch(node)
 
     def _count_on_node(self, task: Task, sign: int) -> None:
         name = task.node or ""
@@ -128,14 +146,17 @@ class Books:
         if self.tallies:
             self._count_in_tallies(task, node, sign)
 
-    def _count_in_tallies(self, task: Task, node: Node, sign: int) -> None:
+    def _count_in_tallies(self, task: Task, node: Node, sign: int) -> bool:
+        counted = False
         for book in tuple(self.tallies.values()):
             try:
                 if amounts := book.tally.amounts(task):
                     book.count(amounts, task, node, sign)
+                    counted = True
             except Exception:
                 # A move must finish. The next rule to read this tally recounts it, and raises.
                 del self.tallies[book.tally]
+        return counted
 
     def _count_in_job(self, task: Task, job: Job, old: TaskStatus, new: TaskStatus) -> None:
         shift, allocated, requested = SHIFTS[old][new]

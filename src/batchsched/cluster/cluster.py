@@ -7,7 +7,7 @@ from functools import partial
 from types import MappingProxyType
 from typing import Any
 
-from batchsched.cluster import events
+from batchsched.cluster import collector, events
 from batchsched.cluster.books import Books
 from batchsched.cluster.decisions import Decision
 from batchsched.cluster.job import Job
@@ -40,8 +40,9 @@ class Cluster:
         self._books = Books()
         self._inbox = Inbox(self)
         # Tasks last: one that finds its node and job is counted only once.
-        for info in sorted(objects, key=lambda info: type(info) is TaskInfo):
-            self.apply(info)
+        with collector.Paused():
+            for info in sorted(objects, key=lambda info: type(info) is TaskInfo):
+                self.apply(info)
 
     @property
     def inbox(self) -> "Inbox":

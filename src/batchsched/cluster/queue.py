@@ -85,7 +85,8 @@ class Queue:
     @property
     def own(self) -> Account:
         """The sums over its own jobs, as of now."""
-        self._tree.settle()
+        if self._tree.stale_jobs:
+            self._tree.settle()
         return self._own
 
     @property

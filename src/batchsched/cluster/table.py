@@ -78,19 +78,17 @@ class NodeTable:
             node._row = row
         self.size = len(self.nodes)
         self.log: list[int] = []
-        self._log_start = 0
+        self._log_start = self.version = 0
         self._unwritten: dict[Node, None] = {}
         self._columns: dict[str, Columns] = {}
         self._nominal: dict[str, Column] = {}
         self._derived: dict[Hashable, Any] = {}
+        self.known = self._derived.get
 
     def touch(self, node: Node) -> None:
         self._unwritten[node] = None
         self.log.append(node._row)
-
-    @property
-    def version(self) -> int:
-        return self._log_start + len(self.log)
+        self.version += 1
 
     def changed_since(self, version: int) -> list[int] | None:
         """The rows whose load changed, with repeats, or None if that is no longer known."""

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from batchsched.cluster import Job
+from batchsched.cluster import Job, Task, collector
 from batchsched.cluster.books import Books, Changes
 from batchsched.cluster.status import BOUND, OCCUPYING
-from batchsched.cluster.task import Moment
+from batchsched.cluster.task import Moment, State
 from batchsched.errors import UsageError
 from batchsched.framework import nominations, outcome, recheck
 from batchsched.framework.agenda import Agenda, earliest
@@ -21,11 +21,12 @@ from batchsched.model import JobPhase
 def run_cycle(workspace: Workspace, agenda: Agenda, now: float) -> CycleResult:
     """Run the configured actions on the jobs that are awake, and park those that still wait."""
     books = workspace.cluster._books
-    with _opened(workspace, now) as session:
+    with collector.Paused(), _opened(workspace, now) as session:
         changes = _take_changes(books, agenda)
         try:
             _begin(session)
-            note_starts(session, changes.jobs | changes.decided)
+            reported = changes.jobs | changes.decided
+            note_starts(session, reported)
             stirred = changes.any or agenda.is_due(now)
             lapse = nominations.next_lapse(session)
             if lapse is not None and (stirred or lapse <= now):
@@ -41,7 +42,7 @@ def run_cycle(workspace: Workspace, agenda: Agenda, now: float) -> CycleResult:
             refused = _recheck(session, mark)
             nominations.drop_partial(session)
             _release_short_gangs(session)
-            _finish_phases(session, changes.jobs | changes.decided)
+            moved = _finish_phases(session, reported)
             agenda.park(session, session._awake)
         except BaseException:
             agenda.abandon(session._awake)
@@ -50,7 +51,7 @@ def run_cycle(workspace: Workspace, agenda: Agenda, now: float) -> CycleResult:
         for job in session._awake:
             if job not in books.changes.refused:
                 job._refusal = None
-        return _conclude(session, refused, agenda.wake_at)
+        return _conclude(session, moved, refused, agenda.wake_at)
 
 
 @contextmanager
@@ -67,8 +68,9 @@ def open_session(workspace: Workspace, agenda: Agenda, now: float) -> Iterator[S
             session._statement.discard()
         refused = _recheck(session, mark)
         nominations.drop_partial(session)
-        _finish_phases(session, ())
-        _conclude(session, refused, earliest(agenda.wake_at, session._alarm))
+        _conclude(
+            session, _finish_phases(session, ()), refused, earliest(agenda.wake_at, session._alarm)
+        )
         changes = session._books.changes
         changes.jobs |= {job: None for job in changes.decided if job._waits}
 
@@ -144,10 +146,10 @@ def _take_changes(books: Books, agenda: Agenda) -> Changes:
 
 def _attend(session: Session, jobs: list[Job]) -> None:
     session._awake = jobs
-    for job in jobs:
+    for job in jobs if session._workspace.notes else ():
         session._workspace.notes.pop(job, None)
-        if session._policy.admits_all and job.phase is JobPhase.PENDING and job.queue._known:
-            session._journal.set(session._books.set_phase, job, job.phase, JobPhase.INQUEUE)
+    if session._policy.admits_all:
+        session.admit()
 
 
 def _expect_no_statement(session: Session) -> None:
@@ -160,7 +162,8 @@ def _recheck(session: Session, mark: int) -> list[Refused]:
     if not len(cluster.inbox):
         return []
     plans, writes = recheck.take_back(session, mark)
-    _report_changes(session)  # what came before the mark cannot be undone past new events
+    # What came before the mark cannot be undone past new events.
+    _report_changes(session, session._journal.moved_since(0))
     session._journal.entries.clear()
     session._books.in_session = False
     cluster.inbox._drain()
@@ -181,17 +184,19 @@ def _release_short_gangs(session: Session) -> None:
                     statement.commit()
 
 
-def _finish_phases(session: Session, reported: Iterable[Job]) -> None:
+def _finish_phases(session: Session, reported: Iterable[Job]) -> dict[Task, State]:
+    """Returns the tasks that the session moved, with their states before it."""
     moved = session._journal.moved_since(0)
     just_bound = Counter(task.job for task in moved if task.status is BOUND and task.job)
     jobs = dict.fromkeys([*reported, *session._awake, *(t.job for t in moved if t.job)])
     update_phases(session, jobs, just_bound)
+    return moved
 
 
-def _report_changes(session: Session) -> None:
+def _report_changes(session: Session, moved: dict[Task, State]) -> None:
     """The next cycle treats this one's decisions as it does the host's reports."""
     changes = session._books.changes
-    for task, (status, node, _, _) in session._journal.moved_since(0).items():
+    for task, (status, node, _, _) in moved.items():
         changes.any = True
         if task.job is not None:
             changes.decided[task.job] = None
@@ -207,9 +212,11 @@ def _report_changes(session: Session) -> None:
             changes.decided[job] = None
 
 
-def _conclude(session: Session, refused: list[Refused], wake_at: float | None) -> CycleResult:
-    _report_changes(session)
-    binds, pipelined, evictions = outcome.issue(session, session._journal.moved_since(0))
+def _conclude(
+    session: Session, moved: dict[Task, State], refused: list[Refused], wake_at: float | None
+) -> CycleResult:
+    _report_changes(session, moved)
+    binds, pipelined, evictions = outcome.issue(session, moved)
     session._journal.entries.clear()
     wake_at = session._now if refused else earliest(wake_at, nominations.next_lapse(session))
     session._result = CycleResult(

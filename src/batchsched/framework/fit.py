@@ -14,7 +14,7 @@ from batchsched.framework.shapes import Check, Core, Shape
 from batchsched.model.resource import SLOTS
 
 
-class When(enum.Enum):
+class When(enum.IntEnum):
     """Which room counts. Room promised to a nominee never does."""
 
     NOW = enum.auto()
@@ -56,7 +56,25 @@ def core_fits(core: Core, nodes: Nodes, when: When) -> Mask:
 
 def lacking_on(node: Node, demand: Units) -> dict[str, int]:
     """What a node would be short of for `demand`, even with its terminating tasks gone."""
-    return {name: short for name, n in demand.items() if (short := n - node._future(name)) > 0}
+    capacity, used, lack = node._capacity, node._used, {}
+    releasing, pipelined = node._releasing, node._pipelined
+    for name, amount in demand.items():
+        amount += used.get(name, 0) + pipelined.get(name, 0) - releasing.get(name, 0)
+        if (short := amount - capacity.get(name, 0)) > 0:
+            lack[name] = short
+    return lack
+
+
+def has_room_on(node: Node, demand: Units, when: When) -> bool:
+    if node._releasing or node._pipelined:
+        if when is FUTURE:
+            return not lacking_on(node, demand)
+        return all([room_on(node, name, when) >= amount for name, amount in demand.items()])
+    capacity, used = node._capacity, node._used
+    for name, amount in demand.items():
+        if capacity.get(name, 0) - used.get(name, 0) < amount:
+            return False
+    return True
 
 
 def failing_filters(
@@ -74,9 +92,8 @@ def failing_filters(
 
 
 def fits(books: Books, shape: Shape, node: Node, when: When) -> bool:
-    for resource, amount in shape.core.demand.items():
-        if room_on(node, resource, when) < amount:
-            return False
+    if not has_room_on(node, shape.core.demand, when):
+        return False
     allowed = shape.core.allowed(books)
     if allowed is not None and not allowed[node._row]:
         return False

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from batchsched.model import NamespaceInfo, Selector
 from batchsched.model.resource import CPU
 from batchsched.model.selector import NODE_NAME, Operator
 
+T = TypeVar("T", bound=np.generic)
 Scores = NDArray[np.floating[Any]] | NDArray[np.integer[Any]]
 
 Extra = tuple[Column, Units, tuple[int, int]]
@@ -44,7 +45,7 @@ class Nodes:
         self._future = future
         self._extra = extra
         self._candidates = candidates
-        self._cache: dict[tuple[str, str], Column] = {}
+        self._cache: dict[Hashable, NDArray[Any]] = {}
         self._read: list[tuple[Tally | str | None, Hashable]] = []
 
     def __len__(self) -> int:
@@ -53,7 +54,7 @@ class Nodes:
     def __repr__(self) -> str:
         return f"<Nodes: {len(self)} of {self._table.size}>"
 
-    def _select(self, column: NDArray[Any]) -> NDArray[Any]:
+    def _select(self, column: NDArray[T]) -> NDArray[T]:
         if self._rows is not None:
             return column[self._rows]
         view = column.view()
@@ -62,15 +63,11 @@ class Nodes:
 
     def allocatable(self, resource: str) -> Column:
         """What tasks may use."""
-        column = self._cache.get(("allocatable", resource))
-        if column is None:
-            column = self._select(self._table.columns(resource).allocatable)
-            self._cache["allocatable", resource] = column
-        return column
+        return self._select(self._table.columns(resource).allocatable)
 
     def used(self, resource: str) -> Column:
         """What their tasks request."""
-        column = self._cache.get(("used", resource))
+        column = self._cache.get(resource)
         if column is None:
             columns = self._table.columns(resource)
             if self._future:
@@ -79,7 +76,7 @@ class Nodes:
                 column = self._select(columns.used)
             if self._extra is not None:
                 column = column + self._extra[0] * self._extra[1].get(resource, 0)
-            self._cache["used", resource] = column
+            self._cache[resource] = column
         return column
 
     def idle(self, resource: str) -> Column:
@@ -120,8 +117,17 @@ class Nodes:
         return self._books.tally(tally).groups
 
     def fixed(self, build: Callable[["Nodes"], NDArray[Any]]) -> NDArray[Any]:
-        """A column that follows from descriptions alone. Equal `build`s run once, on all nodes."""
-        return self._select(self._table.derived(build, lambda: build(Nodes(self._books))))
+        """A column that follows from descriptions alone. Equal `build`s run once, on all nodes.
+
+        An array of no dimensions stands for one value on all nodes, and is returned as it is.
+        """
+        column = self._cache.get(build)
+        if column is None:
+            column = self._table.known(build)
+            if column is None:
+                column = self._table.derived(build, lambda: build(Nodes(self._books)))
+            column = self._cache[build] = self._select(column) if column.ndim else column
+        return column
 
     @property
     def candidates(self) -> Mask:

@@ -1,8 +1,11 @@
 """What a plugin may advise on, and what an action is."""
 
 import abc
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from batchsched.cluster import Job, Queue, Subgroup, Task
 from batchsched.framework.nodes import Nodes
@@ -75,9 +78,19 @@ class Plugin:
         return ()
 
     def domains(
-        self, session: "Session", job: Job, subgroup: Subgroup | None, within: Domain | None
-    ) -> Iterable[Sequence[Domain]] | None:
-        """Where to try a job or subgroup that has a topology: tier by tier, best domain first."""
+        self,
+        session: "Session",
+        job: Job,
+        subgroup: Subgroup | None,
+        within: Domain | None,
+        room: Callable[[str], NDArray[np.float64]],
+    ) -> Iterable[Iterable[Domain]] | Refusal | None:
+        """Where to try a job or subgroup that has a topology: tier by tier, best domain first.
+
+        Domains must lie `within` that one. `room` is the most of a resource that each node could
+        give: what is or will be free, or for eviction all that it has. A refusal says why no
+        domain will do.
+        """
         return None
 
     def assign_cards(self, task: TaskInfo, node: Nodes) -> Sequence[CardShare] | None:

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from batchsched.cluster.books import Books
 from batchsched.cluster.table import HUGE, Mask, Rows
-from batchsched.framework.fit import FUTURE, NOW, When, core_fits
+from batchsched.framework.fit import FUTURE, NOW, When, core_fits, has_room_on
 from batchsched.framework.nodes import Extra, Nodes, Scores
 from batchsched.framework.rules import Reads
 from batchsched.framework.shapes import Check, Core, Shape
@@ -16,6 +16,8 @@ UNFIT = -np.inf
 ORIGIN = 1.5 * 2**32
 """Sums start here, which rounds each score to 2**-20: their order then makes no difference."""
 
+_FEW = 24
+_ORIGINS = np.full(_FEW, ORIGIN)
 _LOOKAHEAD = 32
 _KEPT_SCORES = 2_000_000
 
@@ -43,39 +45,55 @@ class Ranking:
 
     def _evaluate(self, nodes: Nodes) -> Totals:
         fits = core_fits(self._core, nodes, self._when)
-        totals = np.where(fits, ORIGIN, UNFIT)
         count = np.count_nonzero(fits)
-        if count * 3 > len(fits) or (count and (len(fits) < 512 or nodes._rows is not None)):
-            for check in self._core.scorers:
-                totals += _raw_scores(check, nodes)
-            if count < len(fits):
-                totals[~fits] = UNFIT  # a scorer may give anything for a node that does not fit
+        if count == len(fits):
+            return self._sum(nodes, np.full(count, ORIGIN))
+        totals = np.full(len(fits), UNFIT)
+        if count * 2 > len(fits) or (count and nodes._rows is not None):
+            np.copyto(totals, self._sum(nodes, np.full(len(fits), ORIGIN)), where=fits)
         elif count:
             rows = np.flatnonzero(fits)
-            few, sums = self._view(rows), totals[rows]
-            for check in self._core.scorers:
-                sums += _raw_scores(check, few)
-            totals[rows] = sums
+            totals[rows] = self._sum(self._view(rows), np.full(count, ORIGIN))
         return totals
 
-    def refresh(self) -> bool:
-        """Catch up with the books. Returns whether anything had changed."""
+    def refresh(self) -> None:
+        """Catch up with the books."""
         table = self._books.table
-        if self._version == table.version:
-            return False
         log = table.changed_since(self._version)
         if log is None or len(log) > table.size // 2 + 16:
             self._ahead.clear()
             self.scores = self._evaluate(self._view(None))
-        else:
+        elif log:
             changed = set(log)
             if self._ahead:
                 for row in changed:
                     self._ahead.pop(row, None)
-            rows = np.fromiter(changed, np.intp, len(changed))
-            self.scores[rows] = self._evaluate(self._view(rows))
+            if len(changed) <= _FEW and not self._core.load_filters:
+                self._refresh_few(changed)
+            else:
+                rows = np.fromiter(changed, np.intp, len(changed))
+                self.scores[rows] = self._evaluate(self._view(rows))
         self._version = table.version
-        return True
+
+    def _refresh_few(self, changed: set[int]) -> None:
+        """For a few nodes, sums are quicker than columns to test for room."""
+        core, nodes, fitting = self._core, self._books.table.nodes, []
+        allowed = core.allowed(self._books)
+        for row in changed:
+            if (allowed is None or allowed[row]) and has_room_on(
+                nodes[row], core.demand, self._when
+            ):
+                fitting.append(row)
+            else:
+                self.scores[row] = UNFIT
+        if fitting:
+            rows = np.array(fitting)
+            self.scores[rows] = self._sum(self._view(rows), _ORIGINS[: len(rows)])
+
+    def _sum(self, nodes: Nodes, totals: Totals) -> Totals:
+        for check in self._core.scorers:
+            totals = totals + _raw_scores(check, nodes)
+        return totals
 
     def foresee(self, row: int, totals: Totals, rows: Rows | None, tasks: int) -> None:
         """Prepare for `tasks` more after one on `row`: they can only land on the best nodes."""

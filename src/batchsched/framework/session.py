@@ -17,6 +17,7 @@ from batchsched.cluster.amounts import Units
 from batchsched.cluster.task import Moment
 from batchsched.errors import NotFoundError, UsageError, suggestion
 from batchsched.framework.config import Config
+from batchsched.framework.domains import offered
 from batchsched.framework.eviction.holders import Holders
 from batchsched.framework.journal import Journal, Store
 from batchsched.framework.nodes import Nodes
@@ -27,12 +28,12 @@ from batchsched.framework.rules import Filter, Rule
 from batchsched.framework.shapes import Shape
 from batchsched.framework.statement import Statement
 from batchsched.framework.terms import Domain, Limit, Refusal
-from batchsched.framework.turn import tiers_of_domains
 from batchsched.framework.workspace import Workspace
 from batchsched.model import HyperNodeInfo, JobPhase, NamespaceInfo, QuotaInfo
 
 T = TypeVar("T")
 
+_UNADMITTED = JobPhase.PENDING
 _EVERYWHERE = Domain("cluster")
 
 
@@ -178,25 +179,38 @@ class Session:
         self._statement = Statement(self, served)
         return self._statement
 
+    def admit(self, where: Callable[[Job], object] | None = None) -> None:
+        """Admit, with no vote, all the jobs that await it and pass `where`."""
+        jobs = (j for j in self._awake if j.phase is _UNADMITTED and j.queue._known)
+        for job in filter(where, jobs):
+            self._journal.set(self._books.set_phase, job, _UNADMITTED, JobPhase.INQUEUE)
+
     def unadmitted_jobs(self, where: Callable[[Job], object] | None = None) -> Line:
         """The jobs that await admission, in turn. Like the next two, it leaves parked jobs out."""
-        jobs = (j for j in self._awake if j.phase is JobPhase.PENDING and j.queue._known)
+        jobs = (j for j in self._awake if j.phase is _UNADMITTED and j.queue._known)
         return Line(self, filter(where, jobs))
 
     def waiting_jobs(self, where: Callable[[Job], object] | None = None) -> Line:
         """The admitted jobs that have pending or nominated tasks, and pass `where`, in turn."""
         jobs = (job for job in self._awake if job.counts.pending or job.counts.pipelined)
-        return Line(self, filter(where, (j for j in jobs if j.phase is not JobPhase.PENDING)))
+        return Line(self, filter(where, (j for j in jobs if j.phase is not _UNADMITTED)))
 
     def starving_jobs(self, where: Callable[[Job], object] | None = None) -> Line:
         """The jobs that may have others evicted, admitted or not, in turn."""
-        jobs = (j for j in self._awake if j.counts.pending or j.phase is JobPhase.PENDING)
+        jobs = (j for j in self._awake if j.counts.pending or j.phase is _UNADMITTED)
         return Line(self, (j for j in filter(where, jobs) if j.queue._known and self.starves(j)))
 
-    def domains(self, job: Job) -> Iterator[Domain]:
-        """The sets of nodes that the job may be placed within, tightest first."""
-        for tier in tiers_of_domains(self, job, None, None):
-            yield from (domain or _EVERYWHERE for domain in tier)
+    def domains(self, job: Job, *, evicting: bool = False) -> Iterator[Domain]:
+        """The sets of nodes that the job may be placed within, tightest first.
+
+        Those that clearly lack room are left out, unless `evicting` might make it.
+        """
+        tiers = offered(self, job, None, None, evicting=evicting) if job.info.topology else None
+        if tiers is None:
+            yield _EVERYWHERE
+        elif not isinstance(tiers, Refusal):
+            for tier in tiers:
+                yield from tier
 
     def refusals(self, job: Job) -> list[Refusal]:
         """The votes that keep the job from being admitted. None if it may be."""
@@ -268,7 +282,7 @@ class Session:
 
     def _shape(self, task: Task, filters: Sequence[Filter] = ()) -> Shape:
         shape = self._shapes.of(task)
-        more: list[tuple[str, Rule]] = [("action", rule) for rule in filters]
+        more: list[tuple[str, Rule]] = [("action", rule) for rule in filters] if filters else []
         for entry, hook in self._policy.rules:
             for rule in hook(self, task):
                 flag = "enablePredicate" if isinstance(rule, Filter) else "enableNodeOrder"

@@ -47,12 +47,11 @@ class Limit:
 
     def excess(self, demand: Mapping[str, int]) -> dict[str, int]:
         """By how much `demand` on top would pass it, in the resources where it would."""
-        allocated, amounts = self.allocated, self.amounts
-        return {
-            name: over
-            for name, amount in demand.items()
-            if name in amounts and (over := allocated.get(name, 0) + amount - amounts[name]) > 0
-        }
+        allocated, limits, excess = self.allocated, self.amounts, {}
+        for name, amount in demand.items():
+            if name in limits and (over := allocated.get(name, 0) + amount - limits[name]) > 0:
+                excess[name] = over
+        return excess
 
 
 @attrs.frozen

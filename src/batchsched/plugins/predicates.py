@@ -58,7 +58,8 @@ class Predicates(Plugin):
             yield spread.WithinSkew(level)
 
     def rules(self, session: Session, task: Task) -> Iterable[Filter]:
-        return map(affinity.NotRepelled, affinity.terms_about(session, task, required=True))
+        terms = affinity.terms_about(session, task, required=True)
+        return map(affinity.NotRepelled, terms) if terms else ()
 
 
 def _affinity_filters(task: TaskInfo) -> Iterator[Filter]:

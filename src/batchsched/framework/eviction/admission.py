@@ -44,8 +44,10 @@ def _passes(session: "Session", victims: Victims, method: Method, job: Job) -> b
         key = (scope, job.queue, job.info.priority, job.info.min_resources, keys, session._commits)
         if key in failed:
             return False
-        useful = [task for task in scope.all_tasks(session) if not lacking.isdisjoint(task.demand)]
-        chooser = Chooser(session, victims, method, scope, claim)
+        useful = [
+            task for task in scope.all_tasks(session, job) if not lacking.isdisjoint(task.demand)
+        ]
+        chooser = Chooser(session, victims, method, claim)
         chooser.find_tier(useful)
         mark = journal.mark()
         for _ in chooser.take_each(useful):

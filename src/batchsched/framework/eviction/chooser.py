@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+import attrs
+
 from batchsched.cluster import Job, Task
-from batchsched.cluster.status import PIPELINED
-from batchsched.framework.eviction.scope import Method, Scope
+from batchsched.cluster.status import ALLOCATED, PIPELINED
+from batchsched.framework.eviction.scope import Method
 from batchsched.framework.eviction.victims import (
     Victims,
     prohibition,
@@ -13,31 +15,47 @@ from batchsched.framework.eviction.victims import (
     surplus_with,
     whole_with,
 )
-from batchsched.framework.policy import Hook
+from batchsched.framework.policy import Hook, Judges
+from batchsched.framework.shapes import Shape
 from batchsched.framework.terms import Claim, VictimUnit
 
 if TYPE_CHECKING:
     from batchsched.framework.session import Session
 
+_TASK, _GANG = VictimUnit.TASK, VictimUnit.GANG
+
+
+@attrs.define
+class Problem:
+    """A task that needs room. It may not evict for the resources in `barred`."""
+
+    session: "Session"
+    victims: Victims
+    method: Method
+    judges: Judges
+    claim: Claim
+    task: Task
+    shape: Shape
+    barred: frozenset[str]
+
 
 class Chooser:
     """Notes in `refused` whether a gang or protection said no, and in `judged` if the claim did."""
 
-    def __init__(
-        self, session: "Session", victims: Victims, method: Method, scope: Scope, claim: Claim
-    ):
+    def __init__(self, session: "Session", victims: Victims, method: Method, claim: Claim):
         self._session = session
         self._victims = victims
         self._method = method
         self._tiers = session._policy.judges[method.kind].justifies
         self._tier: Sequence[Hook] | None = self._tiers[0] if len(self._tiers) == 1 else None
-        self.scope = scope
+        self._units: dict[Job, VictimUnit] = {}
         self.claim = claim
         self.refused = self.judged = False
 
-    def find_tier(self, candidates: Sequence[Task]) -> None:
+    def find_tier(self, candidates: Iterable[Task]) -> None:
         """The first tier of plugins that yields any victim among these decides."""
         if self._tier is None:
+            candidates = list(candidates)
             for tier in self._tiers:
                 self._tier = tier
                 for task in candidates:
@@ -48,17 +66,16 @@ class Chooser:
     def units(self, task: Task, *, may_break: bool = True) -> Iterator[list[Task]]:
         """The sets of tasks that could go if this one must, the smaller first."""
         job = task.job
-        if job is None or not self.scope.covers(task, self.claim.job):
+        if job is None or task.status not in ALLOCATED:
             return
         unit = self._unit(job, task)
-        surplus = surplus_with(job, task)
-        if unit is VictimUnit.TASK:
-            if may_break or surplus == [task] or not job.reaches_minimum():
+        if unit is _TASK:
+            if may_break or surplus_with(job, task) == [task] or not job.reaches_minimum():
                 yield [task]
             return
-        if surplus is not None:
+        if surplus := surplus_with(job, task):
             yield surplus
-        if may_break and unit is VictimUnit.GANG and job is not self.claim.job:
+        if may_break and unit is _GANG and job is not self.claim.job:
             yield whole_with(job, task)
         elif may_break and surplus is None:
             self.refused = True
@@ -67,29 +84,34 @@ class Chooser:
         job = tasks[0].job
         if job is None or not self._permitted(job, tasks):
             return False
-        gang = self._unit(job, tasks[0]) is not VictimUnit.TASK
-        self._victims.evict(job, tasks, self.claim, gang=gang)
+        self._victims.evict(job, tasks, self.claim, gang=self._unit(job, tasks[0]) is not _TASK)
         return True
 
     def take_smallest(self, task: Task, *, may_break: bool = True) -> bool:
-        return any(self.take(unit) for unit in self.units(task, may_break=may_break))
+        return any(map(self.take, self.units(task, may_break=may_break)))
 
     def take_each(self, tasks: Iterable[Task]) -> Iterator[Task]:
         """Evict all that may go, pausing after each."""
-        return (task for task in tasks if self.take_smallest(task))
+        return filter(self.take_smallest, tasks)
 
     def _unit(self, job: Job, task: Task) -> VictimUnit:
         if task.status is PIPELINED and self._session._starts_whole(job):
-            return VictimUnit.GANG
-        return self._method.unit(self._session, job)
+            return _GANG
+        unit = self._units.get(job)
+        if unit is None:
+            unit = self._units[job] = self._method.unit(self._session, job)
+        return unit
 
     def _permitted(self, job: Job, tasks: list[Task]) -> bool:
         session, claim = self._session, self.claim
         if protection(session, tasks, claim.kind) is not None:
             self.refused = True
             return False
-        justified = self._tier and all([hook(session, claim, tasks) for hook in self._tier])
-        if not justified or prohibition(session, claim, job, tasks) is not None:
-            self.refused = self.judged = True
-            return False
-        return True
+        for justifies in self._tier or ():
+            if not justifies(session, claim, tasks):
+                break
+        else:
+            if self._tier and prohibition(session, claim, job, tasks) is None:
+                return True
+        self.refused = self.judged = True
+        return False

@@ -44,8 +44,8 @@ class Holders:
         )
 
     def _read(self, nodes: Sequence[Node]) -> list[NDArray[Any]]:
-        by_node = [list(filter(is_evictable, node._tasks.values())) for node in nodes]
-        tasks = [task for held in by_node for task in held]
+        tasks = [task for node in nodes for task in filter(is_evictable, node._tasks.values())]
+        rows = {node.name: node._row for node in nodes}
         numbers: dict[Job | None, int] = {}
         of_job = np.array([numbers.setdefault(t.job, len(numbers)) for t in tasks], dtype=np.intp)
         jobs = cast(list[Job], list(numbers))
@@ -53,7 +53,7 @@ class Holders:
         for demand in {id(task.demand): task.demand for task in tasks}.values():
             demands.setdefault(id(demand), (len(demands), demand))
         columns = [
-            np.repeat(np.array([node._row for node in nodes], np.intp), list(map(len, by_node))),
+            np.array([rows[task.node or ""] for task in tasks], dtype=np.intp),
             np.array([job.info.priority for job in jobs], dtype=float)[of_job],
             np.array([t.started if t.status is BOUND else np.inf for t in tasks], dtype=float),
             np.array([queues.setdefault(job.queue, len(queues)) for job in jobs], np.intp)[of_job],

@@ -1,23 +1,25 @@
 """Placing one task in room that others must give up."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from batchsched.cluster import Job, Node, Task
 from batchsched.cluster.amounts import Units
 from batchsched.cluster.table import HUGE
+from batchsched.framework.eviction.chooser import Problem
 from batchsched.framework.eviction.scope import Method, Scope, scopes
 from batchsched.framework.eviction.search import cheapest_node
-from batchsched.framework.eviction.solver import Problem, Solver
+from batchsched.framework.eviction.solver import Solver
 from batchsched.framework.eviction.victims import Cost, Victims, cost_of
 from batchsched.framework.fit import FUTURE
 from batchsched.framework.placing import Placer, occupy
+from batchsched.framework.shapes import Shape
 from batchsched.framework.terms import Claim, Domain
 
 if TYPE_CHECKING:
     from batchsched.framework.session import Session
 
 _RIVAL_DOMAINS = 8
+_NONE = frozenset[str]()
 
 
 class EvictingPlacer(Placer):
@@ -31,57 +33,70 @@ class EvictingPlacer(Placer):
         self._method = method
         self._job = job
         self._goal = goal
-        self._ranks: dict[int, int] = {}
+        self._judges = session._policy.judges[method.kind]
+        self._ranks: list[tuple[int, int]] = []
         self._widest: Scope | None = None
         self.failed: dict[Task, None] = {}
         self.placed_any = False
+        self._has_room = False
+        """Whether only its queue's limits keep the current task out."""
 
     def put(self, task: Task, within: Domain | None, more: int) -> bool:
-        placed = super().put(task, within, 0) or self._evict_for(task, within, more)
+        session = self.session
+        shape, rows = session._shape(task), None if within is None else within.rows
+        row = session._rankings.best_row(shape, FUTURE, rows)
+        self._has_room = row >= 0
+        if self._has_room and session._within_limits(task):
+            placed = occupy(session, task, session._table.nodes[row], FUTURE)
+        else:
+            placed = task.info.may_preempt and self._evict_for(task, shape, within, more)
         self.placed_any |= placed
         if not placed:
             self.failed[task] = None
         return placed
 
-    def claim(self, task: Task) -> Claim:
+    def claim(self, task: Task, shape: Shape) -> Claim:
         """The claim at its widest: it lacks whatever its queue or any node is short of."""
-        held, table = self._job._allocated, self.session._table
-        demand = {name: amount - held.get(name, 0) for name, amount in self._goal.items()}
-        demand |= {name: max(n, demand.get(name, 0)) for name, n in task.demand.items()}
-        lacking = frozenset(task.demand)
-        if self._method.kind == "reclaim" and self.session._shape(task).is_plain:
-            lacking = frozenset(self.session._excess(task)).union(
-                name
-                for name, amount in task.demand.items()
-                if table.columns(name).future.min(initial=HUGE) < amount
-            )
-        return Claim(self._method.kind, self._job, task, _positive(demand), lacking)
+        session, held = self.session, self._job._allocated
+        demand = {
+            name: n for name, goal in self._goal.items() if (n := goal - held.get(name, 0)) > 0
+        }
+        for name, amount in task.demand.items():
+            if demand.get(name, 0) < amount:
+                demand[name] = amount
+        if self._method.kind == "preempt" or not shape.is_plain:
+            return Claim(self._method.kind, self._job, task, demand, frozenset(task.demand))
+
+        def short_somewhere() -> frozenset[str]:
+            least = {it: session._table.columns(it).future.min(initial=HUGE) for it in task.demand}
+            return frozenset(it for it, amount in task.demand.items() if least[it] < amount)
+
+        lacking = session._for_planner(("short", shape.core), short_somewhere)
+        return Claim("reclaim", self._job, task, demand, lacking.union(session._excess(task)))
 
     def barred(self, claim: Claim) -> frozenset[str]:
-        hooks = self.session._policy.judges[claim.kind].beyond_share
-        return frozenset[str]().union(*[hook(self.session, claim) for hook in hooks])
+        """The resources that the claim may not evict for."""
+        return _NONE.union(*[hook(self.session, claim) for hook in self._judges.beyond_share])
 
-    def _evict_for(self, task: Task, within: Domain | None, more: int) -> bool:
-        session = self.session
-        if not task.info.may_preempt:
-            return False
-        claim = self.claim(task)
+    def _evict_for(self, task: Task, shape: Shape, within: Domain | None, more: int) -> bool:
+        session, method = self.session, self._method
+        claim = self.claim(task, shape)
         barred = self.barred(claim)
-        if claim.lacking <= barred or not (widening := scopes(session, self._method, claim)):
+        if claim.lacking <= barred or not (widening := scopes(session, method, claim)):
             return False
-        shape = session._shape(task)
-        problem = Problem(session, self._victims, self._method, claim, task, shape, barred)
-        if not self._all_alike():
-            more = 0
+        problem = Problem(session, self._victims, method, self._judges, claim, task, shape, barred)
         self._widest = widening[-1]
         mark = session._journal.mark()
-        rank, node = 0, self._clear_node(problem, widening[0], within, more * (len(widening) == 1))
+        more = more if more and len(widening) == 1 and self._all_alike() else 0
+        rank, node = 0, self._clear_node(problem, widening[0], within, more)
         if node is None and len(widening) > 1:
             rank, node = self._bisect(problem, widening, within)
         if node is None or not occupy(session, task, node, FUTURE):
             session._journal.unwind(mark)
             return False
-        self._ranks = {at: it for at, it in self._ranks.items() if at < mark} | {mark: rank}
+        while self._ranks and self._ranks[-1][0] >= mark:
+            self._ranks.pop()  # undone since
+        self._ranks.append((mark, rank))
         return True
 
     def _all_alike(self) -> bool:
@@ -111,8 +126,7 @@ class EvictingPlacer(Placer):
         self, problem: Problem, scope: Scope, within: Domain | None, more: int
     ) -> Node | None:
         session, rows = self.session, None if within is None else within.rows
-        only_quota = not session._within_limits(problem.task)
-        if only_quota and session._rankings.best_row(problem.shape, FUTURE, rows) >= 0:
+        if self._has_room:
             mark = session._journal.mark()
             if not Solver(problem, scope, None).solve():
                 return None
@@ -123,7 +137,7 @@ class EvictingPlacer(Placer):
 
     def cost_since(self, mark: int) -> Cost:
         victims = self._victims.since(mark)
-        rank = max((it for at, it in self._ranks.items() if at >= mark), default=0)
+        rank = max((it for at, it in self._ranks if at >= mark), default=0)
         return (rank, *cost_of(victims)[:4]) if victims else ()
 
     def is_cheapest(self, cost: Cost, workable: int) -> bool:
@@ -134,7 +148,3 @@ class EvictingPlacer(Placer):
         holders = self.session._holders()
         priorities = holders.priority[holders.select(self._widest.queues, self._widest.ceiling)]
         return bool(cost[1] <= priorities.min(initial=cost[1]))
-
-
-def _positive(amounts: Mapping[str, int]) -> Units:
-    return {name: amount for name, amount in amounts.items() if amount > 0}

@@ -99,13 +99,14 @@ class Planner:
         session = self._session
         if not all(task.info.may_preempt for task in tasks):
             return False
-        claim = placer.claim(next(iter(placer.failed), tasks[0]))
+        hardest = next(iter(placer.failed), tasks[0])
+        claim = placer.claim(hardest, session._shape(hardest))
         widening = (
             [] if placer.barred(claim) & claim.lacking else scopes(session, self._method, claim)
         )
         for scope in widening[-1:]:
-            everyone = scope.all_tasks(session)[:_MOST_TO_CLEAR]
-            chooser = Chooser(session, self._victims, self._method, scope, claim)
+            everyone = scope.all_tasks(session, self._job)[:_MOST_TO_CLEAR]
+            chooser = Chooser(session, self._victims, self._method, claim)
             chooser.find_tier(everyone)
             turn = Turn(session, self._job, Placer(session, times=(FUTURE,)))
             if list(chooser.take_each(everyone)) and turn.start(tasks, within):

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from batchsched.framework.session import Session
 
 
-@attrs.frozen
+@attrs.frozen(cache_hash=True)
 class Method:
     """The arguments of `Statement.make_room`."""
 
@@ -34,51 +35,68 @@ class Method:
         return unit if self.evict_whole or unit is VictimUnit.TASK else VictimUnit.SURPLUS
 
 
-@attrs.frozen
+@attrs.frozen(cache_hash=True)
 class Scope:
-    """Tasks in `queues` up to a priority, or only those of the job `own` below a task priority."""
+    """Tasks in `queues` up to a priority, or only those of the job `own` up to a task priority."""
 
     queues: frozenset[Queue]
     ceiling: float
     own: Job | None = None
     best_effort: bool = False
 
-    def covers(self, task: Task, claimant: Job) -> bool:
-        job = task.job
-        if job is None or not is_evictable(task) or (self.best_effort and not task.best_effort):
-            return False
-        if self.own is not None:
-            return job is self.own and task.status is BOUND and task.info.priority <= self.ceiling
-        return (
-            job is not claimant and job.queue in self.queues and job.info.priority <= self.ceiling
-        )
+    def covered(self, tasks: Iterable[Task], claimant: Job) -> Iterator[Task]:
+        queues, ceiling, own = self.queues, self.ceiling, self.own
+        for task in filter(is_evictable, tasks):
+            job = task.job
+            if job is None or (self.best_effort and not task.best_effort):
+                continue
+            if own is not None:
+                if job is own and task.status is BOUND and task.info.priority <= ceiling:
+                    yield task
+            elif job is not claimant and job.queue in queues and job.info.priority <= ceiling:
+                yield task
 
     def level(self, task: Task) -> int:
         return task.job.info.priority if self.own is None and task.job else task.info.priority
 
-    def all_tasks(self, session: "Session") -> list[Task]:
-        """Cheapest first. Some may have gone since the list was made."""
+    def in_order(self, session: "Session", tasks: Iterable[Task], claimant: Job) -> list[Task]:
+        """The covered ones, cheapest first."""
+        keys = session._for_planner("victim keys", _VictimKeys)
+        covered = sorted(self.covered(tasks, claimant), key=keys.__getitem__)
         if self.own is not None:
-            return sorted(self.own._tasks.values(), key=self.victim_key)
+            covered.sort(key=self.level)
+        return covered
 
-        def listed() -> list[Task]:
+    def by_level(self, session: "Session") -> list[list[Task]]:
+        """Tasks on all nodes, level by level. `covered` tells which of them still count."""
+        if self.own is not None:
+            tasks = self.in_order(session, self.own._tasks.values(), self.own)
+            return [list(level) for _, level in itertools.groupby(tasks, self.level)]
+
+        def listed() -> list[list[Task]]:
             holders = session._holders()
             tasks = holders.tasks[holders.select(self.queues, self.ceiling)].tolist()
-            return sorted(tasks, key=self.victim_key)
+            tasks.sort(key=session._for_planner("victim keys", _VictimKeys).__getitem__)
+            return [list(level) for _, level in itertools.groupby(tasks, self.level)]
 
-        return session._for_planner(("tasks", self), listed)
+        return session._for_planner((self, session._setbacks), listed)
 
-    def victim_key(self, task: Task) -> tuple[object, ...]:
-        """Lowest priority, then nominees, then the youngest; within a job, the last in order."""
+    def all_tasks(self, session: "Session", claimant: Job) -> list[Task]:
+        return list(self.covered(itertools.chain(*self.by_level(session)), claimant))
+
+
+class _VictimKeys(dict[Task, tuple[Any, ...]]):
+    """Lowest priority, then nominees, then the youngest job; within it, the last task in order."""
+
+    def __missing__(self, task: Task) -> tuple[Any, ...]:
         job = task.job
-        whose = (-job.created, job.name) if job else ()
-        within_job = (task.info.priority, -task.started, -task_index(task), _Last(task.name))
-        return self.level(task), task.status is BOUND, whose, within_job
+        whose = (job.info.priority, task.status is BOUND, -job.created, job.name) if job else ()
+        which = (task.info.priority, -task.started, -task_index(task), _Reversed(task.name))
+        key = self[task] = whose + which
+        return key
 
 
-class _Last(str):
-    """Sorts in reverse."""
-
+class _Reversed(str):
     __slots__ = ()
 
     def __lt__(self, other: str) -> bool:

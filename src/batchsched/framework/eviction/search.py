@@ -3,38 +3,35 @@
 import heapq
 import math
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from batchsched.cluster import Node
+from batchsched.cluster import Job, Node
 from batchsched.cluster.table import Mask
 from batchsched.framework.eviction.bounds import Bounds, bound
+from batchsched.framework.eviction.chooser import Problem
 from batchsched.framework.eviction.scope import Scope
-from batchsched.framework.eviction.solver import Problem, Solver
+from batchsched.framework.eviction.solver import Solver
 from batchsched.framework.eviction.victims import Cost, cost_of
 from batchsched.framework.nodes import Nodes
 from batchsched.framework.terms import Domain
 
-if TYPE_CHECKING:
-    from batchsched.framework.session import Session
-
 _RIVALS = 8
 """Once the lowest priority is certain, this many nodes compete on the rest of the cost."""
 _MOST_CHANGES = 64
-_NO_BOUNDS = Bounds(np.zeros(0, dtype=np.intp), np.zeros((0, 4)), math.inf, math.inf)
+_MOST_SEARCHES = 256
+_NO_BOUNDS = Bounds(np.zeros(0, dtype=np.intp), np.zeros((0, 4)), math.inf, 0)
 
 
 def cheapest_node(problem: Problem, scope: Scope, within: Domain | None, more: int) -> Node | None:
     """Evict the cheapest victims that let the task onto a node, and return that node."""
-    session, shape = problem.session, problem.shape
-    if shape.wide_filters or scope.own is not None:
+    if problem.shape.wide_filters or scope.own is not None:
         return Search(problem, scope, within).run(problem, more)
-    searches: dict[Hashable, Search] = session._for_planner("searches", dict)
-    key = (shape.core, problem.method, problem.barred, scope, within)
+    searches: dict[Hashable, Search] = problem.session._for_planner("searches", dict)
+    key = (problem.shape.core, problem.method, problem.barred, scope, within)
     search = searches.get(key)
     if search is None or not search.catch_up():
-        if len(searches) >= 256:
+        if len(searches) >= _MOST_SEARCHES:
             searches.clear()
         search = searches[key] = Search(problem, scope, within)
     return search.run(problem, more)
@@ -44,32 +41,27 @@ class Search:
     """Serves equal tasks one after another: a node is solved again only if it may have changed."""
 
     def __init__(self, problem: Problem, scope: Scope, within: Domain | None):
-        self._session: Session = problem.session
-        self._table = table = self._session._table
+        self._session = session = problem.session
+        self._table = table = session._table
         self._scope = scope
         self._rows = _candidate_rows(problem, within)
         self._version = table.version
-        self._changed: set[int] = set()
-        self._ever_changed: set[int] = set()
         self._next = 0
-        self._solved: list[tuple[Cost, int]] = []
-        self._judged: set[int] = set()
-        self._refused: set[int] = set()
-        self._verdicts: tuple[Hashable, ...] = ()
-        self._setbacks = self._session._setbacks
+        """How many of the nodes in the bounds' order have been solved."""
+        self._costs: dict[int, Cost] = {}
+        self._heap: list[tuple[Cost, int]] = []
+        self._changed: set[int] = set()
+        self._changed_by_others: set[int] = set()
+        self._failed = _Failures(session._setbacks)
         if scope.own is None:
-            holders = self._session._holders()
+            holders = session._holders()
             selected = holders.select(scope.queues, scope.ceiling)
-            wide = bool(problem.shape.wide_filters)
-            self._bounds = bound(
-                table, holders, selected, self._rows, problem.task.demand, wide=wide
-            )
+            demand, wide = problem.task.demand, bool(problem.shape.wide_filters)
+            self._bounds = bound(table, holders, selected, self._rows, demand, wide=wide)
         else:
             self._bounds = _NO_BOUNDS
-            nodes = (
-                self._session._books.nodes.get(t.node or "") for t in scope.own._tasks.values()
-            )
-            self._changed = {node._row for node in nodes if node and self._rows[node._row]}
+            for task in scope.own._tasks.values():
+                self._note_change(task.node)
 
     def catch_up(self) -> bool:
         """Note the nodes that others changed. False if new bounds would be quicker."""
@@ -77,112 +69,145 @@ class Search:
             log = self._table.changed_since(self._version)
             if log is None or len(changed := set(log)) > _MOST_CHANGES:
                 return False
-            changed = {row for row in changed if self._rows[row]}
+            changed = {row for row in changed - self._changed if self._rows[row]}
             self._changed |= changed
-            self._ever_changed |= changed
+            self._changed_by_others |= changed
         return True
 
     def run(self, problem: Problem, more: int) -> Node | None:
-        bounds = self._bounds
-        if more + 1 > bounds.capacity + (
-            len(self._ever_changed) and len(self._ever_changed) * bounds.most
-        ):
-            self._version = self._table.version
-            return None
-        self._reconsider(problem)
-        mark = self._session._journal.mark()
-        node = self._best_node(problem, mark)
+        """`more` equal tasks must follow, or there is no point in starting."""
+        node, mark = None, self._session._journal.mark()
+        if more < self._bounds.capacity + len(self._changed_by_others) * self._bounds.most:
+            self._changed |= self._failed.to_reconsider(problem)
+            node = _Round(self, problem, mark).best_node()
         self._version = self._table.version  # the trials left no trace
         if node is not None:
             self._changed.add(node._row)
             for victim in problem.victims.since(mark):
                 for _, name, _, _ in victim.before.values():
-                    other = self._session._books.nodes.get(name or "")
-                    if other is not None and self._rows[other._row]:
-                        self._changed.add(other._row)
+                    if name != node.name:
+                        self._note_change(name)
         return node
 
-    def _reconsider(self, problem: Problem) -> None:
-        """A node whose victims were refused gets another chance if the refusal may not stand."""
-        session = self._session
-        hooks = session._policy.judges[problem.method.kind].claim_key
-        verdicts = (
-            problem.claim.job.info.priority,
-            *[key(session, problem.claim) for key in hooks],
-        )
-        verdicts += (problem.claim.job.queue,)
-        if verdicts != self._verdicts:
-            self._changed |= self._judged
-            self._verdicts, self._judged = verdicts, set()
-        if session._setbacks != self._setbacks:
-            self._changed |= self._refused
-            self._setbacks, self._refused = session._setbacks, set()
+    def _note_change(self, name: str | None) -> None:
+        node = self._session._books.nodes.get(name or "")
+        if node is not None and self._rows[node._row]:
+            self._changed.add(node._row)
 
-    def _best_node(self, problem: Problem, mark: int) -> Node | None:
-        journal, nodes = self._session._journal, self._table.nodes
-        if self._changed:
-            self._solved = [it for it in self._solved if it[1] not in self._changed]
-            self._solved += [((), row) for row in self._changed]
-            heapq.heapify(self._solved)
-            self._changed = set()
-        solved, fresh = self._solved, set[int]()
-        applied, explored = -1, 0
-        floor: float | None = None
-        while True:
-            if solved and solved[0][1] not in fresh:
-                row = heapq.heappop(solved)[1]
-            elif self._next < len(self._bounds.rows) and not self._suffices(explored, floor):
-                row = int(self._bounds.rows[self._next])
-                self._next += 1
+    def _rank(self, row: int, cost: Cost) -> None:
+        self._costs[row] = cost
+        heapq.heappush(self._heap, (cost, row))
+
+    def _leader(self) -> tuple[Cost, int] | None:
+        heap = self._heap
+        while heap and self._costs.get(heap[0][1]) is not heap[0][0]:
+            heapq.heappop(heap)
+        return heap[0] if heap else None
+
+
+class _Round:
+    """The search for one task. Costs from earlier rounds only say which nodes to solve again."""
+
+    def __init__(self, search: Search, problem: Problem, mark: int):
+        self._search = search
+        self._problem = problem
+        self._mark = mark
+        self._solved: set[int] = set()
+        self._applied = -1
+        """The node whose victims the books show as evicted."""
+        self._floor: float | None = None
+
+    def best_node(self) -> Node | None:
+        search, explored = self._search, 0
+        changed, search._changed = sorted(search._changed), set()
+        for row in changed:
+            self._solve(row, unless_it_breaks=True)
+        while self._floor != math.inf:
+            leader = search._leader()
+            if search._next < len(search._bounds.rows) and not self._suffices(leader, explored):
+                row = int(search._bounds.rows[search._next])
+                search._next += 1
                 explored += 1
-                if row in fresh:
-                    continue
+                if row not in self._solved:
+                    self._solve(row)
+            elif leader is None:
+                return None
+            elif leader[1] != self._applied:
+                self._solve(leader[1])
             else:
-                break
-            journal.unwind(mark)
-            solver = Solver(problem, self._scope, nodes[row])
-            applied = row if solver.solve() else -1
-            fresh.add(row)
-            if applied >= 0:
-                heapq.heappush(solved, (cost_of(problem.victims.since(mark)) or (-math.inf,), row))
-            else:
-                self._note_failure(solver, row)
-            if solver.freed_quota_elsewhere and floor is None:
-                journal.unwind(mark)
-                applied, floor = -1, _quota_floor(problem, self._scope, mark)
-                if floor == math.inf:
-                    self._changed.add(row)
-                    return None
-        if solved and solved[0][1] != applied:
-            journal.unwind(mark)
-            Solver(problem, self._scope, nodes[solved[0][1]]).solve()
-        return nodes[solved[0][1]] if solved else None
+                return search._table.nodes[leader[1]]
+        search._changed.update(changed)
+        self._problem.session._journal.unwind(self._mark)
+        return None
 
-    def _suffices(self, explored: int, floor: float | None) -> bool:
-        """Whether the best solved node beats the unsolved ones: surely in priority, else likely."""
-        if not self._solved:
+    def _solve(self, row: int, *, unless_it_breaks: bool = False) -> None:
+        search, problem = self._search, self._problem
+        problem.session._journal.unwind(self._mark)
+        self._applied = -1
+        search._costs.pop(row, None)
+        node = search._table.nodes[row]
+        solver = Solver(problem, search._scope, node)
+        if unless_it_breaks and solver.must_break:
+            search._rank(row, (solver.lowest_level, 1))
+            return
+        self._solved.add(row)
+        if solver.solve():
+            self._applied = row
+            search._rank(row, cost_of(problem.victims.since(self._mark)) or (-math.inf,))
+        else:
+            search._failed.add(row, solver, node, problem.claim.job)
+        if solver.freed_quota_elsewhere and self._floor is None:
+            problem.session._journal.unwind(self._mark)
+            self._applied, self._floor = -1, self._quota_floor()
+
+    def _quota_floor(self) -> float:
+        """The priority that the queue's limits alone make necessary, whichever the node."""
+        problem = self._problem
+        possible = Solver(problem, self._search._scope, None).solve()
+        victims = problem.victims.since(self._mark)
+        problem.session._journal.unwind(self._mark)
+        return max((it.priority for it in victims), default=-math.inf) if possible else math.inf
+
+    def _suffices(self, leader: tuple[Cost, int] | None, explored: int) -> bool:
+        """Whether the leader beats the unsolved nodes: surely in priority, and likely beyond."""
+        if leader is None:
             return False
-        cost = self._solved[0][0][:4]
-        best_possible = tuple(self._bounds.costs[self._next].tolist())
-        if cost[0] > max(best_possible[0], -math.inf if floor is None else floor):
+        search, cost = self._search, leader[0][:4]
+        best_possible = tuple(search._bounds.costs[search._next].tolist())
+        if cost[0] > best_possible[0] and (self._floor is None or cost[0] > self._floor):
             return False
         if cost == best_possible:
-            return len(self._solved) >= _RIVALS
+            return len(search._costs) >= _RIVALS
         return cost < best_possible or explored >= _RIVALS
 
-    def _note_failure(self, solver: Solver, row: int) -> None:
+
+class _Failures:
+    """Nodes whose victims were refused. They get another chance when that may not stand."""
+
+    def __init__(self, setbacks: int):
+        self._rows: dict[str, set[int]] = {"setbacks": set(), "verdicts": set(), "job": set()}
+        self._basis: dict[str, object] = {"setbacks": setbacks}
+
+    def add(self, row: int, solver: Solver, node: Node, claimant: Job) -> None:
         if solver.chooser.refused:
-            self._refused.add(row)
+            self._rows["setbacks"].add(row)
         if solver.chooser.judged or solver.freed_quota_elsewhere:
-            self._judged.add(row)
+            self._rows["verdicts"].add(row)
+        if claimant.counts.bound and any(task.job is claimant for task in node._tasks.values()):
+            self._rows["job"].add(row)
 
-
-def _quota_floor(problem: Problem, scope: Scope, mark: int) -> float:
-    """The priority that the queue's limits alone make necessary, whichever the node."""
-    possible = Solver(problem, scope, None).solve()
-    victims = problem.victims.since(mark)
-    problem.session._journal.unwind(mark)
-    return max((it.priority for it in victims), default=-math.inf) if possible else math.inf
+    def to_reconsider(self, problem: Problem) -> set[int]:
+        session, claim, job = problem.session, problem.claim, problem.claim.job
+        keys = [key(session, claim) for key in problem.judges.claim_key]
+        verdicts = (job.queue, job.info.priority, keys)
+        basis: dict[str, object] = {"setbacks": session._setbacks, "verdicts": verdicts, "job": job}
+        rows: set[int] = set()
+        for name, failed in self._rows.items():
+            if failed and basis[name] != self._basis.get(name):
+                rows |= failed
+                failed.clear()
+        self._basis = basis
+        return rows
 
 
 def _candidate_rows(problem: Problem, within: Domain | None) -> Mask:

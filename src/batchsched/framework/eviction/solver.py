@@ -1,39 +1,19 @@
 """The cheapest victims that let one task onto one node."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
-import attrs
-
-from batchsched.cluster import Node, Tally, Task
+from batchsched.cluster import Node, Queue, Task
 from batchsched.cluster.amounts import Units
-from batchsched.cluster.status import ALLOCATED
-from batchsched.framework.eviction.chooser import Chooser
-from batchsched.framework.eviction.scope import Method, Scope
+from batchsched.framework.eviction.candidates import all_alike, candidates_for, cover
+from batchsched.framework.eviction.chooser import Chooser, Problem
+from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.sparing import spare
-from batchsched.framework.eviction.victims import Victims
 from batchsched.framework.fit import FUTURE, failing_filters, lacking_on
-from batchsched.framework.shapes import Shape
-from batchsched.framework.terms import Claim
-from batchsched.model.selector import NODE_NAME
-
-if TYPE_CHECKING:
-    from batchsched.framework.session import Session
+from batchsched.framework.terms import Claim, Limit
 
 _BACKTRACKING_STEPS = 300
-
-
-@attrs.define
-class Problem:
-    """A task that needs room. It may not evict for the resources in `barred`."""
-
-    session: "Session"
-    victims: Victims
-    method: Method
-    claim: Claim
-    task: Task
-    shape: Shape
-    barred: frozenset[str]
 
 
 class Solver:
@@ -47,105 +27,106 @@ class Solver:
         self._session = session = problem.session
         self._node = node
         self._scope = scope
+        self._plain = node is None or problem.shape.is_plain
         self._mark = session._journal.mark()
-        self._lack = self._lack_on_node()
+        self._lack = lack = self._lack_now()
         self._over = session._excess(problem.task)
         self._steps = _BACKTRACKING_STEPS
+        self._near = [] if node is None else candidates_for(problem, scope, node, lack)
+        self._alike = all_alike(self._near)
         claim = problem.claim
-        lacking = frozenset(self._lack.keys() | self._over.keys())
-        lacking = lacking or frozenset(problem.task.demand)  # a filter is in the way
-        claim = Claim(claim.kind, claim.job, claim.task, claim.demand, lacking)
-        self.chooser = Chooser(session, problem.victims, problem.method, scope, claim)
+        lacking = frozenset(lack | self._over or problem.task.demand)  # if none, a filter objects
+        if lacking != claim.lacking:
+            claim = Claim(claim.kind, claim.job, claim.task, claim.demand, lacking)
+        self.chooser = Chooser(session, problem.victims, problem.method, claim)
         self.freed_quota_elsewhere = False
 
-    def solve(self) -> bool:
-        if self._problem.barred & self.chooser.claim.lacking:
+    @property
+    def lowest_level(self) -> int:
+        return min(map(self._scope.level, self._near))
+
+    @property
+    def must_break(self) -> bool:
+        """Whether a glance shows that the jobs here have too little surplus."""
+        if not (self._near and self._alike and self._lack):
             return False
-        near = self._candidates()
-        self.chooser.find_tier(near)
-        for candidates in self._levels(near):
-            if self._greedily(candidates) or self._by_backtracking(candidates):
+        surplus = 0
+        for job, tasks in Counter([task.job for task in self._near]).items():
+            if job is None or job.counts.pipelined or job.counts.ready < job.info.min_available:
+                return False
+            surplus += min(tasks, job.counts.ready - job.info.min_available)
+        each = self._near[0].demand
+        return any([each.get(name, 0) * surplus < short for name, short in self._lack.items()])
+
+    def solve(self) -> bool:
+        if not self._problem.barred.isdisjoint(self.chooser.claim.lacking):
+            return False
+        self.chooser.find_tier(self._near)
+        for candidates in self._levels():
+            if self._greedily(candidates, may_break=False):
+                # Equal tasks were taken one by one, so the last was needed, and so is each.
+                simple = self._alike and self._plain and not self.freed_quota_elsewhere
+                if not simple or any([task.subgroup for task in candidates]):
+                    self._spare()
+                return True
+            if self._greedily(candidates, may_break=True) or self._by_backtracking(candidates):
                 self._spare()
                 return True
         return False
 
-    def _lack_on_node(self) -> dict[str, int]:
+    def _lack_now(self) -> dict[str, int]:
         return {} if self._node is None else lacking_on(self._node, self._problem.task.demand)
 
     def _passes_filters(self) -> bool:
-        shape, node = self._problem.shape, self._node
-        if node is None or shape.is_plain:
+        if self._plain or self._node is None:
             return True
-        return not any(failing_filters(self._session._books, shape, node, FUTURE))
+        books, shape = self._session._books, self._problem.shape
+        return not any(failing_filters(books, shape, self._node, FUTURE))
 
     def _fits(self) -> bool:
-        return not self._lack_on_node() and self._passes_filters()
+        return not self._lack_now() and self._passes_filters()
 
-    def _candidates(self) -> list[Task]:
-        """The node's tasks and those that a filter holds against it, the most useful first."""
-        node, scope, job = self._node, self._scope, self._problem.claim.job
-        if node is None:
-            return []
-        culprits = set(self._culprits(node))
-        tasks = [task for task in {*node._tasks.values(), *culprits} if scope.covers(task, job)]
-        tasks.sort(key=scope.victim_key)
-        cover = {demand: _cover(demand, self._lack) for demand in {task.demand for task in tasks}}
-        if culprits or len(cover) > 1:
-            tasks.sort(key=lambda task: (task not in culprits, -cover[task.demand]))
-        return tasks
-
-    def _culprits(self, node: Node) -> Iterator[Task]:
-        """The tasks in the node's domain that count in a tally which a failing filter reads."""
-        books, shape = self._session._books, self._problem.shape
-        for _, view in failing_filters(books, shape, node, FUTURE):
-            read = view._read
-            labels = [what for what, _ in read if isinstance(what, str) and what != NODE_NAME]
-            for tally, key in read:
-                if isinstance(tally, Tally):
-                    for other in list(books.tally(tally).sums.get(key, ())):
-                        if other is node or any(_beside(node, other, it) for it in labels):
-                            tasks = other._tasks.values()
-                            yield from (t for t in tasks if key in dict(tally.amounts(t)))
-
-    def _levels(self, candidates: list[Task]) -> Iterator[list[Task]]:
+    def _levels(self) -> Iterator[list[Task]]:
         """The candidates up to each priority, from the lowest that holds enough."""
-        level = self._scope.level
-        levels = sorted({level(task) for task in candidates})
-        if not levels or self._fits():
+        if not self._lack and self._passes_filters():
             yield []
-        for highest in levels:
-            below = [task for task in candidates if level(task) <= highest]
-            if all(sum([t.demand.get(r, 0) for t in below]) >= n for r, n in self._lack.items()):
+            return
+        levels = list(map(self._scope.level, self._near))
+        for highest in sorted(set(levels)):
+            below = [task for task, at in zip(self._near, levels, strict=True) if at <= highest]
+            for name, short in self._lack.items():
+                if sum([task.demand.get(name, 0) for task in below]) < short:
+                    break
+            else:
                 yield below
 
-    def _helps(self, task: Task, lack: Units) -> bool:
-        on_node = self._node is not None and task.node == self._node.name
-        return on_node and not lack.keys().isdisjoint(task.demand) if lack else True
+    def _holds_any(self, task: Task, lack: Units) -> bool:
+        here = self._node is not None and task.node == self._node.name
+        return here and not lack.keys().isdisjoint(task.demand)
 
-    def _greedily(self, candidates: Sequence[Task]) -> bool:
-        """First from surplus alone; then with jobs taken below their minimum."""
-        for may_break in (False, True):
-            fits = self._fits()
-            for for_room in (True, False):
-                for task in candidates:
-                    lack = self._lack_on_node()
-                    if fits or bool(lack) != for_room:
-                        break
-                    if self._helps(task, lack) and self.chooser.take_smallest(
-                        task, may_break=may_break
-                    ):
-                        fits = self._fits()
-            if fits and self._free_quota():
-                return True
-            self._session._journal.unwind(self._mark)
+    def _greedily(self, candidates: Sequence[Task], *, may_break: bool) -> bool:
+        """Evict for the room, then for the filters, then for the quota."""
+        take, lack = self.chooser.take_smallest, self._lack
+        for task in candidates if lack else ():
+            if self._holds_any(task, lack) and take(task, may_break=may_break):
+                lack = self._lack_now()
+                if not lack:
+                    break
+        fits = not lack and (
+            self._passes_filters()
+            or any(take(it, may_break=may_break) and self._passes_filters() for it in candidates)
+        )
+        if fits and self._free_quota():
+            return True
+        self._session._journal.unwind(self._mark)
         return False
 
     def _by_backtracking(self, candidates: Sequence[Task]) -> bool:
         """Greed can spend a budget, a share or a surplus on the wrong task, or evict a partner."""
-        if not self.chooser.refused and self._problem.shape.is_plain:
+        if self._plain and not self.chooser.refused:
             return False
         # A share is tested before each victim, so the largest should be the last.
-        return self._extend(sorted(candidates, key=lambda task: _cover(task.demand, self._lack)))
+        return self._extend(sorted(candidates, key=lambda task: cover(task.demand, self._lack)))
 
     def _extend(self, candidates: Sequence[Task]) -> bool:
         journal, mark = self._session._journal, self._session._journal.mark()
@@ -154,11 +135,9 @@ class Solver:
                 return True
             journal.unwind(mark)
             return False
-        lack = self._lack_on_node()
+        lack = self._lack_now()
         for position, task in enumerate(candidates):
-            if task.status in ALLOCATED and (
-                self._helps(task, lack) or not self._problem.shape.is_plain
-            ):
+            if not self._plain or self._holds_any(task, lack):
                 for unit in self.chooser.units(task):
                     self._steps -= 1
                     if self._steps < 0:
@@ -174,32 +153,42 @@ class Solver:
         if not self._over or session._within_limits(task):
             return True
         self.freed_quota_elsewhere = True
-        everyone = self._scope.all_tasks(session)
-        self.chooser.find_tier(everyone)
-        start = 0
-        while start < len(everyone):
-            level, end = self._scope.level(everyone[start]), start
+        scope, job = self._scope, self._problem.claim.job
+        if not self._quota_can_be_freed():
+            return False
+        for level in scope.by_level(session):
+            self.chooser.find_tier(scope.covered(level, job))
             for may_break in (False, True):
-                end = start
-                while end < len(everyone) and self._scope.level(everyone[end]) == level:
-                    other, end = everyone[end], end + 1
+                for other in scope.covered(level, job):
                     if (
-                        other.status in ALLOCATED
-                        and self._frees_quota(other)
+                        self._frees_quota(other)
                         and self.chooser.take_smallest(other, may_break=may_break)
                         and session._within_limits(task)
                     ):
                         return self._fits()
-            start = end
         return False
 
-    def _frees_quota(self, other: Task) -> bool:
-        task, queue = self._problem.task, other.job.queue if other.job else None
-        return queue is not None and any(
-            not limit.excess(task.demand).keys().isdisjoint(other.demand)
+    def _quota_can_be_freed(self) -> bool:
+        task, session = self._problem.task, self._session
+        return all(
+            amount <= limit.amounts.get(name, math.inf)
+            for limit in session.limits(self._problem.claim.job.queue)
+            for name, amount in task.demand.items()
+        ) and any(self._limited_with(queue) for queue in self._scope.queues)
+
+    def _limited_with(self, queue: Queue) -> list[Limit]:
+        """The limits that the task would exceed, and that this queue counts against."""
+        return [
+            limit
             for limit in self._session.limits(self._problem.claim.job.queue)
             if limit.queue is queue or (limit.subtree and limit.queue in queue.ancestors)
-        )
+            if limit.excess(self._problem.task.demand)
+        ]
+
+    def _frees_quota(self, other: Task) -> bool:
+        demand = self._problem.task.demand
+        limits = self._limited_with(other.job.queue) if other.job else ()
+        return any(not limit.excess(demand).keys().isdisjoint(other.demand) for limit in limits)
 
     def _spare(self) -> None:
         task = self._problem.task
@@ -209,11 +198,3 @@ class Solver:
             return self._session._within_limits(task) and self._passes_filters()
 
         spare(self._session, self._problem.victims, self._mark, wanted, holds)
-
-
-def _cover(demand: Units, lack: Units) -> float:
-    return sum([min(demand.get(resource, 0), short) / short for resource, short in lack.items()])
-
-
-def _beside(node: Node, other: Node, label: str) -> bool:
-    return node.info.labels.get(label) == other.info.labels.get(label)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from batchsched.cluster.amounts import Sums, Units, add
+from batchsched.cluster.amounts import Units
 from batchsched.framework.eviction.victims import Victim, Victims
 
 if TYPE_CHECKING:
@@ -21,13 +21,26 @@ def spare(
 
     Each node in `wanted` must keep that much room, and `holds` must stay true.
     """
-    journal = session._journal
-    for bundle in _bundles(victims.since(mark)):
-        if not _crowds(session, bundle, wanted):
+    journal, nodes = session._journal, session._books.nodes
+
+    def slack() -> dict[str, Units]:
+        return {
+            name: {it: nodes[name]._future(it) - n for it, n in amounts.items()}
+            for name, amounts in wanted.items()
+        }
+
+    room = slack()
+    chosen = victims.since(mark)
+    if all([_crowds([victim], room) for victim in chosen]):
+        return
+    for bundle in _bundles(chosen):
+        if not _crowds(bundle, room):
             before = journal.mark()
             for victim in bundle:
                 victims.restore(victim)
-            if not holds():
+            if holds():
+                room = slack()
+            else:
                 journal.unwind(before)
 
 
@@ -47,14 +60,15 @@ def _dearness(bundle: list[Victim]) -> tuple[int, ...]:
     return priority, any(it.breaks for it in bundle), sum(len(it.before) for it in bundle)
 
 
-def _crowds(session: "Session", bundle: list[Victim], wanted: Mapping[str, Units]) -> bool:
-    returning: dict[str, Sums] = {}
+def _crowds(bundle: list[Victim], room: Mapping[str, Units]) -> bool:
+    """Whether the victims would take more than the room that is to spare."""
+    taken: dict[tuple[str, str], int] = {}
     for victim in bundle:
         for task, (_, node, _, _) in victim.before.items():
-            if node is not None and node in wanted:
-                add(returning.setdefault(node, {}), task.demand)
-    return any(
-        amounts.get(resource, 0) + amount > session._books.nodes[node]._future(resource)
-        for node, amounts in returning.items()
-        for resource, amount in wanted[node].items()
-    )
+            if node is not None and node in room:
+                for resource, spare_room in room[node].items():
+                    amount = taken.get((node, resource), 0) + task.demand.get(resource, 0)
+                    if amount > spare_room:
+                        return True
+                    taken[node, resource] = amount
+    return False

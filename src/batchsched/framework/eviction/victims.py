@@ -1,6 +1,9 @@
 """Evicting and restoring tasks, and what their protections and gangs allow."""
 
+import bisect
+import math
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -16,6 +19,9 @@ if TYPE_CHECKING:
     from batchsched.framework.session import Session
 
 Cost = tuple[Any, ...]
+
+_position = attrgetter("position")
+_priority = attrgetter("priority")
 
 
 @attrs.define(eq=False)
@@ -41,21 +47,20 @@ class Victims:
 
     def __init__(self, session: "Session"):
         self._session = session
-        self._listed: dict[Victim, None] = {}
+        self._listed: list[Victim] = []
 
     def __bool__(self) -> bool:
         return bool(self._listed)
 
     def since(self, mark: int = 0) -> list[Victim]:
-        return sorted(
-            (it for it in self._listed if it.position >= mark), key=lambda it: it.position
-        )
+        """Those chosen since a mark of the journal, in order."""
+        return self._listed[bisect.bisect_left(self._listed, mark, key=_position) :]
 
     def set_listed(self, victim: Victim, listed: bool) -> None:
         if listed:
-            self._listed[victim] = None
+            bisect.insort(self._listed, victim, key=_position)
         else:
-            del self._listed[victim]
+            del self._listed[bisect.bisect_left(self._listed, victim.position, key=_position)]
 
     def evict(
         self, job: Job, tasks: Sequence[Task], claim: Claim | None, cause: str = "", *, gang: bool
@@ -63,22 +68,23 @@ class Victims:
         """Bound tasks terminate, and nominees lose their room. A `gang` may not be left in part."""
         session, journal = self._session, self._session._journal
         position, was_ready = journal.mark(), job.reaches_minimum()
-        before = {task: task._state for task in tasks}
+        before = {}
         for task in tasks:
+            before[task] = task._state
             if task.status is BOUND:
                 journal.move(task, (TERMINATING, task.node, task.cards, session._moment))
                 self._spend(task, True)
             else:
                 journal.move(task, (PENDING, None, (), session._moment))
-        group = tasks[0].subgroup
-        ends: Job | Subgroup | None = group if group and not group.counts.bound else None
-        if not job.reaches_minimum("placed"):
+        ready, group = job.reaches_minimum(), tasks[0].subgroup
+        ends: Job | Subgroup | None = None
+        if gang and not ready and not job.reaches_minimum("placed"):
             ends = job
+        elif gang and group is not None and not group.counts.bound:
+            ends = group
         own = claim is not None and claim.job is job
         priority = max(task.info.priority for task in tasks) if own else job.info.priority
-        breaks = was_ready and not job.reaches_minimum()
-        ends = ends if gang else None
-        victim = Victim(job, before, claim, cause, priority, ends, breaks, position)
+        victim = Victim(job, before, claim, cause, priority, ends, was_ready > ready, position)
         journal.set(self.set_listed, victim, False, True)
 
     def restore(self, victim: Victim) -> None:
@@ -100,21 +106,16 @@ def cost_of(victims: Sequence[Victim]) -> Cost:
     """The highest priority, jobs broken, tasks stopped, then youth; the rest only breaks ties."""
     if not victims:
         return ()
-    tasks = [task for victim in victims for task in victim.before]
-    stopped = [(t, s) for it in victims for t, s in it.before.items() if s[0] is BOUND]
-    return (
-        max([victim.priority for victim in victims]),
-        sum([victim.breaks for victim in victims]),
-        len(stopped),
-        -min([_started(task, state) for task, state in stopped], default=float("inf")),
-        min([(-victim.job.created, victim.job.name) for victim in victims]),
-        max([task.info.priority for task in tasks]),
-        -max([task_index(task) for task in tasks]),
-    )
-
-
-def _started(task: Task, state: State) -> float:
-    return (state[3].time or 0) if task.info.started is None else task.info.started
+    breaks, starts, ranks = 0, [], []
+    for victim in victims:
+        breaks += victim.breaks
+        for task, (status, _, _, since) in victim.before.items():
+            ranks.append((task.info.priority, -task_index(task)))
+            if status is BOUND:
+                starts.append((since.time or 0) if task.info.started is None else task.info.started)
+    dearest = max(victims, key=_priority)
+    youth = -min(starts, default=math.inf), -dearest.job.created
+    return dearest.priority, breaks, len(starts), *youth, dearest.job.name, max(ranks)
 
 
 def is_evictable(task: Task) -> bool:

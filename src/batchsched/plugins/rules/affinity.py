@@ -27,7 +27,6 @@ class Term:
         return cls(Pick.of(term, namespace), term.topology_key, term.weight and term.weight * sign)
 
 
-@attrs.frozen(cache_hash=True)
 class _TermHolders(Tally):
     """Placed tasks by those of their terms that also bind newcomers."""
 
