@@ -1,0 +1,6 @@
+"""Hold any configuration, your own plugins included, to the guarantees. Needs the extra `testing`."""
+
+from batchsched.testing.machine import clusters, events, machine_for
+from batchsched.testing.runs import check_config
+
+__all__ = ["check_config", "clusters", "events", "machine_for"]

@@ -1,0 +1,110 @@
+"""Nothing is placed beyond the room of a node, a card or a queue."""
+
+from collections.abc import Iterator, Sequence
+
+from batchsched import Card, CardRequest, CardShare, NodeInfo
+from batchsched.testing.ledger import total
+from batchsched.testing.scene import BrokenGuaranteeError, Scene, Seat, job_name
+
+
+def check_room(scene: Scene) -> None:
+    for seat in placements(scene):
+        node = scene.ledger.nodes.get(seat.node)
+        where = f"{seat.info.name} on {seat.node}"
+        if node is None:
+            raise BrokenGuaranteeError(2, "a place on a node that is gone", where)
+        for company in companies(seat, scene.on(seat.node)):
+            if lacking := overdrawn(node, seat, company):
+                check = "a bind" if seat.occupies else "a nomination"
+                raise BrokenGuaranteeError(1, f"{check} beyond the room", f"{where}: {lacking}")
+
+
+def placements(scene: Scene) -> list[Seat]:
+    """What the cycle answers for. A nomination that a race upset is reviewed in the next."""
+    if scene.raced:
+        return scene.newcomers
+    return [*(seat for seat in scene.newcomers if seat.occupies), *scene.nominees.values()]
+
+
+def companies(seat: Seat, seats: Sequence[Seat]) -> Iterator[list[Seat]]:
+    """The tasks that one must fit in with: those of the future and, if it is bound, of today."""
+    yield [other for other in seats if other.stays]
+    if seat.occupies:
+        yield [other for other in seats if other.occupies]
+
+
+def overdrawn(node: NodeInfo, seat: Seat, company: Sequence[Seat]) -> list[str]:
+    """The resources and cards that the task asks for, and that the company has too much of."""
+    used, limits = total(other.info for other in company), node.allocatable.units
+    asked = [name for name in total([seat.info]) if name != "pods" or name in limits]
+    lacking = [name for name in asked if used[name] > limits.get(name, 0)]
+    cards = {card.name: card for card in node.cards}
+    for share in seat.cards:
+        shares = [it for other in company for it in other.cards if it.card == share.card]
+        if share.card not in cards or _overbooked(cards[share.card], share, shares):
+            lacking.append(f"card {share.card}")
+    return lacking
+
+
+def _overbooked(card: Card, own: CardShare, shares: Sequence[CardShare]) -> bool:
+    return (
+        (own.memory > 0 and sum(share.memory for share in shares) > card.memory)
+        or (own.cores > 0 and sum(share.cores for share in shares) > 100)
+        or (card.slots is not None and len(shares) > card.slots)
+    )
+
+
+def check_cards(scene: Scene) -> None:
+    for seat in scene.newcomers:
+        cards = {card.name: card for card in scene.ledger.nodes[seat.node].cards}
+        wanted = [request for request in seat.info.card_requests for _ in range(request.count)]
+        distinct = len(seat.info.card_requests) > 1 or len({it.card for it in seat.cards}) == len(
+            wanted
+        )
+        served = len(wanted) == len(seat.cards) and all(
+            any(_serves(cards[share.card], share, request) for request in wanted)
+            for share in seat.cards
+        )
+        if not (distinct and served):
+            details = f"{seat.info.name} asks for {wanted} and gets {seat.cards}"
+            raise BrokenGuaranteeError(1, "cards that do not meet the request", details)
+
+
+def _serves(card: Card, share: CardShare, request: CardRequest) -> bool:
+    memory = (
+        int(card.memory * (request.fraction or 1)) if request.memory is None else request.memory
+    )
+    suits = card.healthy and (not request.models or card.model in request.models)
+    return suits and share.memory >= memory and share.cores >= request.cores
+
+
+def check_queues(scene: Scene) -> None:
+    ledger, promises = scene.ledger, scene.promises
+
+    def limiting(queue: str | None) -> list[str]:
+        return ledger.lineage(queue or "")[: None if promises.limits_ancestors else 1]
+
+    for seat in scene.newcomers:
+        own = scene.job(job_name(seat.info)).queue
+        where = f"{seat.info.name} in {own}"
+        if own not in ledger.queues:
+            raise BrokenGuaranteeError(10, "a place for a job without a queue", where)
+        if not promises.limits_queues:
+            continue
+        if not ledger.queues[own].open:
+            raise BrokenGuaranteeError(7, "a place in a closed queue", where)
+        for queue in limiting(own):
+            info = ledger.queues[queue]
+            # As in Volcano, a guarantee holds even where it is above the capability.
+            most = (info.capability | info.guarantee).units
+            if limits := {name: most[name] for name in info.capability}:
+                held = total(
+                    entry.info
+                    for name, entry in ledger.tasks.items()
+                    if entry.state == "running" or name in scene.nominees
+                    if queue in limiting(ledger.queue_of(entry))
+                )
+                for name, amount in seat.info.requests.units.items():
+                    if amount and name in limits and held[name] > limits[name]:
+                        details = f"{where}: {queue} holds {held[name]} of {limits[name]} {name}"
+                        raise BrokenGuaranteeError(4, "a place beyond a capability", details)

@@ -1,0 +1,114 @@
+"""Which guarantees a configuration has switched on."""
+
+import attrs
+
+from batchsched import Config
+
+_SAY = {"preempt": ["enablePreemptable"], "reclaim": ["enableReclaimable"]}
+
+# Under these, a task that fits goes on fitting until the host reports something.
+_STEADY = frozenset(
+    {
+        *("priority", "gang", "conformance", "pdb", "cdp", "overcommit", "drf", "predicates"),
+        *("proportion", "capacity", "nodeorder", "binpack", "deviceshare", "nodegroup"),
+        *("network-topology-aware", "resource-strategy-fit", "task-topology", "resourcequota"),
+    }
+)
+_BUILT_IN_ACTIONS = frozenset(
+    {"enqueue", "allocate", "backfill", "preempt", "reclaim", "gangpreempt", "gangreclaim"}
+)
+
+
+class Promises:
+    """Reads a configuration's names, flags and arguments, and never asks its plugins."""
+
+    def __init__(self, config: Config):
+        self.config = config
+        self.plugins = config.plugins
+        self.actions = frozenset(config.actions)
+        self._entries = {entry.name: entry for tier in config._tiers for entry in tier}
+        self.gangs = self.on("gang", "enableJobReady")
+        self.limits_queues = any(
+            self.on(name, "enabledAllocatable") for name in ("proportion", "capacity")
+        )
+        self.limits_ancestors = self.on("capacity", "enabledAllocatable") and bool(
+            self.argument("capacity", "hierarchy")
+        )
+        self.plain_actions = self.actions <= _BUILT_IN_ACTIONS
+        self.steady = self.plain_actions and self.plugins.keys() <= _STEADY
+
+    def on(self, plugin: str, flag: str = "") -> bool:
+        return plugin in self._entries and flag not in self._entries[plugin].off
+
+    def argument(self, plugin: str, field: str) -> object:
+        return getattr(self.plugins.get(plugin), field, None)
+
+    def filters_by(self, switch: str) -> bool:
+        return self.on("predicates", "enablePredicate") and bool(
+            self.argument("predicates", switch)
+        )
+
+    def has_say(self, plugin: str, kind: str | None) -> bool:
+        """Whether it is asked about victims of this kind. None is for those with a cause."""
+        flags = _SAY[kind] if kind else _SAY["preempt"] + _SAY["reclaim"]
+        return any(self.on(plugin, flag) for flag in flags)
+
+    def evicts_by(self, kind: str) -> bool:
+        return not self.actions.isdisjoint({kind, f"gang{kind}"}) or not self.plain_actions
+
+    def keeps_gangs(self, kind: str | None) -> bool:
+        """Whether victims of this kind lose only their surplus, or go whole."""
+        regardless = self.plain_actions and f"gang{kind}" in self.actions
+        return self.has_say("gang", kind) or (regardless and kind not in self.actions)
+
+    def takes_only_surplus(self, kind: str | None) -> bool:
+        if self.keeps_gangs(kind) and self.argument("gang", "evict_whole") is False:
+            return True
+        actions = [action for _, action in self.config._actions if kind in action.evicts]
+        return bool(actions) and all(getattr(it, "evict_whole", True) is False for it in actions)
+
+    def preempts_by_priority_alone(self) -> bool:
+        justifiers = [
+            name
+            for name, entry in self._entries.items()
+            if entry.offers("justifies_preempt", "enablePreemptable")
+        ]
+        return self.plain_actions and justifiers == ["priority"]
+
+
+@attrs.frozen
+class Features:
+    """What generated objects use. Whatever no plugin would act on is left out."""
+
+    constraints: bool = True
+    budgets: bool = True
+    cards: bool = True
+    queue_tree: bool = True
+    deserved: bool = True
+    topology: bool = True
+    node_groups: bool = True
+    quotas: bool = True
+    usage: bool = True
+    revocable: bool = True
+    task_topology: bool = True
+    weighted_tree: bool = True
+
+    @classmethod
+    def of(cls, config: Config | None) -> "Features":
+        if config is None:
+            return cls()
+        plugins = config.plugins
+        return cls(
+            constraints="predicates" in plugins,
+            budgets="pdb" in plugins,
+            cards="deviceshare" in plugins,
+            queue_tree=any(getattr(it, "hierarchy", False) for it in plugins.values()),
+            deserved="capacity" in plugins,
+            topology="network-topology-aware" in plugins,
+            node_groups="nodegroup" in plugins,
+            quotas="resourcequota" in plugins,
+            usage="usage" in plugins or "rescheduling" in plugins,
+            revocable="tdm" in plugins,
+            task_topology="task-topology" in plugins,
+            weighted_tree=getattr(plugins.get("drf"), "hierarchy", False),
+        )

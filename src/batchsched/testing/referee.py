@@ -1,0 +1,354 @@
+"""Plays events to a scheduler and to the host's own ledger, and checks each outcome."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import attrs
+
+from batchsched import (
+    Bind,
+    Cluster,
+    Config,
+    CycleResult,
+    JobInfo,
+    PluginError,
+    Scheduler,
+    TaskInfo,
+    TaskStatus,
+    check_invariants,
+)
+from batchsched.cluster.cluster import Inbox
+from batchsched.testing.checks import books, filters, gangs, room, victims
+from batchsched.testing.courier import Courier, PlannedCrashError
+from batchsched.testing.ledger import Ledger, reborn
+from batchsched.testing.moves import (
+    Change,
+    Cycle,
+    Decision,
+    Event,
+    Refusal,
+    Rehearsal,
+    Removal,
+    Reordering,
+    Report,
+    Settling,
+)
+from batchsched.testing.promises import Promises
+from batchsched.testing.scene import BrokenGuaranteeError, Scene, Seat, is_whole, job_name
+from batchsched.testing.transcript import Transcript
+
+_CHECKS = (
+    *(room.check_room, room.check_cards, room.check_queues),
+    *(filters.check_filters, filters.check_topology, gangs.check_starts, gangs.check_ends),
+    *(victims.check_purposes, victims.check_protections, victims.check_needs),
+)
+_MOST_ROUNDS = 60
+_BEYOND_BACKOFF = 11
+
+
+class Referee:
+    """`play` raises at the first guarantee that is broken. `seen` counts what has happened."""
+
+    def __init__(self, config: Config):
+        self._courier = Courier()
+        self._promises = Promises(config)
+        self.scheduler = Scheduler(Cluster(), config.with_plugin(self._courier))
+        self.ledger = Ledger()
+        self.transcript = Transcript()
+        self.seen = Counter[str]()
+        self.now = 0.0
+        self.decisions: dict[tuple[type, str], list[Decision]] = defaultdict(list)
+        self._shortened: set[str] = set()
+        self._nominated_at: dict[str, float] = {}
+        self._contested: set[str | None] = set()
+        """The queues that have had new work since the last cycle. None is for any other change."""
+        self._rests_until: float | None = None
+
+    def play(self, event: Event) -> None:
+        match event:
+            case Cycle():
+                self._cycle(event)
+            case Settling():
+                self._settle()
+            case Rehearsal():
+                self._rehearse()
+            case Reordering():
+                self._reorder(event.seed)
+            case _:
+                self.transcript.change(event, self._decision(event), "cluster")
+                self._send(event, self.scheduler.cluster)
+                self._note(event)
+
+    def check_books(self) -> None:
+        check_invariants(self.scheduler.cluster)
+        books.check_books(self.scheduler.cluster, self.ledger)
+
+    def _decision(self, change: Change) -> Decision | None:
+        if not isinstance(change, Refusal):
+            return None
+        made = self.decisions[change.kind, change.task]
+        return made[-1 - change.older] if change.older < len(made) else None
+
+    def _send(self, change: Change, door: Cluster | Inbox) -> None:
+        if isinstance(change, Report):
+            door.apply(change.info)
+        elif isinstance(change, Removal):
+            door.remove(change.kind, change.name, uid=change.uid)
+        elif decision := self._decision(change):
+            door.refuse(decision, "the host said no")
+
+    def _note(self, change: Change) -> None:
+        ledger = self.ledger
+        self._rests_until = None
+        if not self._is_harmless(change):
+            self._contested.add(None)
+        if isinstance(change, Report):
+            ledger.report(change.info)
+        elif isinstance(change, Removal):
+            ledger.remove(change)
+        elif (decision := self._decision(change)) and ledger.refuse(decision):
+            self.seen[f"refused {change.kind.__name__.lower()}s"] += 1
+            if change.kind is Bind and not self._is_whole(decision.job):
+                self._shortened.add(decision.job)
+        if not isinstance(change, Refusal):
+            # A job that is replaced or removed takes its refusals with it.
+            name = change.info.name if isinstance(change, Report) else change.name
+            self._shortened.discard(name)
+
+    def _is_whole(self, name: str) -> bool:
+        job = self.ledger.job(name)
+        ready = [it.info for it in self.ledger.in_state("running", "succeeded") if it.job == name]
+        return job is None or is_whole(job, ready)
+
+    def _is_harmless(self, change: Change) -> bool:
+        """Whether the change gives no cause to end a nomination. New work is noted by queue."""
+        if isinstance(change, Removal) and change.kind is TaskInfo:
+            entry = self.ledger.tasks.get(change.name)
+            return entry is None or entry.state == "leaving"
+        if not isinstance(change, Report):
+            return False
+        info = change.info
+        known = self.ledger.find(type(info), info.name)
+        if known is not None:
+            entry = self.ledger.tasks.get(info.name)
+            if isinstance(info, TaskInfo) and entry and entry.node:
+                return info == attrs.evolve(entry.info, node=entry.node, cards=entry.cards)
+            return known == info
+        if isinstance(info, JobInfo):
+            self._contested.add(info.queue)
+            return all(entry.job != info.name for entry in self.ledger.tasks.values())
+        if isinstance(info, TaskInfo) and info.node is None and info.nominated_node is None:
+            job = self.ledger.jobs.get(info.job or "")
+            self._contested.add(job.queue if job else info.queue)
+            return True
+        return False
+
+    def _cycle(self, cycle: Cycle) -> CycleResult:
+        self.now += cycle.after
+        scheduler, ledger = self.scheduler, self.ledger
+        promised = {name: seat.node for name, seat in self._nominees().items()}
+        fork = scheduler.fork() if cycle.forked else None
+        if cycle.forked:
+            self._check_reasons()
+        self.transcript.cycle(self.now, cycle, [self._decision(it) for it in cycle.meanwhile])
+        if cycle.crash is not None:
+            result = self._run_to_crash(cycle.crash)
+            if result is None:
+                return CycleResult()
+        else:
+            result = self._run(scheduler, cycle.meanwhile)
+            if fork is not None and (forks := self._run(fork, cycle.meanwhile)) != result:
+                self._compare("a fork decides otherwise", result, forks)
+        shortened, self._shortened = self._shortened, set()
+        for change in cycle.meanwhile if cycle.crash is None else ():
+            self._note(change)
+            promised |= self._restored(change)
+        scene = self._assume(result, promised, raced=bool(cycle.meanwhile) and cycle.crash is None)
+        for check in _CHECKS:
+            check(scene)
+        gangs.check_releases(scene, sorted(shortened))
+        victims.check_nominees(scene, self._safe_nominees(scene))
+        self._check_rest(scene)
+        self._remember(scene)
+        return result
+
+    def _restored(self, change: Change) -> dict[str, str]:
+        """The nomination that the change may have brought back, which no cycle has reviewed."""
+        if isinstance(change, Report) and (node := getattr(change.info, "nominated_node", None)):
+            return {change.info.name: node}
+        decision = self._decision(change)
+        return {decision.task: decision.node} if isinstance(decision, Bind) else {}
+
+    def _run(self, scheduler: Scheduler, meanwhile: Sequence[Change]) -> CycleResult:
+        def deliver() -> None:
+            for change in meanwhile:
+                self._send(change, scheduler.cluster.inbox)
+
+        self._courier.errand = deliver
+        return scheduler.run_cycle(now=self.now)
+
+    def _run_to_crash(self, fuse: int) -> CycleResult | None:
+        before = self._views()
+        self._courier.fuse = fuse
+        try:
+            return self.scheduler.run_cycle(now=self.now)
+        except PluginError as error:
+            if not isinstance(error.__cause__, PlannedCrashError):
+                raise
+        finally:
+            self._courier.fuse = None
+        self.seen["crashes"] += 1
+        self._expect_unchanged(before, 2, "a plugin's exception changes the books")
+        return None
+
+    def _assume(self, result: CycleResult, promised: dict[str, str], *, raced: bool) -> Scene:
+        ledger, tasks = self.ledger, self.scheduler.cluster.tasks
+        books.check_decisions(result, ledger)
+        before = dict(ledger.tasks)
+        ledger.assume(result, self.now)
+        self.check_books()
+        nominees = self._nominees()
+        listed = {it.task: it.node for it in result.pipelined}
+        if listed != {name: seat.node for name, seat in nominees.items()}:
+            raise BrokenGuaranteeError(8, "the result does not list every nominee", str(listed))
+        return Scene(
+            promises=self._promises,
+            ledger=ledger,
+            before=before,
+            promised=promised,
+            nominees=nominees,
+            stuck=frozenset(name for name, it in tasks.items() if it.status is TaskStatus.STUCK),
+            result=result,
+            now=self.now,
+            raced=raced,
+        )
+
+    def _nominees(self) -> dict[str, Seat]:
+        return {
+            name: Seat(task.info, task.node or "", task.cards, False, True)
+            for name, task in self.scheduler.cluster.tasks.items()
+            if task.status is TaskStatus.PIPELINED
+        }
+
+    def _safe_nominees(self, scene: Scene) -> list[str]:
+        """Those whose nomination neither the host nor the clock gave any cause to end."""
+        timeout = self._promises.config.nomination_timeout
+        lapsed = any(self.now >= since + timeout for since in self._nominated_at.values())
+        if None in self._contested or lapsed or not self._promises.steady:
+            return []
+        tasks = [scene.before[name].info for name in scene.promised]
+        exposed = {job_name(task) for task in tasks if task.constraints}
+        for task in tasks if "proportion" in self._promises.plugins else ():
+            if self._contested - {scene.job(job_name(task)).queue}:
+                exposed.add(job_name(task))  # its queue's share may have shrunk
+        return [task.name for task in tasks if job_name(task) not in exposed]
+
+    def _check_rest(self, scene: Scene) -> None:
+        result = scene.result
+        resting = self._rests_until is not None and self.now < self._rests_until
+        if resting and self._promises.steady and (scene.newcomers or result.evictions):
+            details = f"{result}, with no event and no alarm before {self._rests_until}"
+            raise BrokenGuaranteeError(9, "time alone changes a decision", details)
+        if result.wake_at is not None and result.wake_at < self.now:
+            raise BrokenGuaranteeError(9, "wake_at is in the past", f"{result} at {self.now}")
+
+    def _remember(self, scene: Scene) -> None:
+        result, since = scene.result, self._nominated_at
+        self._nominated_at = {
+            name: since.get(name, self.now) if name in scene.promised else self.now
+            for name in scene.nominees
+        }
+        self._contested = {None} if scene.raced else set()
+        decided: list[Decision] = [*result.binds, *result.pipelined, *result.evictions]
+        for decision in decided:
+            self.decisions[type(decision), decision.task].append(decision)
+        self.transcript.result(result)
+        lost = scene.promised.keys() - scene.seats.keys()
+        busy = scene.newcomers or result.evictions or scene.raced or lost
+        wake_at = float("inf") if result.wake_at is None else result.wake_at
+        self._rests_until = None if busy else wake_at
+        self.seen.update(
+            victims.kind_of(scene, it) or "evictions with a cause" for it in result.evictions
+        )
+        self.seen.update(
+            {
+                "cycles": 1,
+                "binds": len(result.binds),
+                "binds of cards": sum(bool(bind.cards) for bind in result.binds),
+                "binds of nominees": sum(bind.task in scene.promised for bind in result.binds),
+                "nominations": len(scene.newcomers) - len(result.binds),
+                "evictions": len(result.evictions),
+                "overtaken statements": len(result.refused),
+            }
+        )
+
+    def _compare(self, check: str, one: CycleResult, other: CycleResult) -> None:
+        if attrs.evolve(one, wake_at=None) != attrs.evolve(other, wake_at=None):
+            raise BrokenGuaranteeError(9, check, f"{one} against {other}")
+
+    def _views(self) -> dict[str, object]:
+        cluster = self.scheduler.cluster
+        views: dict[str, object] = {f"job {name}": job.phase for name, job in cluster.jobs.items()}
+        return views | {name: (it.status, it.node, it.cards) for name, it in cluster.tasks.items()}
+
+    def _expect_unchanged(self, before: dict[str, object], guarantee: int, check: str) -> None:
+        if changed := {name: it for name, it in self._views().items() if before.get(name) != it}:
+            raise BrokenGuaranteeError(guarantee, check, str(changed))
+        self.check_books()
+
+    def _check_reasons(self) -> None:
+        before, nominees = self._views(), self._nominees()
+        self.transcript.call("scheduler.reasons()")
+        reasons = self.scheduler.reasons()
+        waiting = {entry.info.name for entry in self.ledger.in_state("waiting")}
+        explained = {name for name, reason in reasons.items() if reason}
+        if wrong := (waiting - explained - nominees.keys()) | (explained - waiting):
+            raise BrokenGuaranteeError(10, "the reasons are not for those who wait", str(wrong))
+        for name in sorted(waiting)[:1]:
+            self.transcript.call(f"scheduler.explain({name!r})")
+            if name in reasons and (told := self.scheduler.explain(name).reason) != reasons[name]:
+                details = f"{name}: {told!r} against {reasons[name]!r}"
+                raise BrokenGuaranteeError(10, "explain and reasons disagree", details)
+        self._expect_unchanged(before, 10, "explaining changes the books")
+
+    def _rehearse(self) -> None:
+        self.transcript.rehearsal(self.now)
+        with self.scheduler.session(now=self.now) as session:
+            before = self._views()
+            for _, job in sorted(session.jobs.items()):
+                with session.statement(job) as statement:
+                    if job.counts.pending and not statement.place():
+                        statement.make_room("preempt")
+                        statement.make_room("reclaim")
+            self._expect_unchanged(before, 2, "a discarded statement changes the books")
+        self._contested.add(None)
+        self._rests_until = None
+        self._nominated_at = {
+            name: self._nominated_at.get(name, self.now) for name in self._nominees()
+        }
+
+    def _reorder(self, seed: int) -> None:
+        objects, results = self.ledger.objects(), []
+        self.transcript.reordering(self.now, seed)
+        for order in (objects, random.Random(seed).sample(objects, len(objects))):
+            cluster = Cluster()
+            for info in order:
+                cluster.apply(info)
+            results.append(Scheduler(cluster, self._promises.config).run_cycle(now=self.now))
+        self._compare("the order of the input matters", *results)
+
+    def _settle(self) -> None:
+        if "shuffle" in self._promises.actions:
+            return  # it may well evict for ever
+        for _ in range(_MOST_ROUNDS):
+            for entry in list(self.ledger.in_state("leaving")):
+                self.play(Removal(TaskInfo, entry.info.name))
+                if entry.info.managed:
+                    self.play(Report(reborn(entry.info, self.now)))
+            result = self._cycle(Cycle(after=_BEYOND_BACKOFF))
+            if not result.binds and not result.evictions:
+                self.seen["settlings"] += 1
+                return
+        details = f"after {_MOST_ROUNDS} cycles, still {result}"
+        raise BrokenGuaranteeError(8, "an unchanged cluster does not converge", details)

@@ -1,0 +1,79 @@
+"""Seeded runs of the hostile host, without Hypothesis's cost per step."""
+
+import random
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from batchsched import Config, InputError
+from batchsched.testing.host import Host
+from batchsched.testing.makers import Maker
+from batchsched.testing.moves import Event, Report
+from batchsched.testing.promises import Features
+from batchsched.testing.referee import Referee
+from batchsched.testing.scene import BrokenGuaranteeError
+from batchsched.testing.shrinking import shrink
+
+STEPS_PER_CLUSTER = 100
+
+
+def check_config(config: Config, *, steps: int = 2000, seed: int = 0) -> Mapping[str, int]:
+    """Play so many steps of a hostile host, on a new random cluster every hundred.
+
+    Returns how often binds, evictions, refusals and so on occurred. A broken guarantee raises
+    AssertionError. That, or any other exception, has a note with a short script that repeats it.
+    """
+    expect_config(config)
+    for field, value in (("steps", steps), ("seed", seed)):
+        if isinstance(value, bool) or not isinstance(value, int) or value < (field == "steps"):
+            least = int(field == "steps")
+            raise InputError(f"expected an integer from {least}, got {value!r:.60}", field=field)
+    seen = Counter[str]()
+    for start in range(0, steps, STEPS_PER_CLUSTER):
+        dice = random.Random(f"{seed}/{start}")
+        seen += _play(config, dice, min(steps - start, STEPS_PER_CLUSTER))
+    return Counter(dict(sorted(seen.items())), steps=steps)
+
+
+def expect_config(config: object) -> None:
+    if not isinstance(config, Config):
+        problem = f"expected a Config, such as Config.preset('default'), got {config!r:.60}"
+        raise InputError(problem, field="config")
+
+
+def _play(config: Config, dice: random.Random, steps: int) -> Counter[str]:
+    referee, maker = Referee(config), Maker(dice, Features.of(config))
+    host, history = Host(maker, referee.ledger), list[Event]()
+    events: Sequence[Event] = [Report(info) for info in maker.cluster()]
+    for _ in range(steps + 1):
+        for event in events:
+            history.append(event)
+            try:
+                referee.play(event)
+            except Exception as error:
+                raise _simplest(config, history, error, referee) from None
+        events = host.step(dice, referee.now)
+    return referee.seen
+
+
+def _simplest(
+    config: Config, history: Sequence[Event], error: Exception, referee: Referee
+) -> Exception:
+    def fails(events: Sequence[Event]) -> bool:
+        nonlocal error, referee
+        trial = Referee(config)
+        try:
+            for event in events:
+                trial.play(event)
+        except Exception as another:
+            if _kind(another) == _kind(error):
+                error, referee = another, trial
+                return True
+        return False
+
+    shrink(history, fails)
+    error.add_note(f"\n{referee.transcript}")
+    return error
+
+
+def _kind(error: Exception) -> object:
+    return error.check if isinstance(error, BrokenGuaranteeError) else type(error)
