@@ -55,6 +55,7 @@ class Books:
         self.terminating = 0
         self.tallies: dict[Tally, TallyBook] = {}
         self.derived: dict[Hashable, Any] = {}
+        self.watchers: dict[Hashable, dict[Job, None]] = {}
         self.changes = Changes()
         self.moment = Moment()
         self.serial = 0
@@ -80,6 +81,13 @@ class Books:
         self._table = None
         for book in self.tallies.values():
             book.drop_columns()
+
+    def forget_old_changes(self) -> None:
+        """Whoever has fallen far behind starts afresh, so that no log grows for ever."""
+        self.table.trim_log()
+        for reader, seen in list(self.watchers.items()):
+            if len(seen) > 2 * len(self.tasks) + 1000:
+                del self.watchers[reader]
 
     def tally(self, tally: Tally) -> TallyBook:
         book = self.tallies.get(tally)
@@ -159,6 +167,8 @@ class Books:
         return counted
 
     def _count_in_job(self, task: Task, job: Job, old: TaskStatus, new: TaskStatus) -> None:
+        for seen in self.watchers.values():
+            seen[job] = None
         shift, allocated, requested = SHIFTS[old][new]
         for counts in task._counters:
             counts._shift(shift)

@@ -138,6 +138,7 @@ class Cluster:
     def _change_layout(self) -> None:
         self._books.changes.layout = True
         self._books.derived.clear()
+        self._books.watchers.clear()
 
     def _records(self, kind: type) -> dict[str, Any]:
         books = self._books

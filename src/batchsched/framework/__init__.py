@@ -10,6 +10,7 @@ from batchsched.framework.registry import register_action, register_plugin
 from batchsched.framework.rules import Filter, Reads, Scorer
 from batchsched.framework.session import Session
 from batchsched.framework.statement import Savepoint, Statement
+from batchsched.framework.supposition import Supposition
 from batchsched.framework.terms import Claim, Domain, Limit, Refusal, VictimUnit
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "Session",
     "Statement",
     "Subgroup",
+    "Supposition",
     "Tally",
     "Task",
     "VictimUnit",

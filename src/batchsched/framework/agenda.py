@@ -80,7 +80,9 @@ class Agenda:
         for job in jobs:
             events: list[Hashable] = []
             # A job that was placed stays here until the host answers, to count its refusals.
-            if job._waits:
+            if job._waits and job in session._held and session._policy.only_places:
+                events.append(_LAYOUT)
+            elif job._waits:
                 if session._policy.only_places and job.phase is not JobPhase.PENDING:
                     events = needs.of(job)
                 self._watch.add(events)

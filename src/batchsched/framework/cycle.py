@@ -42,7 +42,7 @@ def run_cycle(workspace: Workspace, agenda: Agenda, now: float) -> CycleResult:
             refused = _recheck(session, mark)
             nominations.drop_partial(session)
             _release_short_gangs(session)
-            moved = _finish_phases(session, reported)
+            moved = _finish(session, reported)
             agenda.park(session, session._awake)
         except BaseException:
             agenda.abandon(session._awake)
@@ -68,9 +68,7 @@ def open_session(workspace: Workspace, agenda: Agenda, now: float) -> Iterator[S
             session._statement.discard()
         refused = _recheck(session, mark)
         nominations.drop_partial(session)
-        _conclude(
-            session, _finish_phases(session, ()), refused, earliest(agenda.wake_at, session._alarm)
-        )
+        _conclude(session, _finish(session, ()), refused, earliest(agenda.wake_at, session._alarm))
         changes = session._books.changes
         changes.jobs |= {job: None for job in changes.decided if job._waits}
 
@@ -116,7 +114,7 @@ def _opened(workspace: Workspace, now: float) -> Iterator[Session]:
         raise
     finally:
         books.in_session, session._closed = False, True
-        session._table.trim_log()
+        books.forget_old_changes()
 
 
 def _begin(session: Session) -> None:
@@ -184,12 +182,14 @@ def _release_short_gangs(session: Session) -> None:
                     statement.commit()
 
 
-def _finish_phases(session: Session, reported: Iterable[Job]) -> dict[Task, State]:
+def _finish(session: Session, reported: Iterable[Job]) -> dict[Task, State]:
     """Returns the tasks that the session moved, with their states before it."""
     moved = session._journal.moved_since(0)
     just_bound = Counter(task.job for task in moved if task.status is BOUND and task.job)
     jobs = dict.fromkeys([*reported, *session._awake, *(t.job for t in moved if t.job)])
     update_phases(session, jobs, just_bound)
+    for hook in session._policy.end:
+        hook(session)
     return moved
 
 

@@ -1,7 +1,7 @@
 """What a plugin may advise on, and what an action is."""
 
 import abc
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -33,6 +33,9 @@ class Plugin:
     def begin(self, session: "Session") -> None:
         """Called when a session opens."""
 
+    def end(self, session: "Session") -> None:
+        """Called when a session's decisions are final, before it closes."""
+
     def queue_key(self, session: "Session", queue: Queue) -> Any:
         """The sort key of a queue."""
 
@@ -56,6 +59,10 @@ class Plugin:
     def limits(self, session: "Session", queue: Queue) -> Iterable[Limit]:
         """The limits that the queue's tasks must stay within. Asked once in a session."""
         return ()
+
+    def deserved(self, session: "Session", queue: Queue) -> Mapping[str, int] | None:
+        """The queue's share in `Resource.units`, for display."""
+        return None
 
     def overused(self, session: "Session", queue: Queue) -> bool:
         """Whether the queue should get nothing more, and reclaim nothing."""
@@ -167,3 +174,7 @@ class Action(abc.ABC):
     @abc.abstractmethod
     def run(self, session: "Session") -> None:
         """Make this step's decisions, through statements."""
+
+    def explain(self, session: "Session", job: Job) -> str | None:
+        """What this action holds the job back for, or has promised it. Asked only on demand."""
+        return None

@@ -1,6 +1,6 @@
 """A configuration's plugins, hook by hook: who is asked, in which order, and who is to blame."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from batchsched.errors import PluginError
@@ -31,6 +31,14 @@ def _guarded(entry: Entry, hook: str, *, many: bool = False) -> Hook:
     return guarded
 
 
+def blamed(entry: Entry, hook: str, *arguments: object) -> Iterator[Any]:
+    """What a hook yields, one item at a time."""
+    try:
+        yield from getattr(entry.plugin, hook)(*arguments)
+    except Exception as error:
+        raise blame(entry.name, hook, error)  # noqa: B904
+
+
 def first_answer(hooks: Iterable[Hook], *arguments: object) -> Any:
     for hook in hooks:
         if (answer := hook(*arguments)) is not None:
@@ -51,9 +59,12 @@ class _Asker:
     def named(self, hook: str, *flags: str) -> list[tuple[Entry, Hook]]:
         return [(entry, _guarded(entry, hook, many=True)) for entry in self.entries(hook, *flags)]
 
-    def tiers(self, hook: str, flag: str, *, many: bool = False) -> list[list[Hook]]:
+    def entry_tiers(self, hook: str, flag: str) -> list[list[Entry]]:
         tiers = [[it for it in tier if it.offers(hook, flag)] for tier in self._tiers]
-        return [[_guarded(entry, hook, many=many) for entry in tier] for tier in tiers if tier]
+        return [tier for tier in tiers if tier]
+
+    def tiers(self, hook: str, flag: str) -> list[list[Hook]]:
+        return [[_guarded(entry, hook) for entry in tier] for tier in self.entry_tiers(hook, flag)]
 
 
 class Judges:
@@ -70,12 +81,8 @@ class Judges:
         self.beyond_share = ask.all("beyond_share", "enablePreemptive") if kind == "reclaim" else []
         justifies = f"justifies_{kind or 'preempt'}"
         self.justifies = ask.tiers(justifies, flags[0])
-        justifiers = [
-            [it for it in tier if it.offers(justifies, flags[0])] for tier in config._tiers
-        ]
-        self.up_to = [
-            [_guarded(it, "preempts_up_to") for it in tier] for tier in justifiers if tier
-        ]
+        justifiers = ask.entry_tiers(justifies, flags[0])
+        self.up_to = [[_guarded(it, "preempts_up_to") for it in tier] for tier in justifiers]
         judging = [*ask.entries(justifies, *flags), *ask.entries("forbids", *flags)]
         self.claim_key = [_guarded(entry, "claim_key") for entry in judging]
 
@@ -84,6 +91,8 @@ class Policy:
     def __init__(self, config: Config):
         ask = _Asker(config)
         self.begin = ask.all("begin")
+        self.end = ask.all("end")
+        self.deserved = ask.all("deserved")
         self.queue_key = ask.all("queue_key", "enableQueueOrder")
         self.job_key = ask.all("job_key", "enableJobOrder")
         self.subgroup_key = ask.all("subgroup_key", "enabledSubJobOrder")
@@ -100,7 +109,7 @@ class Policy:
         self.rules = ask.named("rules", "enablePredicate", "enableNodeOrder")
         self.domains = ask.entries("domains", "enabledHyperNodeGradient")
         self.assign_cards = ask.all("assign_cards", "enablePredicate")
-        self.shuffle_victims = ask.tiers("shuffle_victims", "enabledVictim", many=True)
+        self.shuffle_victims = ask.entry_tiers("shuffle_victims", "enabledVictim")
         self.judges = {kind: Judges(config, kind) for kind in ("preempt", "reclaim", None)}
         ordering = [entry.name for entry in ask.entries("job_key", "enableJobOrder")]
         self.priority_leads = ordering[:1] == ["priority"]

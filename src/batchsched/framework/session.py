@@ -2,34 +2,32 @@
 
 from collections.abc import (
     Callable,
-    Collection,
     Hashable,
     Iterator,
     Mapping,
-    MutableMapping,
     Sequence,
 )
-from types import MappingProxyType
 from typing import Any, TypeVar
 
-from batchsched.cluster import Budget, Job, Node, Queue, Tally, Task
+from batchsched.cluster import Job, Node, Queue, Task
 from batchsched.cluster.amounts import Units
+from batchsched.cluster.table import Mask
 from batchsched.cluster.task import Moment
 from batchsched.errors import NotFoundError, UsageError, suggestion
-from batchsched.framework.config import Config
 from batchsched.framework.domains import offered
 from batchsched.framework.eviction.holders import Holders
-from batchsched.framework.journal import Journal, Store
-from batchsched.framework.nodes import Nodes
-from batchsched.framework.order import Line
-from batchsched.framework.policy import first_answer
+from batchsched.framework.eviction.victims import smallest_victim
+from batchsched.framework.order import Line, job_key, queue_rank
+from batchsched.framework.overview import Overview, cached
+from batchsched.framework.policy import blamed, first_answer
 from batchsched.framework.result import CycleResult
-from batchsched.framework.rules import Filter, Rule
+from batchsched.framework.rules import Filter, Reads, Rule
 from batchsched.framework.shapes import Shape
 from batchsched.framework.statement import Statement
+from batchsched.framework.supposition import Supposition
 from batchsched.framework.terms import Domain, Limit, Refusal
 from batchsched.framework.workspace import Workspace
-from batchsched.model import HyperNodeInfo, JobPhase, NamespaceInfo, QuotaInfo
+from batchsched.model import JobPhase
 
 T = TypeVar("T")
 
@@ -37,25 +35,20 @@ _UNADMITTED = JobPhase.PENDING
 _EVERYWHERE = Domain("cluster")
 
 
-class Session:
+class Session(Overview):
     """What actions and plugins work with. It changes the books in place, through statements."""
 
     def __init__(self, workspace: Workspace, now: float):
-        self._workspace = workspace
+        super().__init__(workspace, now)
         self._policy = workspace.policy
-        self._books = workspace.cluster._books
-        self._journal = Journal(self._books)
-        self._now = now
         self._moment = Moment(now)
         self._awake: Sequence[Job] = ()
+        self._held: set[Job] = set()
         self._statement: Statement | None = None
         self._committed: list[Statement] = []
         self._cursors: dict[Job, tuple[list[Task], int]] = {}
         self._result: CycleResult | None = None
         self._closed = False
-        self._restless = False
-        """Whether an outcome may change with no event and at no known time."""
-        self._alarm: float | None = None
         self._commits = self._setbacks = 0
         """How many statements were kept, and how many plans with victims were undone."""
         self._follow_books()
@@ -63,29 +56,12 @@ class Session:
     def _follow_books(self) -> None:
         self._table = self._workspace.follow_nodes()
         self._shapes, self._rankings = self._workspace.shapes, self._workspace.rankings
-        self._once: dict[Hashable, Any] = {}
+        self._once.clear()
         self._plans: dict[Hashable, Any] = {}
         self._limits: dict[Queue, Sequence[Limit]] = {}
 
     def __repr__(self) -> str:
         return f"<Session at {self._now}>"
-
-    @property
-    def now(self) -> float:
-        """The time in seconds. Reading it keeps waiting jobs from parking; see `has_passed`."""
-        self._restless = True
-        return self._now
-
-    def has_passed(self, time: float) -> bool:
-        """Whether it is `time` or later. If not, parked jobs are tried again then."""
-        if self._now < time and (self._alarm is None or time < self._alarm):
-            self._alarm = time
-        return self._now >= time
-
-    @property
-    def config(self) -> Config:
-        """The scheduler's configuration."""
-        return self._workspace.config
 
     @property
     def result(self) -> CycleResult:
@@ -94,81 +70,40 @@ class Session:
             raise UsageError("a session has its result only once it has closed")
         return self._result
 
-    @property
-    def nodes(self) -> Mapping[str, Node]:
-        """As `Cluster.nodes`."""
-        return self._workspace.cluster.nodes
-
-    @property
-    def tasks(self) -> Mapping[str, Task]:
-        """As `Cluster.tasks`."""
-        return self._workspace.cluster.tasks
-
-    @property
-    def jobs(self) -> Mapping[str, Job]:
-        """As `Cluster.jobs`."""
-        return self._workspace.cluster.jobs
-
-    @property
-    def queues(self) -> Mapping[str, Queue]:
-        """As `Cluster.queues`."""
-        return self._books.queues.view
-
-    @property
-    def namespaces(self) -> Mapping[str, NamespaceInfo]:
-        """The namespaces that the host has described."""
-        return MappingProxyType(self._books.namespaces)
-
-    @property
-    def quotas(self) -> Mapping[str, QuotaInfo]:
-        """The namespaces' quotas."""
-        return MappingProxyType(self._books.quotas)
-
-    @property
-    def hypernodes(self) -> Mapping[str, HyperNodeInfo]:
-        """The network's domains."""
-        return MappingProxyType(self._books.hypernodes)
-
-    def budgets(self, task: Task) -> Iterator[Budget]:
-        """The disruption budgets that evicting the task would spend."""
-        return self._books.budgets.covering(task.info)
-
-    @property
-    def columns(self) -> Nodes:
-        """All nodes as columns, in the order of their names. Ask again after any step."""
-        return Nodes(self._books)
-
-    def tally_keys(self, tally: Tally) -> Mapping[Hashable, Collection[Any]]:
-        """As `Nodes.tally_keys`."""
-        return self._books.tally(tally).groups
-
-    @property
-    def total(self) -> Units:
-        """The allocatable of all nodes, in `Resource.units`. It has `pods` if all limit them."""
-        return self._table.derived("total", self._books.total)
-
-    @property
-    def reserved(self) -> Units:
-        """`Account.reserved` over all queues."""
-        self._books.queues.settle()
-        return self._books.queues.everyone.reserved
-
-    @property
-    def store(self) -> MutableMapping[Hashable, Any]:
-        """Plugins' state, kept between sessions, undone and forked. Values must be immutable."""
-        return Store(self._workspace.store, self._journal)
-
-    def once(self, key: Hashable, build: Callable[[], T]) -> T:
-        """The result of `build`, computed once in this session."""
-        return _cached(self._once, key, build)
-
-    def derived(self, key: Hashable, build: Callable[[], T]) -> T:
-        """The result of `build`, kept until anything but a task, job or budget changes."""
-        return _cached(self._books.derived, key, build)
-
     def note(self, job: Job, reason: str) -> None:
         """Tell `explain` why an action holds the job back. It stands until its next attempt."""
         self._workspace.notes[job] = reason
+
+    def hold(self, job: Job) -> None:
+        """Leave a waiting job parked until it or the layout changes: the action remembers it."""
+        self._held.add(job)
+
+    def suppose(self) -> Supposition:
+        """A `with` block for looking ahead. Ask for `limits` first: shares follow the books."""
+        return Supposition(self)
+
+    def job_key(self, job: Job) -> tuple[Any, ...]:
+        """The job's place in line. No two are equal."""
+        return job_key(self, job)
+
+    def queue_key(self, queue: Queue) -> tuple[Any, ...]:
+        """The plugins' keys for the queue."""
+        return queue_rank(self, queue)
+
+    def starts_whole(self, job: Job) -> bool:
+        """Whether any plugin holds the job to its minimums."""
+        return self._starts_whole(job)
+
+    def eligible(self, task: Task) -> Mask | None:
+        """The nodes whose descriptions pass the task's filters, as in `columns`. None if all do."""
+        return self._shape(task).core.allowed(self._books)
+
+    def reach(self, task: Task) -> Reads:
+        """The most that any of the task's filters reads."""
+        shape = self._shape(task)
+        if shape.wide_filters:
+            return max(check.reads for check in shape.wide_filters)
+        return Reads.NODE_LOAD if shape.core.load_filters else Reads.NODE_DESCRIPTION
 
     def statement(self, job: Job | str) -> Statement:
         """Start a statement that serves the job. One may be open at a time."""
@@ -248,12 +183,31 @@ class Session:
                 return all(answers)
         return False
 
-    def shuffle_victims(self) -> list[tuple[Task, str]]:
-        """The tasks that the first tier to name any wants evicted, each with the cause."""
+    def deserved(self, queue: Queue) -> Units | None:
+        """The queue's share in `Resource.units`, if a plugin gives it one."""
+        deserved: Units | None = first_answer(self._policy.deserved, self, queue)
+        return deserved
+
+    def shuffle_victims(self) -> Iterator[tuple[Task, str]]:
+        """The tasks that the first tier to name any wants evicted, each with the cause.
+
+        A plugin is asked for each in turn, so it sees what became of the earlier ones.
+        """
         for tier in self._policy.shuffle_victims:
-            if named := [victim for hook in tier for victim in hook(self)]:
-                return named
-        return []
+            named = False
+            for entry in tier:
+                for victim in blamed(entry, "shuffle_victims", self):
+                    named = True
+                    yield victim
+            if named:
+                return
+
+    def victim_with(self, task: Task) -> Sequence[Task]:
+        """What must go to evict the task for a cause: itself, its subgroup or its whole gang.
+
+        Empty if it is not running, or if any of those is protected.
+        """
+        return smallest_victim(self, task)
 
     def _refusals(self, job: Job, *, past_lack_of_room: bool) -> list[Refusal]:
         refusals: list[Refusal] = []
@@ -301,7 +255,7 @@ class Session:
 
     def _for_planner(self, key: Hashable, build: Callable[[], T]) -> T:
         """Kept until the action ends."""
-        return _cached(self._plans, key, build)
+        return cached(self._plans, key, build)
 
     def _task(self, task: Task | str) -> Task:
         return task if isinstance(task, Task) else _find("task", self.tasks, task)
@@ -314,14 +268,6 @@ class Session:
         if kept:
             self._committed.append(statement)
             self._commits += 1
-
-
-def _cached(cache: dict[Hashable, Any], key: Hashable, build: Callable[[], T]) -> T:
-    try:
-        value: T = cache[key]
-    except KeyError:
-        value = cache[key] = build()
-    return value
 
 
 def _find(kind: str, views: Mapping[str, T], name: str) -> T:

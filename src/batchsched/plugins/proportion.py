@@ -64,6 +64,9 @@ class Proportion(Plugin):
             if amounts := {it: n for it, n in amounts.items() if it != SLOTS}:
                 yield Limit(queue, amounts, name)
 
+    def deserved(self, session: Session, queue: Queue) -> Units:
+        return _deserved(session, queue).whole
+
     def overused(self, session: Session, queue: Queue) -> bool:
         allocated = queue.own.allocated
         for name, amount in _deserved(session, queue).exact.items():

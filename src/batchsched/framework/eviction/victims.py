@@ -188,6 +188,17 @@ def whole_with(job: Job, task: Task) -> list[Task]:
     return tasks
 
 
+def smallest_victim(session: "Session", task: Task) -> Sequence[Task]:
+    job = task.job
+    if job is None or task.status is not BOUND:
+        return ()
+    unit = unit_of(job, session._policy.judges[None].victim_unit)
+    tasks = [task] if unit is VictimUnit.TASK else surplus_with(job, task)
+    if tasks is None and unit is VictimUnit.GANG:
+        tasks = whole_with(job, task)
+    return tasks if tasks and protection(session, tasks, None) is None else ()
+
+
 def members(tasks: Iterable[Task]) -> list[Task]:
     return sorted((task for task in tasks if task.status in ALLOCATED), key=lambda it: it.name)
 
