@@ -12,12 +12,12 @@ import batchsched.actions
 import batchsched.plugins  # noqa: F401  (both register their names)
 from batchsched.cluster import Cluster
 from batchsched.cluster.copying import copy_cluster
-from batchsched.errors import InputError, NotFoundError, UsageError, suggestion
+from batchsched.errors import InputError, UsageError
 from batchsched.framework import cycle
 from batchsched.framework.agenda import Agenda
 from batchsched.framework.config import Config
-from batchsched.framework.diagnosis import diagnose
-from batchsched.framework.explanation import Explanation, explain
+from batchsched.framework.explanation import Explanation, diagnose, explain
+from batchsched.framework.explanation.names import not_found
 from batchsched.framework.result import CycleResult
 from batchsched.framework.session import Session
 from batchsched.framework.workspace import Workspace
@@ -66,8 +66,7 @@ class Scheduler:
         cluster = self.cluster
         subject = cluster.tasks.get(name) or cluster.jobs.get(name)
         if subject is None:
-            hint = suggestion(name, [*cluster.jobs, *cluster.tasks])
-            raise NotFoundError(f"no task or job is named {name!r}{hint}")
+            raise not_found("task or job", str(name), [*cluster.jobs, *cluster.tasks])
         with self._dry_session() as session:
             return explain(session, subject)
 

@@ -1,0 +1,98 @@
+"""Putting an explanation together."""
+
+import attrs
+
+from batchsched.cluster import Job, Task
+from batchsched.cluster.status import ABSENT, ALLOCATED, PIPELINED, TERMINATING
+from batchsched.framework.explanation.causes import Cause, job_cause
+from batchsched.framework.explanation.diagnosis import diagnose
+from batchsched.framework.explanation.eviction import eviction_prospects, listed
+from batchsched.framework.explanation.misses import nearest_misses
+from batchsched.framework.explanation.scores import scores_of
+from batchsched.framework.explanation.values import Explanation, Gate, Place
+from batchsched.framework.order import job_key
+from batchsched.framework.session import Session
+from batchsched.model import JobPhase
+
+_NAMED_AHEAD = 3
+
+
+def explain(session: Session, subject: Task | Job) -> Explanation:
+    return describe(session, subject, cause_of(session, subject))
+
+
+def cause_of(session: Session, subject: Task | Job) -> Cause | None:
+    """A job's cause is that of its first task that does not fit."""
+    job = subject if isinstance(subject, Job) else subject.job
+    if job is None or not job._waits:
+        return None
+
+    def examine(cause: Cause) -> Cause:
+        if cause.task is None or not cause.turned_away:
+            return cause
+        return attrs.evolve(cause, misses=nearest_misses(session, cause.task, cause.within))
+
+    causes = diagnose(session, job, examine)
+    if isinstance(subject, Task):
+        return causes.get(subject)
+    blocking = (cause for cause in causes.values() if cause.gate is not Gate.TURN)
+    return next(blocking, None) or next(iter(causes.values()), None) or job_cause(session, job)
+
+
+def describe(session: Session, subject: Task | Job, cause: Cause | None) -> Explanation:
+    job = subject if isinstance(subject, Job) else subject.job
+    if cause is None or job is None:
+        if isinstance(subject, Job):
+            return Explanation(name=subject.name, gate=None, reason=_job_state(subject))
+        scores = scores_of(session, subject) if job and subject.status in ALLOCATED else ()
+        reason = _task_state(session, subject)
+        return Explanation(name=subject.name, gate=None, reason=reason, scores=scores)
+    return Explanation(
+        name=subject.name,
+        gate=cause.gate,
+        reason=cause.reason,
+        resources=cause.resources,
+        task=cause.task.name if cause.task else None,
+        place=_place(session, job),
+        turned_away=cause.turned_away,
+        misses=cause.misses,
+        eviction=eviction_prospects(session, job, cause),
+    )
+
+
+def _place(session: Session, job: Job) -> Place | None:
+    if not job.queue._known:
+        return None
+    own = job_key(session, job)
+    waiting = [
+        (job_key(session, other), other.name)
+        for other in job.queue._jobs
+        if other is not job and other._waits and (other.counts.pending or not other._tasks)
+    ]
+    ahead = [name for key, name in sorted(waiting) if key < own]
+    return Place(job.queue.name, len(ahead) + 1, len(waiting) + 1, tuple(ahead[:_NAMED_AHEAD]))
+
+
+def _job_state(job: Job) -> str:
+    counts = job.counts
+    if not job._tasks:
+        admitted = "awaits admission" if job.phase is JobPhase.PENDING else f"is {job.phase}"
+        return f"it {admitted}, and has no tasks yet"
+    nodes = sorted({it.node for it in job._tasks.values() if it.status in ALLOCATED and it.node})
+    where = f", on {', '.join(nodes)}" if 0 < len(nodes) <= 6 else f", on {len(nodes):,} nodes"
+    pipelined = f" and {counts.pipelined} pipelined" * bool(counts.pipelined)
+    ready = f"{counts.ready} of {len(job._tasks)} tasks ready{pipelined}"
+    return f"{job.phase}, with {ready}{where * bool(nodes)}"
+
+
+def _task_state(session: Session, task: Task) -> str:
+    if task.status is ABSENT:
+        return "it was withdrawn" if task.info.managed else "it is another scheduler's to place"
+    state = f"{task.status}{f' on {task.node}' * bool(task.node)}"
+    if task.status is PIPELINED and (node := session.nodes.get(task.node or "")):
+        leaving = [other for other in node._tasks.values() if other.status is TERMINATING]
+        awaited = f"{listed(leaving)} to leave" if leaving else "the rest of its gang to have room"
+        return f"{state}: it waits for {awaited}"
+    if task._eviction is not None and task._eviction.serves is not None:
+        return f"{state}: evicted for {task._eviction.serves.name}"
+    return state if task.info.managed else f"{state}, placed by another scheduler"

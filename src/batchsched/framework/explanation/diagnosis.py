@@ -1,0 +1,141 @@
+"""Why a waiting task waits, found by trying its job in a session that is then undone."""
+
+from collections.abc import Callable
+
+import attrs
+
+from batchsched.cluster import Job, Task
+from batchsched.cluster.status import GATED, PENDING
+from batchsched.framework.explanation.causes import Cause, job_cause, task_cause
+from batchsched.framework.explanation.values import Gate
+from batchsched.framework.placing import Placer
+from batchsched.framework.session import Session
+from batchsched.framework.terms import Domain
+from batchsched.framework.turn import Turn, in_order
+
+Examiner = Callable[[Cause], Cause]
+"""Adds to a task's cause while the books still show the members placed before it."""
+
+
+def diagnose(session: Session, job: Job, examine: Examiner | None = None) -> dict[Task, Cause]:
+    """The cause for each of the job's pending tasks, in order, and then for its gated ones."""
+    tasks = in_order(session, job, job._tasks.values())
+    gated = {
+        task: Cause(Gate.GATES, f"held by its scheduling gates: {', '.join(task.info.gates)}")
+        for task in job._tasks.values()
+        if task.status is GATED
+    }
+    if common := job_cause(session, job):
+        return dict.fromkeys(tasks, common) | gated
+    mark = session._journal.mark()
+    try:
+        causes = _trial(session, job, tasks, _Witness(session, examine)) if tasks else {}
+    finally:
+        session._journal.unwind(mark)
+    if note := session._workspace.notes.get(job):
+        causes = {task: _with_note(cause, note) for task, cause in causes.items()}
+    return causes | gated
+
+
+class _Witness(Placer):
+    """Places as `allocate` does, and keeps the cause of each failure in its best attempts."""
+
+    def __init__(self, session: Session, examine: Examiner | None):
+        super().__init__(session)
+        self._examine = examine
+        self.causes: dict[Task, Cause] = {}
+        self.most_placed = 0
+        self.last: Cause | None = None
+        self.last_placed = -1
+
+    def put(self, task: Task, within: Domain | None, more: int) -> bool:
+        placed = super().put(task, within, more)
+        count = task.job.counts.placed if task.job else 0
+        self.most_placed = max(self.most_placed, count)
+        if not placed and (count > self.last_placed or task not in self.causes):
+            cause = self.causes[task] = self._cause(task, within, count)
+            if count > self.last_placed:
+                self.last, self.last_placed = cause, count
+        return placed
+
+    def _cause(self, task: Task, within: Domain | None, count: int) -> Cause:
+        last, shape = self.last, self.session._shape
+        unchanged = last and not task.subgroup and (count, within) == (self.last_placed, None)
+        if last and last.task and unchanged and shape(last.task) is shape(task):
+            return last
+        cause = task_cause(self.session, task, within)
+        return self._examine(cause) if self._examine else cause
+
+
+def _trial(session: Session, job: Job, tasks: list[Task], witness: _Witness) -> dict[Task, Cause]:
+    turn = Turn(session, job, witness)
+    before, fits = job.counts.placed, _held_back(session, job)
+    starts = session._starts_whole(job) and not job.reaches_minimum("placed")
+    if starts and not turn.start(tasks, None):
+        gang, last = _gang_cause(job, witness, before), witness.last
+        if last is None or last.task is None or witness.last_placed > before or last.within:
+            return dict.fromkeys(tasks, gang)
+        # Members like the one that found no room at all have its cause, whatever their gang.
+        shape = session._shape(last.task)
+        return {task: last if session._shape(task) is shape else gang for task in tasks}
+    for task in tasks:
+        if task.status is PENDING:
+            turn.grow(task, None)
+    causes = {}
+    for task in tasks:
+        own = witness.causes.get(task)
+        causes[task] = own or _subgroup_cause(task, witness) if task.status is PENDING else fits
+    return causes
+
+
+def _gang_cause(job: Job, witness: _Witness, before: int) -> Cause:
+    last, minimum = witness.last, job.info.min_available
+    gated = job.counts.valid - job.counts.placed - job.counts.pending
+    needs = f"its gang needs {minimum} task{'s' * (minimum != 1)}"
+    if job.counts.valid - gated < minimum or (last is None and gated):
+        return Cause(Gate.GANG, f"{needs}, and scheduling gates hold {gated} back")
+    if last is None or last.task is None:
+        if job.info.topology or any(it.topology for it in job.info.subgroups):
+            return Cause(
+                Gate.TOPOLOGY, f"{needs}, and no domain within its topology limit has room"
+            )
+        return Cause(Gate.GANG, "its gang cannot meet the minimum of each role and subgroup")
+    found = witness.last_placed
+    if found >= minimum:
+        needs += " with each role's and subgroup's minimum"
+    if last.within is not None:
+        needs += " within its topology limit"
+    progress = f", and finds room for {found}" if found else ""
+    gate = Gate.GANG if found > before and last.gate is Gate.NODES else last.gate
+    reason = f"{needs}{progress}; for {last.task.name}, {last.reason}"
+    return attrs.evolve(last, gate=gate, reason=reason, placed=found)
+
+
+def _subgroup_cause(task: Task, witness: _Witness) -> Cause:
+    """For a task that was never tried, or was taken back with the rest of its subgroup."""
+    group = task.subgroup
+    if group is None:
+        return Cause(Gate.TOPOLOGY, "no domain within its topology limit has room")
+    needs = f"its subgroup {group.name} needs {group.policy.size} tasks"
+    for name, member in sorted(group._tasks.items()):
+        if cause := witness.causes.get(member):
+            return attrs.evolve(cause, reason=f"{needs}; for {name}, {cause.reason}")
+    if (ready := group.counts.placed + group.counts.pending) < group.policy.size:
+        return Cause(Gate.GANG, f"{needs}, and has {ready}")
+    return Cause(Gate.TOPOLOGY, f"{needs}, and no domain within its topology limit has room")
+
+
+def _held_back(session: Session, job: Job) -> Cause:
+    if note := session._workspace.notes.get(job):
+        return Cause(Gate.POLICY, note)
+    if job._refusal is not None:
+        return Cause(Gate.BACK_OFF, f"it fits, and backs off after a refused bind: {job._refusal}")
+    if session.overused(job.queue) and not all(it.best_effort for it in job._tasks.values()):
+        return Cause(Gate.QUEUE, f"queue {job.queue.name!r} already has its deserved share")
+    return Cause(Gate.TURN, "it fits now, and waits for a cycle whose actions place it")
+
+
+def _with_note(cause: Cause, note: str) -> Cause:
+    if cause.gate is Gate.POLICY:
+        return cause
+    return attrs.evolve(cause, reason=f"{cause.reason}; {note}")
