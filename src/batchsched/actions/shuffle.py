@@ -2,8 +2,7 @@
 
 import attrs
 
-from batchsched.cluster import TaskStatus
-from batchsched.framework import Action, Job, Session, Task, register_action
+from batchsched.framework import Action, Session, register_action
 
 
 @register_action("shuffle")
@@ -13,13 +12,10 @@ class Shuffle(Action):
 
     def run(self, session: Session) -> None:
         for task, cause in session.shuffle_victims():
-            job = task.job
-            if job is not None and task.status is TaskStatus.BOUND:
-                gang = [it for _, it in sorted(job.tasks.items()) if it.status is TaskStatus.BOUND]
-                if not _evict(session, job, [task], cause):
-                    _evict(session, job, gang, f"{cause}, with its whole gang")
-
-
-def _evict(session: Session, job: Job, tasks: list[Task], cause: str) -> bool:
-    with session.statement(job) as statement:
-        return statement.evict(*tasks, cause=cause) and statement.commit()
+            victims = session.victim_with(task)
+            if victims and task.job is not None:
+                if len(victims) > 1:
+                    cause = f"{cause}; its gang cannot run without {task.name}"
+                with session.statement(task.job) as statement:
+                    if statement.evict(*victims, cause=cause):
+                        statement.commit()

@@ -6,6 +6,7 @@ from batchsched.plugins import (  # noqa: F401
     cdp,
     conformance,
     drf,
+    fairshare,
     gang,
     nodegroup,
     nodeorder,
@@ -14,8 +15,11 @@ from batchsched.plugins import (  # noqa: F401
     predicates,
     priority,
     proportion,
+    rescheduling,
     resourcequota,
     sla,
+    tdm,
 )
+from batchsched.plugins.topology import aware, roles  # noqa: F401
 
 __all__: list[str] = []

@@ -5,6 +5,7 @@ from typing import Literal
 
 import attrs
 
+from batchsched.errors import ConfigError
 from batchsched.framework import (
     Claim,
     Job,
@@ -18,7 +19,7 @@ from batchsched.framework import (
     register_plugin,
 )
 from batchsched.plugins.entitlements import Entitlement, Entitlements
-from batchsched.plugins.shares import closed, dominant_share, guarantee_broken, refusal
+from batchsched.plugins.shares import Units, closed, dominant_share, guarantee_broken, refusal
 
 Standing = tuple[float, bool]
 
@@ -33,7 +34,12 @@ class Capacity(Plugin):
     """
 
     hierarchy: bool = argument("enableHierarchy", False)
-    ancestor_levels: int = argument("ancestorReclaimLevel", 0, validator=attrs.validators.ge(0))
+    ancestor_levels: int = argument("ancestorReclaimLevel", 0)
+
+    def __attrs_post_init__(self) -> None:
+        if self.ancestor_levels < 0:
+            problem = f"must be at least 0, got {self.ancestor_levels}"
+            raise ConfigError(problem, field="ancestorReclaimLevel")
 
     def uses(self, hook: str) -> bool:
         return hook != "victim_queue_key" or self.hierarchy
@@ -54,13 +60,13 @@ class Capacity(Plugin):
             return Refusal(reason)
         wanted = job.info.min_resources.units if job.info.min_resources else {}
         limits = self._entitlements(session)[job.queue].limits
-        if not self.hierarchy and (absent := wanted.keys() - session.total.keys()):
-            if vote := refusal("what the nodes have", wanted, {}, dict.fromkeys(absent, 0)):
-                return vote
+        absent = () if self.hierarchy else wanted.keys() - session.total.keys()
+        if vote := refusal("what the nodes have", wanted, {}, dict.fromkeys(absent, 0)):
+            return vote
         refusals = []
         for limit in limits:
             taken = (limit.queue.total if limit.subtree else limit.queue.own).committed
-            what = f"what queue {limit.queue.name!r} has left of its {limit.name}"
+            what = f"the limit of queue {limit.queue.name!r} ({limit.name})"
             if vote := refusal(what, wanted, taken, limit.amounts):
                 if not vote.lacking:
                     return vote
@@ -82,6 +88,9 @@ class Capacity(Plugin):
         terms = self._entitlements(session)[queue]
         _branch(session, terms)  # fixed before the queue gains anything
         return terms.limits
+
+    def deserved(self, session: Session, queue: Queue) -> Units:
+        return self._entitlements(session)[queue].deserved
 
     def beyond_share(self, session: Session, claim: Claim) -> Collection[str]:
         levels = self._levels(session, claim.job.queue)
@@ -105,10 +114,10 @@ class Capacity(Plugin):
         everyone = self._entitlements(session)
         theirs, ours = everyone[job.queue], everyone[claim.job.queue]
         for terms in (theirs, *theirs.above):
-            # What moves within a branch is no loss to it.
-            if terms.queue.info.guarantee.units and terms not in ours.above:
-                if reason := guarantee_broken(terms.queue, terms.allocated, victims):
-                    return reason
+            if terms in ours.above:
+                break  # what moves within a branch is no loss to it
+            if reason := guarantee_broken(terms.queue, terms.allocated, victims):
+                return reason
         return self._share_protects(session, claim, victims)
 
     def claim_key(self, session: Session, claim: Claim) -> Hashable:
@@ -144,7 +153,7 @@ class Capacity(Plugin):
         related = any(mine is other for mine, other in zip(ours, theirs, strict=False))
         if related and not ours[0].lists(claim.demand) and not theirs[0].lists(held):
             return f"queue {queue.name!r} has as good a claim to their ancestor's share"
-        # On the share of an ancestor that they have in common, two queues would take turns for ever.
+        # On the share of a common ancestor, two queues would take turns for ever.
         apart = [it for it in ours if it is not theirs[0] and it not in theirs[0].above]
         if not any(claim.lacking.isdisjoint(it.beyond(claim.demand)) for it in apart):
             return f"queue {claim.job.queue.name!r} has no share to claim from {queue.name!r}"

@@ -127,7 +127,7 @@ class NodeGroupAffinity(Plugin):
         allowed = {*groups.required, *groups.preferred}.difference(groups.forbidden)
         allowed.update(groups.avoided)
         reason = f"outside its queue's node groups ({', '.join(sorted(allowed)) or 'none'})"
-        rules = [InGroups(frozenset(allowed), reason), GroupPoints(self._points(groups))]
+        rules = (InGroups(frozenset(allowed), reason), GroupPoints(self._points(groups)))
         return _Terms(rules, [it for it in limits if it[0] in allowed])
 
     def _points(self, groups: NodeGroups) -> Mapping[str | None, float]:

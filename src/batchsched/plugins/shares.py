@@ -9,7 +9,7 @@ from batchsched.model.resource import SLOTS
 Units = Mapping[str, int]
 
 
-def dominant_share(held: Units, whole: Mapping[str, float]) -> float:
+def dominant_share(held: Mapping[str, float], whole: Mapping[str, float]) -> float:
     share = 0.0
     for name, amount in held.items():
         if (size := whole.get(name)) and amount / size > share:
