@@ -1,19 +1,18 @@
 """A job's turn: which of its tasks to place, and in which domain. The placer finds the nodes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from batchsched.cluster import Job, Subgroup, Task
-from batchsched.cluster.status import PENDING
+from batchsched.cluster.status import PENDING, PIPELINED
+from batchsched.framework.domains import DomainSearch
 from batchsched.framework.order import subgroup_key, task_key
 from batchsched.framework.placing import Placer
-from batchsched.framework.policy import blame
-from batchsched.framework.terms import Domain
+from batchsched.framework.terms import Domain, Refusal
 
 if TYPE_CHECKING:
     from batchsched.framework.session import Session
-
-Attempt = Callable[[Domain | None], bool]
 
 
 def in_order(session: "Session", job: Job, tasks: Iterable[Task]) -> list[Task]:
@@ -28,48 +27,70 @@ def in_order(session: "Session", job: Job, tasks: Iterable[Task]) -> list[Task]:
     return ordered
 
 
-def tiers_of_domains(
-    session: "Session", job: Job, group: Subgroup | None, within: Domain | None
-) -> Iterator[Sequence[Domain | None]]:
-    if (job.info if group is None else group.policy).topology is not None:
-        for entry in session._policy.domains:
-            try:
-                tiers = entry.plugin.domains(session, job, group, within)
-                if tiers is not None:
-                    yield from tiers
-                    return
-            except Exception as error:
-                raise blame(entry.name, "domains", error)  # noqa: B904
-    yield [within]
-
-
 class Turn:
     """Each method either succeeds, or leaves the books as it found them."""
 
-    def __init__(self, session: "Session", job: Job, placer: Placer):
+    def __init__(self, session: "Session", job: Job, placer: Placer, *, explaining: bool = False):
+        self._explaining = explaining
         self._session = session
         self._journal = session._journal
         self._job = job
         self._placer = placer
         self._whole = session._starts_whole(job)
-        self._score = 0.0
+        self._search: DomainSearch | None = None
+        self._stuck: Subgroup | None = None
+        """The subgroup that last failed to start. Its other members need no trial."""
+
+    @property
+    def refusal(self) -> Refusal | None:
+        """Why the latest step was offered no domain, if it was not."""
+        return None if self._search is None else self._search.refusal
 
     def start(self, tasks: Sequence[Task], within: Domain | None) -> bool:
         """Place as many of these pending tasks, in order, as the job's minimums need."""
-        tasks = _best_effort_in_time(tasks, self._job.info.min_available - self._job.counts.placed)
-        return self._in_domains(None, within, lambda domain: self._fill(tasks, domain))
+        job = self._job
+        tasks = _best_effort_in_time(tasks, job.info.min_available - job.counts.placed)
+        if job.info.topology is None:
+            mark = self._journal.mark()
+            return self._fill(tasks, within) or self._undo(mark)
+        usable = job.missing_tasks if job._subgroups else tasks
+        return self._domains().run(
+            None, within, lambda domain: self._fill(tasks, domain), usable, _fewest_to_start(job)
+        )
 
     def grow(self, task: Task, within: Domain | None) -> bool:
         """Place one more task, with as many others as its subgroup needs."""
+        group = task.subgroup
+        if group is not None and group is self._stuck:
+            return False
         if self._job.info.topology is None:
-            return self._step(task, within, 0)
-        return self._in_domains(None, within, lambda domain: self._step(task, domain, 0))
+            grew = self._step(task, within, 0)
+        else:
+            grew = self._domains().run(
+                None, within, lambda domain: self._step(task, domain, 0), *self._company(task)
+            )
+        if not grew and group is not None and self._is_unstarted(group):
+            self._stuck = group
+        return grew
+
+    def move_gang(self) -> bool:
+        """Place a nominated gang afresh. One by one, its nominees hold each other in a domain."""
+        job, mark = self._job, self._journal.mark()
+        if not (job.info.topology or any(it.topology for it in job.info.subgroups)):
+            return False
+        if not self._whole or job.reaches_minimum():
+            return False
+        for task in [task for task in job._tasks.values() if task.status is PIPELINED]:
+            self._journal.move(task, (PENDING, None, (), self._session._moment))
+        tasks = in_order(self._session, job, job._tasks.values())
+        return self.start(tasks, None) or self._undo(mark)
 
     def _fill(self, tasks: Sequence[Task], within: Domain | None) -> bool:
         job = self._job
         counts, minimum = job.counts, job.info.min_available
         if job.info.subgroups and not self._start_needed_subgroups(tasks, within):
             return False
+        stuck = None
         for position, task in enumerate(tasks):
             short = job.short_roles("placed") if job.role_minimums else None
             missing = minimum - counts.placed
@@ -78,26 +99,32 @@ class Turn:
             if missing > len(tasks) - position:
                 return False
             needed = not short or task.info.role in short or missing > sum(short.values())
-            if needed and task.status is PENDING:
-                self._step(task, within, missing - 1)
+            if not needed or task.status is not PENDING or (stuck and task.subgroup is stuck):
+                continue
+            if not self._step(task, within, missing - 1) and (group := task.subgroup):
+                stuck = group if self._is_unstarted(group) else stuck
         return job.reaches_minimum("placed")
 
     def _start_needed_subgroups(self, tasks: Sequence[Task], within: Domain | None) -> bool:
         short = self._job.short_subgroups("placed")
-        for group, task in {task.subgroup: task for task in tasks}.items():
-            if group is None or group.counts.placed >= group.policy.size:
-                continue
-            if short.get(group.policy.name) and self._step(task, within, 0):
-                short[group.policy.name] -= 1
+        members = {task.subgroup: task for task in tasks} if short else {}
+        groups = [it for it in members if it and it.counts.placed < it.policy.size]
+        left = Counter(group.policy.name for group in groups)
+        for group in groups:
+            policy = group.policy.name
+            if short.get(policy, 0) > left[policy]:
+                return False
+            left[policy] -= 1
+            if short.get(policy) and self._step(members[group], within, 0):
+                short[policy] -= 1
         return not any(short.values())
 
     def _step(self, task: Task, within: Domain | None, more: int) -> bool:
         group = task.subgroup
         if group is None:
             return self._placer.put(task, within, max(more, 0))
-        size = max(group.counts.placed + 1, group.policy.size if self._whole else 0)
-        several = self._whole and group.counts.placed < group.policy.size
-        tasks = in_order(self._session, self._job, group._tasks.values()) if several else [task]
+        tasks, needed = self._company(task)
+        size = group.counts.placed + needed
 
         def fill(domain: Domain | None) -> bool:
             for position, member in enumerate(tasks):
@@ -107,34 +134,44 @@ class Turn:
                 self._placer.put(member, domain, missing - 1)
             return group.counts.placed >= size
 
-        return self._in_domains(group, within, fill)
+        if group.policy.topology is None:
+            mark = self._journal.mark()
+            return fill(within) or self._undo(mark)
+        return self._domains().run(group, within, fill, tasks, needed)
 
-    def _in_domains(self, group: Subgroup | None, within: Domain | None, attempt: Attempt) -> bool:
-        """Make `attempt` in the best domain of the lowest tier in which it can succeed."""
-        job, mark, score = self._job, self._journal.mark(), self._score
-        by_score = group is None and any(it.topology for it in job.info.subgroups)
-        for tier in tiers_of_domains(self._session, job, group, within):
-            if len(tier) > 1 and (by_score or self._placer.compares_domains):
-                tier = self._best_of(tier, attempt)
-            for domain in tier:
-                if attempt(domain):
-                    self._score += domain.score if group and domain else 0
-                    return True
-                self._journal.unwind(mark)
-                self._score = score
+    def _is_unstarted(self, group: Subgroup) -> bool:
+        return self._whole and group.counts.placed < group.policy.size
+
+    def _company(self, task: Task) -> tuple[Sequence[Task], int]:
+        """The tasks that may be placed in this one's step, and how many of them must be."""
+        group = task.subgroup
+        if group is None or not self._is_unstarted(group):
+            return [task], 1
+        members = [it for it in group._tasks.values() if it.status is PENDING]
+        members.sort(key=lambda it: task_key(self._session, it))
+        return members, group.policy.size - group.counts.placed
+
+    def _domains(self) -> DomainSearch:
+        if self._search is None:
+            self._search = DomainSearch(
+                self._session, self._job, self._placer, explaining=self._explaining
+            )
+        return self._search
+
+    def _undo(self, mark: int) -> bool:
+        self._journal.unwind(mark)
         return False
 
-    def _best_of(self, tier: Sequence[Domain | None], attempt: Attempt) -> list[Domain | None]:
-        mark, score = self._journal.mark(), self._score
-        workable: list[tuple[Any, ...]] = []
-        for position, domain in enumerate(tier):
-            if attempt(domain):
-                workable.append((self._placer.cost_since(mark), score - self._score, position))
-            self._journal.unwind(mark)
-            self._score = score
-            if workable and self._placer.is_cheapest(min(workable)[0], len(workable)):
-                break
-        return [tier[position] for *_, position in sorted(workable)]
+
+def _fewest_to_start(job: Job) -> int:
+    """At least so many more tasks need a place before the job meets all its minimums."""
+    for_subgroups = 0
+    for policy, short in job.short_subgroups("placed").items() if job._subgroups else ():
+        groups = [it for it in job._subgroups.values() if it.policy.name == policy]
+        lacks = sorted(lack for it in groups if (lack := it.policy.size - it.counts.placed) > 0)
+        for_subgroups += sum(lacks[:short])
+    for_roles = sum(job.short_roles("placed").values())
+    return max(job.info.min_available - job.counts.placed, for_roles, for_subgroups, 1)
 
 
 def _best_effort_in_time(tasks: Sequence[Task], needed: int) -> Sequence[Task]:
