@@ -9,6 +9,23 @@ def _config(actions: str, *tiers: list[Any]) -> dict[str, Any]:
 
 _FIRST_TIER = ["priority", {"name": "gang", "enablePreemptable": False}, "conformance"]
 _SHARING = ["overcommit", {"name": "drf", "enablePreemptable": False}, "predicates", "proportion"]
+# Spreading would leave no node free for a large task, so only tasks' own preferences count.
+_PREFERENCES = {
+    "name": "nodeorder",
+    "arguments": {"leastrequested.weight": 0, "balancedresource.weight": 0},
+}
+_PACKING = [
+    _PREFERENCES,
+    {
+        "name": "binpack",
+        "arguments": {
+            "binpack.resources": "nvidia.com/gpu",
+            "binpack.resources.nvidia.com/gpu": 10,
+        },
+    },
+]
+# Queues set limits, but do not change the order of arrival.
+_IN_LINE = ["predicates", {"name": "capacity", "enableQueueOrder": False}, *_PACKING]
 
 PRESETS = {
     "default": _config(
@@ -19,4 +36,7 @@ PRESETS = {
         ["priority", "gang", "conformance", "pdb", "cdp"],
         [*_SHARING, "nodeorder", "binpack"],
     ),
+    "gpu-packing": _config("enqueue, allocate, backfill", _FIRST_TIER, [*_SHARING, *_PACKING]),
+    "easy": _config("easy", _FIRST_TIER, _IN_LINE),
+    "fcfs": _config("fcfs", _FIRST_TIER, _IN_LINE),
 }

@@ -30,6 +30,11 @@ class Supposition:
     def __exit__(self, *exception: object) -> None:
         self._session._journal.unwind(self._mark)
 
+    @property
+    def moved(self) -> list[Task]:
+        """The tasks that it has moved, in that order."""
+        return list(self._session._journal.moved_since(self._mark))
+
     def end(self, task: Task) -> None:
         """Suppose that the task has gone."""
         self._session._journal.move(task, (ABSENT, None, (), self._session._moment))

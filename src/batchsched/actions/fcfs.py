@@ -1,0 +1,62 @@
+"""Strict first come, first served."""
+
+import attrs
+
+from batchsched.actions.lining.backlog import Waiter
+from batchsched.actions.lining.forecast import Plan, reserve, surely_possible
+from batchsched.actions.lining.round import Round, holders
+from batchsched.framework import Action, Job, Queue, Session, register_action
+
+_ANY_AGE = float("inf")
+
+
+@register_action("fcfs")
+@attrs.frozen(kw_only=True)
+class Fcfs(Action):
+    """In place of `allocate`: no job starts before one that is ahead of it in line.
+
+    A job that waits for its queue's limit holds up only that queue, and one that could not start
+    even if all others ended holds up nobody.
+    """
+
+    only_places = True
+
+    def run(self, session: Session) -> None:
+        _FcfsRound(session).run()
+
+    def explain(self, session: Session, job: Job) -> str | None:
+        heads = [head for name in holders(session) if (head := session.jobs.get(name))]
+        for head in sorted(heads, key=lambda head: head.queue is not job.queue):
+            waiter = Waiter(session, head)
+            if head is job or not waiter.needed:
+                return "it is first in line" if head is job else None
+            if head.queue is job.queue or not _over_limit(session, waiter):
+                return f"first come, first served: it waits behind {head.name}"
+        return None
+
+
+def _over_limit(session: Session, waiter: Waiter) -> bool:
+    queue = waiter.job.queue
+    return any([limit.excess(dict(waiter.least)) for limit in session.limits(queue)])
+
+
+class _FcfsRound(Round):
+    def __init__(self, session: Session):
+        super().__init__(session)
+        self._stopped: set[Queue] = set()
+
+    def _may_fit(self, waiter: Waiter) -> bool:
+        return waiter.job.queue not in self._stopped and super()._may_fit(waiter)
+
+    def _block(self, waiter: Waiter) -> None:
+        session, queue = self._session, waiter.job.queue
+        if queue in self._stopped:
+            return
+        if surely_possible(session, waiter) or reserve(session, waiter, (), _ANY_AGE):
+            self._blocked.append(waiter)
+            self._over = not _over_limit(session, waiter)
+            self._stopped.add(queue)
+            self._backlog.skip(queue)
+
+    def _heads(self) -> tuple[tuple[str, Plan], ...]:
+        return tuple([(waiter.job.name, ()) for waiter in self._blocked])

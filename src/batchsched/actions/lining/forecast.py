@@ -1,0 +1,267 @@
+"""The earliest room for a job: by counting if its tasks are alike and plain, else by trying."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from batchsched.actions.lining.backlog import Waiter
+from batchsched.actions.lining.reservation import (
+    Amounts,
+    Place,
+    Reservation,
+    fences,
+    holds_quota,
+    rows_by_name,
+)
+from batchsched.actions.lining.timeline import Permanent, Step, Timeline
+from batchsched.cluster import TaskStatus
+from batchsched.framework import Reads, Session, Supposition, Task
+from batchsched.model.resource import SLOTS
+
+Plan = Sequence[tuple[str, str]]
+"""The names of some tasks, each with that of its node."""
+
+_PERMANENT = Permanent()
+
+
+def reserve(
+    session: Session,
+    waiter: Waiter,
+    earlier: Sequence[Reservation],
+    service_age: float,
+    plan: Plan = (),
+) -> Reservation | None:
+    """The earliest room that the `earlier` ones leave, if any. `plan` is tried too."""
+    job = waiter.job
+    if waiter.pending < waiter.needed or session.blocked(job) is not None:
+        return None
+    session.limits(job.queue)  # shares must be fixed before anything is supposed
+    tasks = sorted(job.missing_tasks, key=lambda task: task.name)
+    timeline = Timeline(session, earlier, service_age)
+    counts = is_countable(session, tasks)
+    search = (_Count if counts else _Trial)(session, waiter, tasks, timeline, earlier, plan)
+    for steps in (timeline.timed, timeline.draining):
+        if found := search.first(steps()):
+            passed, places = found
+            gone = {task for step in passed for task in step.ending}
+            made = Reservation(job, passed[-1].time, places, gone, searched=not counts)
+            _introduce(made, earlier)
+            return made
+    return None
+
+
+def surely_possible(session: Session, waiter: Waiter) -> bool:
+    """A quick test that `reserve` would find the job room if nothing else were reserved."""
+    job = waiter.job
+    if waiter.possible is None:
+        waiter.possible = _fits_when_empty(session, waiter)
+    if not waiter.possible or session.tally_keys(_PERMANENT) or session.blocked(job) is not None:
+        return False
+    for limit in session.limits(job.queue):
+        wanted = {**dict(waiter.least), SLOTS: waiter.needed}
+        if any([amount > limit.amounts.get(name, amount) for name, amount in wanted.items()]):
+            return False
+    return True
+
+
+def _fits_when_empty(session: Session, waiter: Waiter) -> bool:
+    tasks = waiter.job.missing_tasks
+    if len(tasks) < waiter.needed or not is_countable(session, tasks):
+        return False
+    demand, eligible, slots = tasks[0].demand, session.eligible(tasks[0]), 0
+    for row, name in enumerate(rows_by_name(session)):
+        if eligible is None or eligible[row]:
+            size = {SLOTS: waiter.needed, **session.nodes[name].info.allocatable.units}
+            slots += min([size.get(resource, 0) // amount for resource, amount in demand.items()])
+            if slots >= waiter.needed:
+                return True
+    return False
+
+
+def is_countable(session: Session, tasks: Sequence[Task]) -> bool:
+    """Whether the tasks fit exactly when the nodes have room for that many."""
+    first, job = tasks[0], tasks[0].job
+    if job is None or job.role_minimums or job.info.topology or job.info.subgroups:
+        return False
+    eligible = session.eligible(first)
+    return all(
+        task.demand == first.demand
+        and not task.info.card_requests
+        and session.reach(task) is Reads.NODE_DESCRIPTION
+        and (task is first or session.eligible(task) is eligible)
+        for task in tasks
+    )
+
+
+def _introduce(new: Reservation, earlier: Sequence[Reservation]) -> None:
+    for old in earlier:
+        if new.drains or old.start <= new.start < old.end:
+            new.beside += old.places
+        if not new.drains and new.start <= old.start and old.meets(new.end):
+            old.beside += new.places
+
+
+class _Search:
+    def __init__(
+        self,
+        session: Session,
+        waiter: Waiter,
+        tasks: Sequence[Task],
+        timeline: Timeline,
+        earlier: Sequence[Reservation],
+        plan: Plan,
+    ):
+        self._session = session
+        self._job = waiter.job
+        self._needed = waiter.needed
+        self._tasks = tasks
+        self._timeline = timeline
+        self._plan = plan
+        self._spare = [
+            (it, [(node, it.spare(session, node)) for node in it.wanted]) for it in earlier
+        ]
+
+    def _left_by_others(self, time: float) -> list[tuple[str, Amounts]]:
+        """What the reservations that begin during a run from `time` have to spare."""
+        estimate = self._job.info.estimate
+        end = math.inf if estimate is None else time + estimate
+        return [
+            entry
+            for it, spare in self._spare
+            if time < it.start and it.meets(end)
+            for entry in spare
+        ]
+
+
+class _Count(_Search):
+    """Follows how many of the tasks each node has room for."""
+
+    def first(self, steps: Iterable[Step]) -> tuple[list[Step], list[Place]] | None:
+        self._begin()
+        free, passed = self._slots.copy(), []
+        for step in steps:
+            passed.append(step)
+            for task in step.ending:
+                self._release(task, task.node, 1)
+            for task, node, _ in step.leaving:
+                self._release(task, node, 1)
+            for task, node, _ in step.arriving:
+                self._release(task, node, -1)
+            if self._total >= self._needed and self._within_quota():
+                slots = self._without_reserved(step.time)
+                if sum(slots.values()) >= self._needed:
+                    return passed, self._choose(slots, free, drains=step.time == math.inf)
+        return None
+
+    def _begin(self) -> None:
+        session, first = self._session, self._tasks[0]
+        columns, eligible = session.columns, session.eligible(first)
+        self._rows = rows_by_name(session)
+        self._demand = first.demand
+        self._eligible: list[bool] | None = None if eligible is None else eligible.tolist()
+        self._rooms = [(name, n, columns.idle(name).tolist()) for name, n in first.demand.items()]
+        for task in self._timeline.tasks:
+            if task.status is TaskStatus.PIPELINED:
+                for name, _, room in self._rooms:
+                    room[self._rows[task.node or ""]] -= task.demand.get(name, 0)
+        takes = map(
+            min, zip(*[[it // n for it in room] for _, n, room in self._rooms], strict=True)
+        )
+        self._slots = {
+            node: count
+            for (node, row), count in zip(self._rows.items(), takes, strict=True)
+            if count > 0 and (self._eligible is None or self._eligible[row])
+        }
+        self._total = sum(self._slots.values())
+        wanted = {name: amount * self._needed for name, amount in first.demand.items()}
+        self._quotas = [(limit, dict(wanted)) for limit in session.limits(self._job.queue)]
+
+    def _release(self, task: Task, node: str | None, sign: int) -> None:
+        demand, node = task.demand, node or ""
+        for limit, change in self._quotas:
+            if holds_quota(limit, task):
+                for name in change:
+                    change[name] -= sign * demand.get(name, 0)
+        row = self._rows[node]
+        if self._eligible is None or self._eligible[row]:
+            for name, _, room in self._rooms:
+                room[row] += sign * demand.get(name, 0)
+            count = max(min([room[row] // amount for _, amount, room in self._rooms]), 0)
+            self._total += count - self._slots.get(node, 0)
+            self._slots[node] = count
+
+    def _within_quota(self) -> bool:
+        return not any([limit.excess(change) for limit, change in self._quotas])
+
+    def _without_reserved(self, time: float) -> dict[str, int]:
+        slots = dict(self._slots)
+        for node, spare in self._left_by_others(time) if self._spare else ():
+            for name in spare.keys() & self._demand.keys() if node in slots else ():
+                slots[node] = min(slots[node], max(spare[name] // self._demand[name], 0))
+        return slots
+
+    def _choose(self, slots: dict[str, int], free: dict[str, int], *, drains: bool) -> list[Place]:
+        """With a time, leave what is free now to others. Without, wait for as little as can be."""
+        ready = {node: min(count, free.get(node, 0)) for node, count in slots.items()}
+        coming = {node: count - ready[node] for node, count in slots.items()}
+        nodes: list[str] = []
+        for counts in (ready, coming) if drains else (coming, ready):
+            for node in sorted(counts, key=lambda it: (-counts[it], it)):
+                nodes += [node] * min(counts[node], self._needed - len(nodes))
+        return [Place(task, node) for task, node in zip(self._tasks, nodes, strict=False)]
+
+
+class _Trial(_Search):
+    """Places the job in supposed futures: ever further ahead, and then by bisection."""
+
+    def first(self, steps: Iterable[Step]) -> tuple[list[Step], list[Place]] | None:
+        listed = list(steps)
+        fails, works, stride = 0, len(listed) + 1, 1
+        found: list[Place] = []
+        with self._session.suppose() as known:
+            while works - fails > 1:
+                trying = (fails + works) // 2 if found else min(fails + stride, len(listed))
+                with self._session.suppose() as future:
+                    _play(future, listed[fails:trying])
+                    places = self._place(listed[trying - 1].time)
+                if places:
+                    works, found = trying, places
+                else:
+                    _play(known, listed[fails:trying])
+                    fails, stride = trying, 2 * stride
+        return (listed[:works], found) if found else None
+
+    def _place(self, time: float) -> list[Place]:
+        session, tasks = self._session, self._tasks
+        spare = self._left_by_others(time)
+        filters = fences(session, spare, tasks)
+        with session.suppose() as future:
+            if future.start(self._job, filters=filters):
+                return [Place(t, t.node or "", t.cards) for t in future.moved]
+        # Greedy placement can miss what it found before, and a promise must not slip for that.
+        return [] if spare else self._follow_plan()
+
+    def _follow_plan(self) -> list[Place]:
+        session, job = self._session, self._job
+        pending = {task.name: task for task in self._tasks}
+        places = []
+        with session.suppose() as future:
+            for name, node in self._plan:
+                task = pending.get(name)
+                if task is None or node not in session.nodes:
+                    return []
+                over = any(limit.excess(task.demand) for limit in session.limits(job.queue))
+                if over or not future.allocate(task, node):
+                    return []
+                places.append(Place(task, node, task.cards))
+            whole = job.reaches_minimum("placed") or not session.starts_whole(job)
+        return places if whole else []
+
+
+def _play(future: Supposition, steps: Iterable[Step]) -> None:
+    for step in steps:
+        for task in step.ending:
+            future.end(task)
+        for place in step.leaving:
+            future.end(place.task)
+        for place in step.arriving:
+            future.put(*place)
