@@ -1,0 +1,56 @@
+"""Guarantees 4 to 6, against a search of every set of victims."""
+
+import pytest
+from hypothesis import given
+
+from batchsched import Cluster, Scheduler, check_invariants
+from tests.core.contests import Contest, twists
+from tests.core.worlds import effort, seeds
+
+pytestmark = pytest.mark.parametrize("kind", ["preempt", "reclaim"])
+
+
+def decide(contest):
+    cluster = Cluster(contest.objects)
+    result = Scheduler(cluster, contest.config).run_cycle(now=10)
+    check_invariants(cluster)
+    assert {it.for_job for it in result.evictions} <= {"urgent"}
+    nodes = {it.task: it.node for it in (*result.binds, *result.pipelined)}
+    return frozenset(it.task for it in result.evictions), nodes
+
+
+@effort(2)
+@given(seed=seeds, twists=twists)
+def test_no_eviction_is_forbidden_futile_or_needless(kind, seed, twists):
+    contest = Contest(kind, seed, twists)
+
+    victims, nodes = decide(contest)
+
+    if victims or nodes:
+        permitted = contest.permitted_sets()
+        assert victims in permitted
+        assert len(nodes) == contest.jobs["urgent"].min_available
+        assert contest.fits(victims, nodes)
+        assert not [fewer for fewer in permitted if fewer < victims and contest.fits(fewer, nodes)]
+
+
+@effort(2)
+@given(seed=seeds, twists=twists)
+def test_victims_that_would_give_a_place_are_evicted(kind, seed, twists):
+    contest = Contest(kind, seed, twists)
+
+    _, nodes = decide(contest)
+
+    if not nodes:
+        assert not [victims for victims in contest.permitted_sets() if contest.fits(victims)]
+
+
+@effort(2)
+@given(seed=seeds, twists=twists)
+def test_for_one_task_no_cheaper_victims_would_do(kind, seed, twists):
+    contest = Contest(kind, seed, [twist for twist in twists if twist != "gang"])
+
+    victims, _ = decide(contest)
+
+    cheaper = [it for it in contest.permitted_sets() if contest.cost(it) < contest.cost(victims)]
+    assert not [it for it in cheaper if contest.fits(it)]
