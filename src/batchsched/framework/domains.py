@@ -1,5 +1,7 @@
 """Choosing among the domains that a plugin offers, in as few trials as will do."""
 
+import functools
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,6 +14,7 @@ from batchsched.cluster.table import HUGE
 from batchsched.framework.eviction.placer import EvictingPlacer
 from batchsched.framework.eviction.prospects import Want, prospects
 from batchsched.framework.eviction.victims import Cost
+from batchsched.framework.journal import Entry
 from batchsched.framework.placing import Placer
 from batchsched.framework.policy import blame
 from batchsched.framework.terms import Domain, Refusal
@@ -25,7 +28,7 @@ Tiers = Iterable[Iterable[Domain]]
 _RIVALS = 8
 """So many workable domains compete, unless a single task's victims could be of lower priority."""
 _CLOSE_RIVALS = 3
-"""So many compete once the lowest priority of victims is certain."""
+"""So many of a large tier compete once the lowest priority of victims is certain."""
 
 
 def offered(
@@ -35,8 +38,9 @@ def offered(
 
     def room(resource: str) -> NDArray[np.float64]:
         columns = session._table.columns(resource)
-        amounts = columns.allocatable if evicting else np.maximum(columns.future, 0)
-        return np.where(amounts < HUGE, amounts, np.inf)
+        amounts = np.maximum(columns.allocatable if evicting else columns.future, 0).astype(float)
+        amounts[amounts >= HUGE] = np.inf
+        return amounts
 
     for entry in session._policy.domains:
         try:
@@ -98,12 +102,16 @@ class DomainSearch:
         if tiers is None:
             return self._try(attempt, within)
         if isinstance(placer, EvictingPlacer):
-            want = self._want(tasks, needed)
+            want = _want(self._session, tasks, needed)
             chosen = self._with_cheapest_victims(placer, tiers, within, attempt, want)
         else:
-            want = self._want(tasks, needed) if needed > 1 else None
+            sieve = _Sieve(self._session, self._job, tasks, needed)
             by_score = group is None and any(it.topology for it in self._job.info.subgroups)
-            chosen = self._in_free_room(tiers, attempt, want, by_score=by_score)
+            choose = self._best_for_subgroups if by_score else self._first_that_works
+            chosen = choose(tiers, attempt, sieve)
+            if chosen is None and self._explaining and sieve.roomiest is not None:
+                # A trial that is bound to fail still shows the placer what is missing.
+                chosen = sieve.roomiest if self._try(attempt, sieve.roomiest) else None
         if chosen is not None and group is not None:
             self._score += chosen.score
         return chosen is not None
@@ -119,60 +127,33 @@ class DomainSearch:
         self._journal.unwind(mark)
         self._score = score
 
-    def _want(self, tasks: Sequence[Task], needed: int) -> Want:
-        shapes = self._session._shapes
-        cores = [shapes.of(task).core for task in tasks]
-        examples = list(dict(zip(cores, tasks, strict=True)).values())
-        core, count = Counter(cores).most_common(1)[0]
-        if (unavoidable := count - (len(tasks) - needed)) > 0:
-            return Want(
-                examples, needed, unavoidable, core.demand, core.allowed(self._session._books)
-            )
-        demands = [task.demand for task in examples]
-        least = {name: n for name in core.demand if (n := min(it.get(name, 0) for it in demands))}
-        return Want(examples, needed, needed, least, None)
+    def _first_that_works(self, tiers: Tiers, attempt: Attempt, sieve: "_Sieve") -> Domain | None:
+        for position, domain in enumerate(itertools.chain.from_iterable(tiers)):
+            # The first usually works, and then nothing need be counted.
+            if (not position or sieve.passes(domain)) and self._try(attempt, domain):
+                return domain
+        return None
 
-    def _in_free_room(
-        self, tiers: Tiers, attempt: Attempt, want: Want | None, *, by_score: bool
-    ) -> Domain | None:
-        sieve = None if want is None else _Sieve(self._session, self._job, want)
-        for tier in tiers:
-            domains = iter(tier) if sieve is None else filter(sieve.passes, tier)
-            if by_score:
-                chosen = self._best_for_subgroups(list(domains), attempt)
-            else:
-                chosen = next((it for it in domains if self._try(attempt, it)), None)
-            if chosen is not None:
-                return chosen
-        # A trial that is bound to fail still shows the placer what is missing.
-        closest = sieve.roomiest if sieve and self._explaining else None
-        return closest if closest and self._try(attempt, closest) else None
-
-    def _best_for_subgroups(self, domains: Sequence[Domain], attempt: Attempt) -> Domain | None:
+    def _best_for_subgroups(self, tiers: Tiers, attempt: Attempt, sieve: "_Sieve") -> Domain | None:
         """In a large tier, domains that are equally full are taken to serve equally well."""
-        mark, score = self._journal.mark(), self._score
-        workable: list[tuple[float, Domain]] = []
-        for domain in domains:
-            if len(domains) > _RIVALS and any(it.score == domain.score for _, it in workable):
-                continue
-            self._return_to(mark, score)
-            if self._try(attempt, domain):
-                workable.append((round(self._score - score, 6), domain))
-                if len(workable) == _RIVALS:
-                    break
-        if not workable:
-            return None
-        _, best = max(workable, key=lambda it: it[0])
-        return self._keep(attempt, best, workable[-1][1], mark, score)
-
-    def _keep(
-        self, attempt: Attempt, best: Domain, latest: Domain, mark: int, score: float
-    ) -> Domain | None:
-        """Leave the books with the trial in `best`. They show the `latest` success, or none."""
-        if best is latest and self._journal.mark() > mark:
-            return best
-        self._return_to(mark, score)
-        return best if self._try(attempt, best) else None
+        journal, mark, score = self._journal, self._journal.mark(), self._score
+        for tier in tiers:
+            domains = list(filter(sieve.passes, tier))
+            workable: list[tuple[float, Domain, list[Entry]]] = []
+            for domain in domains:
+                if len(domains) > _RIVALS and any(it[1].score == domain.score for it in workable):
+                    continue
+                if len(workable) < _RIVALS and self._try(attempt, domain):
+                    if len(domains) == 1:
+                        return domain
+                    workable.append((round(self._score, 6), domain, journal.entries[mark:]))
+                    self._return_to(mark, score)
+            if workable:
+                self._score, best, entries = max(workable, key=lambda it: it[0])
+                for entry in entries:
+                    journal.set(*entry)
+                return best
+        return None
 
     def _with_cheapest_victims(
         self,
@@ -188,8 +169,9 @@ class DomainSearch:
         failures = 0
         for tier in tiers:
             workable: list[tuple[Cost, Domain]] = []
-            for floor, domain in prospects(placer, list(tier), want):
-                if workable and _settles(workable, floor, exact=exact):
+            promising = prospects(placer, list(tier), want)
+            for floor, domain in promising:
+                if workable and _settles(workable, floor, exact=exact, among=len(promising)):
                     break
                 self._undo_evictions(mark, score)
                 if self._try(attempt, domain):
@@ -201,8 +183,10 @@ class DomainSearch:
                     return None
             if workable:
                 _, best = min(workable, key=lambda it: it[0])
-                session._setbacks += best is not workable[-1][1]
-                return self._keep(attempt, best, workable[-1][1], mark, score)
+                if best is workable[-1][1] and self._journal.mark() > mark:
+                    return best
+                self._undo_evictions(mark, score)
+                return best if self._try(attempt, best) else None
         return None
 
     def _undo_evictions(self, mark: int, score: float) -> None:
@@ -219,33 +203,69 @@ class DomainSearch:
         return not works
 
 
-def _settles(workable: Sequence[tuple[Cost, Domain]], floor: Cost, *, exact: bool) -> bool:
+def _settles(
+    workable: Sequence[tuple[Cost, Domain]], floor: Cost, *, exact: bool, among: int
+) -> bool:
     """Whether to stop short of a domain that will cost about `floor`, or more."""
     best = min(cost for cost, _ in workable)
     if floor[:2] < best[:2]:
         return len(workable) >= _RIVALS and not exact
-    return best <= floor or len(workable) >= _CLOSE_RIVALS
+    if among <= _RIVALS:
+        return not best
+    # Among many, the victims' youth only sets the order of the trials.
+    return best[:4] <= floor[:4] or len(workable) >= _CLOSE_RIVALS
+
+
+def _want(session: "Session", tasks: Sequence[Task], needed: int) -> Want:
+    cores = [session._shapes.of(task).core for task in tasks]
+    examples = list(dict(zip(cores, tasks, strict=True)).values())
+    core, count = Counter(cores).most_common(1)[0]
+    if (unavoidable := count - (len(tasks) - needed)) > 0:
+        return Want(examples, needed, unavoidable, core.demand, core.allowed(session._books))
+    demands = [task.demand for task in examples]
+    least = {name: n for name in core.demand if (n := min(it.get(name, 0) for it in demands))}
+    return Want(examples, needed, needed, least, None)
 
 
 class _Sieve:
-    """Holds back the domains whose nodes cannot take enough tasks, and all if the queue cannot."""
+    """Holds back the domains whose nodes cannot take enough tasks, and all if the queue cannot.
 
-    def __init__(self, session: "Session", job: Job, want: Want):
-        self._needed = want.count
-        takes = np.full(session._table.size, want.count)
-        for resource, amount in want.demand.items():
-            if amount < HUGE:
-                room = session._table.columns(resource).future
-                takes = np.minimum(takes, np.where(room < HUGE, room // amount, want.count))
-        self._takes = np.maximum(takes if want.allowed is None else takes * want.allowed, 0)
-        total = {resource: amount * want.count for resource, amount in want.demand.items()}
-        self._over_quota = any(limit.excess(total) for limit in session.limits(job.queue))
+    Attributes:
+        roomiest: The one that came closest, of those held back.
+    """
+
+    def __init__(self, session: "Session", job: Job, tasks: Sequence[Task], needed: int):
+        self._session = session
+        self._job = job
+        self._tasks = tasks
+        self._needed = needed
         self._most = -1
         self.roomiest: Domain | None = None
 
+    @functools.cached_property
+    def _takes(self) -> tuple[NDArray[np.int64], int]:
+        """At most how many of the commonest tasks each node takes, and how many a domain must."""
+        table, want = self._session._table, _want(self._session, self._tasks, self._needed)
+        takes = np.full(table.size, want.count)
+        for resource, amount in want.demand.items():
+            if amount * want.count < HUGE:
+                takes = np.minimum(takes, table.columns(resource).future // amount)
+        return np.maximum(takes if want.allowed is None else takes * want.allowed, 0), want.count
+
+    @functools.cached_property
+    def _over_quota(self) -> bool:
+        demands = [task.demand for task in self._tasks]
+        least = {
+            name: sum(sorted([it.get(name, 0) for it in demands])[: self._needed])
+            for name in set[str]().union(*set(demands))
+        }
+        least = {name: amount for name, amount in least.items() if amount}
+        return any(limit.excess(least) for limit in self._session.limits(self._job.queue))
+
     def passes(self, domain: Domain) -> bool:
-        takes = int((self._takes if domain.rows is None else self._takes[domain.rows]).sum())
-        if takes >= self._needed and not self._over_quota:
+        by_node, enough = self._takes
+        takes = int((by_node if domain.rows is None else by_node[domain.rows]).sum())
+        if takes >= enough and not self._over_quota:
             return True
         if takes > self._most:
             self._most, self.roomiest = takes, domain

@@ -78,7 +78,7 @@ class Turn:
         job, mark = self._job, self._journal.mark()
         if not (job.info.topology or any(it.topology for it in job.info.subgroups)):
             return False
-        if not self._whole or job.reaches_minimum():
+        if not self._whole or job.reaches_minimum() or not job.reaches_minimum("placed"):
             return False
         for task in [task for task in job._tasks.values() if task.status is PIPELINED]:
             self._journal.move(task, (PENDING, None, (), self._session._moment))

@@ -1,5 +1,6 @@
 """Keep a job's tasks close together in the network."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -111,8 +112,10 @@ class NetworkTopologyAware(Plugin):
         if not (holds_all.any() or offer.is_unlimited or self.start_with_minimum):
             return offer.refusal(rooms, demand, subgroup, len(together))
         parts = self._parts(demand if len(together) == len(pending) else _sum(pending))
-        scores = np.round(self._points * fill(network, nodes, parts), 6)
-        idle = {resource: offer.sums(np.maximum(nodes.idle(resource), 0)) for resource in demand}
+        used = functools.cache(lambda resource: network.sums(nodes.used(resource)))
+        scores = np.round(self._points * fill(network, nodes, parts, used), 6)
+        # Where the room is free already, the job need not wait for terminating tasks.
+        idle = {it: network.capacity(it, nodes.allocatable) - used(it) for it in demand}
         order = np.lexsort((-scores, ~offer.covering(idle, demand)))
         return offer.tiers(order, scores, holds_all, others=self.start_with_minimum)
 

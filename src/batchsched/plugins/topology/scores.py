@@ -1,7 +1,7 @@
 """How full domains are, and how close nodes are to the tasks that a job has placed."""
 
 import functools
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 import attrs
 import numpy as np
@@ -35,14 +35,14 @@ class Members(Tally):
 MEMBERS = Members()
 
 
-def fill(network: Network, nodes: Nodes, parts: Parts) -> Floats:
+def fill(network: Network, nodes: Nodes, parts: Parts, used: Callable[[str], Floats]) -> Floats:
     """The weighted mean of how full each domain would be; 0 if it would overflow."""
     total, fits = np.zeros(len(network.domains)), np.ones(len(network.domains), dtype=bool)
     for resource, amount, weight in parts:
-        used = network.sums(nodes.used(resource)) + float(amount)
+        wanted = used(resource) + float(amount)
         capacity = network.capacity(resource, nodes.allocatable)
-        fits &= used <= capacity
-        total += weight * used / np.maximum(capacity, 1)
+        fits &= wanted <= capacity
+        total += weight * wanted / np.maximum(capacity, 1)
     return total * fits / max(sum([weight for _, _, weight in parts]), 1)
 
 
@@ -59,8 +59,9 @@ class InFullDomains(Scorer):
 
     def score(self, nodes: Nodes) -> Scores:
         network = self.network
+        full = fill(network, nodes, self.parts, lambda name: network.sums(nodes.used(name)))
         # A tier in which a node has no domain counts as full, so this sums what is empty.
-        empty = (1 - fill(network, nodes, self.parts)) * _weights(network, self.fading)
+        empty = (1 - full) * _weights(network, self.fading)
         return (self.points * (1 - network.total_around(empty)))[network.cell_of]
 
 
