@@ -4,7 +4,15 @@ Tell a `Cluster` what exists, let a `Scheduler` run a cycle, and carry out its d
 `batchsched.framework` has what plugins and actions are written with.
 """
 
-from batchsched.cluster import Bind, Cluster, Eviction, Nomination, TaskStatus, check_invariants
+from batchsched.cluster import (
+    Bind,
+    Cluster,
+    Decision,
+    Eviction,
+    Nomination,
+    TaskStatus,
+    check_invariants,
+)
 from batchsched.errors import (
     BatchschedError,
     ConfigError,
@@ -18,7 +26,7 @@ from batchsched.errors import (
 )
 from batchsched.framework.config import Config
 from batchsched.framework.explanation import Explanation
-from batchsched.framework.result import CycleResult, Refused
+from batchsched.framework.result import CycleResult, Overtaken
 from batchsched.framework.scheduling_queue import SchedulingQueue
 from batchsched.model import (
     BudgetInfo,
@@ -27,6 +35,7 @@ from batchsched.model import (
     CardShare,
     HostPort,
     HyperNodeInfo,
+    Info,
     JobInfo,
     JobPhase,
     NamespaceInfo,
@@ -65,10 +74,12 @@ __all__ = [
     "ConfigError",
     "ConfigWarning",
     "CycleResult",
+    "Decision",
     "Eviction",
     "Explanation",
     "HostPort",
     "HyperNodeInfo",
+    "Info",
     "InputError",
     "InvariantError",
     "JobInfo",
@@ -81,10 +92,10 @@ __all__ = [
     "Nomination",
     "NotFoundError",
     "Operator",
+    "Overtaken",
     "PluginError",
     "QueueInfo",
     "QuotaInfo",
-    "Refused",
     "Requirement",
     "Resource",
     "Scheduler",

@@ -1,5 +1,6 @@
 """The host's way into the books."""
 
+import threading
 import typing
 from collections import ChainMap, deque
 from collections.abc import Callable, Iterable, Mapping
@@ -167,25 +168,35 @@ class Inbox:
     def __init__(self, cluster: Cluster):
         self._cluster = cluster
         self._events: deque[tuple[Callable[..., None], tuple[Any, ...]]] = deque()
+        self._arrived = threading.Event()
 
     def apply(self, info: Info) -> None:
         """Queue a `Cluster.apply`."""
         if type(info) not in _KINDS:
             _reject(info)
-        self._events.append((Cluster.apply, (info,)))
+        self._add((Cluster.apply, (info,)))
 
     def remove(self, kind: type[Info], name: str, *, uid: str | None = None) -> None:
         """Queue a `Cluster.remove`."""
         _check_removal(kind, name)
-        self._events.append((partial(Cluster.remove, uid=uid), (kind, name)))
+        self._add((partial(Cluster.remove, uid=uid), (kind, name)))
 
     def refuse(self, decision: Decision, reason: str = "") -> None:
         """Queue a `Cluster.refuse`."""
         _check_refusal(decision)
-        self._events.append((Cluster.refuse, (decision, reason)))
+        self._add((Cluster.refuse, (decision, reason)))
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Block the owning thread until there is an event. False if `timeout` seconds pass first."""
+        self._arrived.clear()
+        return bool(self._events) or self._arrived.wait(timeout)
 
     def __len__(self) -> int:
         return len(self._events)
+
+    def _add(self, event: tuple[Callable[..., None], tuple[Any, ...]]) -> None:
+        self._events.append(event)
+        self._arrived.set()
 
     def _drain(self) -> None:
         # Only what is here now, so that a busy writer cannot hold up the cycle.

@@ -109,6 +109,13 @@ class Config:
         actions = [action for _, action in self._actions]
         return Config(actions=actions, tiers=tiers, nomination_timeout=self._nomination_timeout)
 
+    def with_actions(self, actions: str | Sequence[str | Action]) -> "Config":
+        """A copy that runs these actions. Those that it names and had keep their arguments."""
+        had = dict(self._actions)
+        listed = [it.strip() for it in actions.split(",")] if isinstance(actions, str) else actions
+        kept = [had.get(it, it) if isinstance(it, str) else it for it in listed]
+        return Config(actions=kept, tiers=self._tiers, nomination_timeout=self._nomination_timeout)
+
     @property
     def actions(self) -> Sequence[str]:
         """The names of the actions, in order."""

@@ -12,10 +12,10 @@ from batchsched.errors import UsageError
 from batchsched.framework import nominations, outcome, recheck
 from batchsched.framework.agenda import Agenda, earliest
 from batchsched.framework.phases import note_starts, update_phases
-from batchsched.framework.result import CycleResult, Refused
+from batchsched.framework.result import CycleResult, Overtaken
 from batchsched.framework.session import Session
 from batchsched.framework.workspace import Workspace
-from batchsched.model import JobPhase
+from batchsched.model.frozen import EMPTY, FrozenMap
 
 
 def run_cycle(workspace: Workspace, agenda: Agenda, now: float) -> CycleResult:
@@ -155,10 +155,11 @@ def _expect_no_statement(session: Session) -> None:
         raise UsageError(f"an action left {session._statement} open")
 
 
-def _recheck(session: Session, mark: int) -> list[Refused]:
+def _recheck(session: Session, mark: int) -> list[Overtaken]:
     cluster = session._workspace.cluster
     if not len(cluster.inbox):
         return []
+    session._overtaken = True
     plans, writes = recheck.take_back(session, mark)
     # What came before the mark cannot be undone past new events.
     _report_changes(session, session._journal.moved_since(0))
@@ -202,28 +203,29 @@ def _report_changes(session: Session, moved: dict[Task, State]) -> None:
             changes.decided[task.job] = None
         if status in OCCUPYING and node is not None:
             changes.roomier.add(node)
-    phases: dict[Job, JobPhase] = {}
-    for _, subject, old, _ in session._journal.entries:
-        if isinstance(subject, Job) and isinstance(old, JobPhase):
-            phases.setdefault(subject, old)
-    for job, old in phases.items():
+    for job, old in session._journal.phases_before().items():
         if job.phase is not old:
             changes.any = True
             changes.decided[job] = None
+            session._new_phases[job.name] = job.phase
 
 
 def _conclude(
-    session: Session, moved: dict[Task, State], refused: list[Refused], wake_at: float | None
+    session: Session, moved: dict[Task, State], refused: list[Overtaken], wake_at: float | None
 ) -> CycleResult:
     _report_changes(session, moved)
     binds, pipelined, evictions = outcome.issue(session, moved)
     session._journal.entries.clear()
-    wake_at = session._now if refused else earliest(wake_at, nominations.next_lapse(session))
+    if pipelined:
+        wake_at = earliest(wake_at, nominations.next_lapse(session))
+    if session._overtaken or (pipelined and nominations.any_can_bind(session, moved)):
+        wake_at = session._now
     session._result = CycleResult(
         binds=binds,
         pipelined=pipelined,
         evictions=evictions,
         refused=tuple(refused),
-        wake_at=wake_at,
+        phases=FrozenMap(session._new_phases) if session._new_phases else EMPTY,
+        wake_at=None if wake_at is None else max(wake_at, session._now),
     )
     return session._result

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Hashable, Iterator, MutableMapping
 from typing import Any
 
-from batchsched.cluster import Task
+from batchsched.cluster import Job, Task
 from batchsched.cluster.books import Books
 from batchsched.cluster.task import State
+from batchsched.model import JobPhase
 
 Setter = Callable[[Any, Any], None]
 Entry = tuple[Setter, Any, Any, Any]
@@ -18,6 +19,7 @@ class Journal:
     def __init__(self, books: Books):
         self.entries: list[Entry] = []
         self.mover = books.move
+        self.phase_setter = books.set_phase
 
     def set(self, setter: Setter, subject: Any, old: Any, new: Any) -> None:
         self.entries.append((setter, subject, old, new))
@@ -26,6 +28,13 @@ class Journal:
     def move(self, task: Task, state: State) -> None:
         self.entries.append((self.mover, task, task._state, state))
         self.mover(task, state)
+
+    def set_phase(self, job: Job, phase: JobPhase) -> None:
+        self.entries.append((self.phase_setter, job, job.phase, phase))
+        self.phase_setter(job, phase)
+
+    def phases_before(self) -> dict[Job, JobPhase]:
+        return {it[1]: it[2] for it in reversed(self.entries) if it[0] is self.phase_setter}
 
     def mark(self) -> int:
         return len(self.entries)

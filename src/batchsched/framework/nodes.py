@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from batchsched.cluster import Node, Tally
 from batchsched.cluster.amounts import Units
 from batchsched.cluster.books import Books
+from batchsched.cluster.summaries import Summaries, Summarize
 from batchsched.cluster.table import Column, Grouping, Mask, Rows
 from batchsched.model import NamespaceInfo, Selector
 from batchsched.model.resource import CPU
@@ -115,6 +116,25 @@ class Nodes:
         """The keys under which any placed task counts, on any node, by their `Tally.group`."""
         self._read.append((None, None))
         return self._books.tally(tally).groups
+
+    def summary(self, summarize: Summarize) -> Column:
+        """A matrix with a column for each node: `summarize` of its info and of its tasks.
+
+        It is called only for nodes that changed. How many numbers it gives must follow from the
+        info alone; shorter columns are filled with 0. Tasks count as they do in `tally`.
+        """
+        matrix = self._cache.get(summarize)
+        if matrix is None:
+            self._read.append((None, None))
+            table, staying = self._table, self._future
+            kept = table.derived(
+                (summarize, staying), lambda: Summaries(table, summarize, staying=staying)
+            )
+            matrix = kept.current()
+            matrix = matrix.view() if self._rows is None else matrix.take(self._rows, axis=1)
+            matrix.flags.writeable = False
+            self._cache[summarize] = matrix
+        return matrix
 
     def fixed(self, build: Callable[["Nodes"], NDArray[Any]]) -> NDArray[Any]:
         """A column that follows from descriptions alone. Equal `build`s run once, on all nodes.

@@ -29,6 +29,17 @@ def next_lapse(session: "Session") -> float | None:
     return None if first is None else first + session.config.nomination_timeout
 
 
+def any_can_bind(session: "Session", moved: Iterable[Task]) -> bool:
+    """Whether a job was just nominated to room that no terminating task stands in."""
+    nodes = session._books.nodes
+    fresh = {task.job for task in moved if task.status is PIPELINED}
+    return any(
+        not any(nodes[task.node or ""].releasing for task in tasks if task.node in nodes)
+        for job, tasks in nominees_by_job(session).items()
+        if job in fresh
+    )
+
+
 def review(session: "Session") -> None:
     """End the nominations that have lapsed or cannot be met. The first in line keep theirs."""
     journal, books = session._journal, session._books
@@ -49,7 +60,7 @@ def review(session: "Session") -> None:
         del journal.entries[mark:]  # nothing changed, so there is nothing to undo
     for job in jobs:
         if job.phase is JobPhase.PENDING and job.counts.pipelined:
-            journal.set(books.set_phase, job, job.phase, JobPhase.INQUEUE)
+            journal.set_phase(job, JobPhase.INQUEUE)
 
 
 def _overdue(session: "Session", since: float | None) -> bool:
@@ -86,6 +97,8 @@ def bind_nominees(session: "Session", job: Job, *, anywhere: bool) -> bool:
             journal.unwind(mark)
     if session._is_short(job):
         journal.unwind(start)
+        if anywhere:
+            turn.move_gang()
     return journal.mark() > start
 
 

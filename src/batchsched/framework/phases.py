@@ -13,7 +13,7 @@ def note_starts(session: Session, jobs: Iterable[Job]) -> None:
     """A job that the last cycle bound runs now."""
     for job in jobs:
         if job.phase is INQUEUE and job.counts.bound and job.reaches_minimum():
-            session._journal.set(session._books.set_phase, job, INQUEUE, RUNNING)
+            session._journal.set_phase(job, RUNNING)
 
 
 def update_phases(session: Session, jobs: Iterable[Job], just_bound: Mapping[Job, int]) -> None:
@@ -22,7 +22,7 @@ def update_phases(session: Session, jobs: Iterable[Job], just_bound: Mapping[Job
             job.queue._known
             and (phase := _phase(session, job, just_bound.get(job, 0))) != job.phase
         ):
-            session._journal.set(session._books.set_phase, job, job.phase, phase)
+            session._journal.set_phase(job, phase)
 
 
 def _phase(session: Session, job: Job, just_bound: int) -> JobPhase:

@@ -43,8 +43,6 @@ def occupy_if_fits(session: "Session", task: Task, node: Node, when: When) -> bo
 class Placer:
     """Places tasks in room that is free, or soon will be."""
 
-    compares_domains = False
-
     def __init__(
         self, session: "Session", filters: Sequence[Filter] = (), times: Sequence[When] = ()
     ):
@@ -69,12 +67,4 @@ class Placer:
                 if placed and when is NOW and rankings.last is not None:
                     rankings.last.advance(row)
                 return placed
-        return False
-
-    def cost_since(self, mark: int) -> tuple[float, ...]:
-        """What the placements since a mark of the journal cost others."""
-        return ()
-
-    def is_cheapest(self, cost: tuple[float, ...], workable: int) -> bool:
-        """Whether to stop at this cost, having tried so many workable domains."""
         return False

@@ -11,7 +11,7 @@ from batchsched.framework.eviction.victims import Victim
 from batchsched.framework.fit import FUTURE, NOW
 from batchsched.framework.journal import Entry
 from batchsched.framework.placing import occupy_if_fits
-from batchsched.framework.result import Refused
+from batchsched.framework.result import Overtaken
 from batchsched.framework.session import Session
 from batchsched.framework.statement import Statement
 from batchsched.model import JobInfo
@@ -53,7 +53,7 @@ def _writes(session: Session, entries: Sequence[Entry]) -> list[Entry]:
     return [it for it in entries if it[0] not in renewed and not isinstance(it[1], Victim)]
 
 
-def make_again(session: Session, plans: Sequence[Plan], writes: Sequence[Entry]) -> list[Refused]:
+def make_again(session: Session, plans: Sequence[Plan], writes: Sequence[Entry]) -> list[Overtaken]:
     refused = []
     for plan in plans:
         _write(session, plan.writes_before)
@@ -64,7 +64,7 @@ def make_again(session: Session, plans: Sequence[Plan], writes: Sequence[Entry])
                 problem = "a gang is no longer whole"
         if problem is not None:
             tasks = sorted(task.name for task in plan.statement._moved)
-            refused.append(Refused(job=job.name, tasks=tuple(tasks), reason=problem))
+            refused.append(Overtaken(job=job.name, tasks=tuple(tasks), reason=problem))
     _write(session, writes)
     return refused
 

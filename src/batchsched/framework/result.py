@@ -1,14 +1,16 @@
 """What a cycle decided."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 
 from batchsched.cluster import Bind, Eviction, Nomination
+from batchsched.model import JobPhase
+from batchsched.model.frozen import EMPTY
 
 
 @attrs.frozen(kw_only=True)
-class Refused:
+class Overtaken:
     """A job's statement that events overtook while it was planned. None of it took effect."""
 
     job: str
@@ -25,11 +27,14 @@ class CycleResult:
         pipelined: Every task that room is held for, new or not, by name.
         evictions: Tasks to stop.
         refused: Statements that were dropped.
-        wake_at: When time alone may change an outcome. Run a cycle then, and after any event.
+        phases: The new phase of each job whose phase changed.
+        wake_at: When another cycle is due with no further event, if ever. Run one also after any
+            event, and after a cycle that bound or evicted, which may have helped another job.
     """
 
     binds: Sequence[Bind] = ()
     pipelined: Sequence[Nomination] = ()
     evictions: Sequence[Eviction] = ()
-    refused: Sequence[Refused] = ()
+    refused: Sequence[Overtaken] = ()
+    phases: Mapping[str, JobPhase] = EMPTY
     wake_at: float | None = None

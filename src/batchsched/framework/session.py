@@ -48,7 +48,8 @@ class Session(Overview):
         self._committed: list[Statement] = []
         self._cursors: dict[Job, tuple[list[Task], int]] = {}
         self._result: CycleResult | None = None
-        self._closed = False
+        self._new_phases: dict[str, JobPhase] = {}
+        self._closed = self._overtaken = False
         self._commits = self._setbacks = 0
         """How many statements were kept, and how many plans with victims were undone."""
         self._follow_books()
@@ -118,7 +119,7 @@ class Session(Overview):
         """Admit, with no vote, all the jobs that await it and pass `where`."""
         jobs = (j for j in self._awake if j.phase is _UNADMITTED and j.queue._known)
         for job in filter(where, jobs):
-            self._journal.set(self._books.set_phase, job, _UNADMITTED, JobPhase.INQUEUE)
+            self._journal.set_phase(job, JobPhase.INQUEUE)
 
     def unadmitted_jobs(self, where: Callable[[Job], object] | None = None) -> Line:
         """The jobs that await admission, in turn. Like the next two, it leaves parked jobs out."""
@@ -159,7 +160,7 @@ class Session(Overview):
             return f"its {missing} does not exist"
         if (info.topology or info.subgroups) and not self._policy.domains:
             topologies = [info.topology, *(policy.topology for policy in info.subgroups)]
-            if any(it and it.required and it.tier is not None for it in topologies):
+            if any(it and it.required for it in topologies):
                 return "it has a hard topology limit, but network-topology-aware is not configured"
         reason: str | None = first_answer(self._policy.blocks, self, job)
         return reason

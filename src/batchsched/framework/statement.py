@@ -59,7 +59,7 @@ class Statement:
         """Let the job past admission, with no vote. A commit that places tasks does so too."""
         session, job = self._open(), self._job
         if job.phase is JobPhase.PENDING:
-            session._journal.set(session._books.set_phase, job, job.phase, JobPhase.INQUEUE)
+            session._journal.set_phase(job, JobPhase.INQUEUE)
 
     def allocate(self, task: Task | str, node: Node | str) -> bool:
         """Bind a waiting task to a node, if the room, the filters and its queue allow."""

@@ -16,7 +16,7 @@ def candidates_for(problem: Problem, scope: Scope, node: Node, lack: Units) -> l
     near = culprits.union(node._tasks.values()) if culprits else node._tasks.values()
     tasks = scope.in_order(problem.session, near, problem.claim.job)
     if culprits or not all_alike(tasks):
-        tasks.sort(key=lambda task: (task not in culprits, -cover(task.demand, lack)))
+        tasks.sort(key=lambda task: (task not in culprits, -_cover(task.demand, lack)))
     return tasks
 
 
@@ -24,7 +24,7 @@ def all_alike(tasks: list[Task]) -> bool:
     return len({id(task.demand) for task in tasks}) < 2
 
 
-def cover(demand: Units, lack: Units) -> float:
+def _cover(demand: Units, lack: Units) -> float:
     """How much of what is lacking a victim would free: up to 1 for each resource."""
     return sum([min(demand.get(resource, 0), short) / short for resource, short in lack.items()])
 

@@ -18,14 +18,11 @@ from batchsched.framework.terms import Claim, Domain
 if TYPE_CHECKING:
     from batchsched.framework.session import Session
 
-_RIVAL_DOMAINS = 8
 _NONE = frozenset[str]()
 
 
 class EvictingPlacer(Placer):
     """`goal` is what the job will hold once its gang is whole."""
-
-    compares_domains = True
 
     def __init__(self, session: "Session", victims: Victims, method: Method, job: Job, goal: Units):
         super().__init__(session, times=(FUTURE,))
@@ -35,7 +32,6 @@ class EvictingPlacer(Placer):
         self._goal = goal
         self._judges = session._policy.judges[method.kind]
         self._ranks: list[tuple[int, int]] = []
-        self._widest: Scope | None = None
         self.failed: dict[Task, None] = {}
         self.placed_any = False
         self._has_room = False
@@ -85,7 +81,6 @@ class EvictingPlacer(Placer):
         if claim.lacking <= barred or not (widening := scopes(session, method, claim)):
             return False
         problem = Problem(session, self._victims, method, self._judges, claim, task, shape, barred)
-        self._widest = widening[-1]
         mark = session._journal.mark()
         more = more if more and len(widening) == 1 and self._all_alike() else 0
         rank, node = 0, self._clear_node(problem, widening[0], within, more)
@@ -139,12 +134,3 @@ class EvictingPlacer(Placer):
         victims = self._victims.since(mark)
         rank = max((it for at, it in self._ranks if at >= mark), default=0)
         return (rank, *cost_of(victims)[:4]) if victims else ()
-
-    def is_cheapest(self, cost: Cost, workable: int) -> bool:
-        if not cost:
-            return True
-        if workable < _RIVAL_DOMAINS or self._widest is None or cost[0]:
-            return False
-        holders = self.session._holders()
-        priorities = holders.priority[holders.select(self._widest.queues, self._widest.ceiling)]
-        return bool(cost[1] <= priorities.min(initial=cost[1]))

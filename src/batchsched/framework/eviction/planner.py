@@ -1,6 +1,7 @@
 """Making room for a whole gang, or for none of it."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from batchsched.cluster import Job, Task
@@ -8,9 +9,10 @@ from batchsched.cluster.amounts import Sums, add
 from batchsched.cluster.status import PENDING, PIPELINED
 from batchsched.framework.eviction.admission import passes_without_victims
 from batchsched.framework.eviction.chooser import Chooser
+from batchsched.framework.eviction.clearing import Clearing
 from batchsched.framework.eviction.placer import EvictingPlacer
 from batchsched.framework.eviction.scope import Method, scopes
-from batchsched.framework.eviction.sparing import spare
+from batchsched.framework.eviction.sparing import Sparing
 from batchsched.framework.eviction.victims import Victims
 from batchsched.framework.fit import FUTURE
 from batchsched.framework.placing import Placer, occupy_if_fits
@@ -20,8 +22,6 @@ from batchsched.model import JobPhase
 
 if TYPE_CHECKING:
     from batchsched.framework.session import Session
-
-_MOST_TO_CLEAR = 2000
 
 
 class Planner:
@@ -62,9 +62,7 @@ class Planner:
         placer = EvictingPlacer(session, self._victims, self._method, job, goal)
         turn = Turn(session, job, placer)
         starts = session._starts_whole(job) and not job.reaches_minimum("placed")
-        if starts and not (
-            turn.start(tasks, within) or self._start_otherwise(placer, tasks, within)
-        ):
+        if starts and not (turn.start(tasks, within) or self._otherwise(placer, tasks, within)):
             session._setbacks += placer.placed_any
             return False
         for task in tasks:
@@ -78,40 +76,27 @@ class Planner:
         self._journal.unwind(self._mark)
         return False
 
-    def _start_otherwise(
-        self, placer: EvictingPlacer, tasks: list[Task], within: Domain | None
-    ) -> bool:
-        """Cheap room for one member may be the only room for another."""
-        session = self._session
-        shapes = {session._shape(task) for task in tasks} if placer.placed_any else ()
-        if len(shapes) < 2 and not any(shape.wide_filters for shape in shapes):
+    def _otherwise(self, placer: EvictingPlacer, tasks: list[Task], within: Domain | None) -> bool:
+        """Start the gang another way, if choosing victims member by member may be to blame."""
+        session, job = self._session, self._job
+        if not placer.failed or not (placer.placed_any or session._excess(tasks[0])):
             return False
         session._setbacks += 1
+        shapes = {session._shape(task) for task in tasks}
         hardest_first = sorted(tasks, key=lambda task: task not in placer.failed)
-        if len(shapes) > 1 and Turn(session, self._job, placer).start(hardest_first, within):
+        if len(shapes) > 1 and Turn(session, job, placer).start(hardest_first, within):
             return True
-        return self._start_on_cleared_nodes(placer, tasks, within)
-
-    def _start_on_cleared_nodes(
-        self, placer: EvictingPlacer, tasks: list[Task], within: Domain | None
-    ) -> bool:
-        """Evict all who may go and place as `allocate` would. Sparing then gives most back."""
-        session = self._session
-        if not all(task.info.may_preempt for task in tasks):
+        claim = placer.claim(hardest_first[0], session._shape(hardest_first[0]))
+        if placer.barred(claim) & claim.lacking or not all(it.info.may_preempt for it in tasks):
             return False
-        hardest = next(iter(placer.failed), tasks[0])
-        claim = placer.claim(hardest, session._shape(hardest))
-        widening = (
-            [] if placer.barred(claim) & claim.lacking else scopes(session, self._method, claim)
-        )
-        for scope in widening[-1:]:
-            everyone = scope.all_tasks(session, self._job)[:_MOST_TO_CLEAR]
+        interchangeable = len(shapes) == 1 and not any(shape.wide_filters for shape in shapes)
+        for scope in scopes(session, self._method, claim)[-1:]:
+            if interchangeable and not scope.is_small:
+                return False
+            turn = Turn(session, job, Placer(session, times=(FUTURE,)))
             chooser = Chooser(session, self._victims, self._method, claim)
-            chooser.find_tier(everyone)
-            turn = Turn(session, self._job, Placer(session, times=(FUTURE,)))
-            if list(chooser.take_each(everyone)) and turn.start(tasks, within):
-                return True
-        self._journal.unwind(self._mark)
+            clearing = Clearing(session, chooser, partial(turn.start, tasks, within))
+            return clearing.run(scope.all_tasks(session, job), thoroughly=scope.is_small)
         return False
 
     def _spare(self, placed: Sequence[Task]) -> bool:
@@ -131,7 +116,7 @@ class Planner:
         if self._victims.since(self._mark):
             if not holds():
                 return False
-            spare(session, self._victims, self._mark, wanted, holds)
+            Sparing(session, self._victims, self._method, wanted, holds).run(self._mark)
         return True
 
     def _filters_hold(self, placed: Sequence[Task]) -> bool:

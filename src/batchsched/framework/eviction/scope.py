@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from batchsched.cluster import Job, Queue, Task
-from batchsched.cluster.status import BOUND
+from batchsched.cluster.status import BOUND, PIPELINED
 from batchsched.framework.eviction.victims import is_evictable, unit_of
 from batchsched.framework.order import queue_rank, task_index
 from batchsched.framework.policy import first_answer
 from batchsched.framework.terms import Claim, Kind, VictimUnit
+from batchsched.model.resource import SLOTS
 
 if TYPE_CHECKING:
     from batchsched.framework.session import Session
+
+_FEW = 16
 
 
 @attrs.frozen(cache_hash=True)
@@ -76,10 +79,18 @@ class Scope:
         def listed() -> list[list[Task]]:
             holders = session._holders()
             tasks = holders.tasks[holders.select(self.queues, self.ceiling)].tolist()
+            # The open statement's victims may yet be restored.
+            if session._statement is not None:
+                tasks += [task for it in session._statement._victims.since() for task in it.before]
             tasks.sort(key=session._for_planner("victim keys", _VictimKeys).__getitem__)
             return [list(level) for _, level in itertools.groupby(tasks, self.level)]
 
         return session._for_planner((self, session._setbacks), listed)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it covers so few tasks that sets of them can be searched."""
+        return sum([queue.own.allocated.get(SLOTS, 0) for queue in self.queues]) <= _FEW
 
     def all_tasks(self, session: "Session", claimant: Job) -> list[Task]:
         return list(self.covered(itertools.chain(*self.by_level(session)), claimant))
@@ -90,7 +101,9 @@ class _VictimKeys(dict[Task, tuple[Any, ...]]):
 
     def __missing__(self, task: Task) -> tuple[Any, ...]:
         job = task.job
-        whose = (job.info.priority, task.status is BOUND, -job.created, job.name) if job else ()
+        whose = (
+            (job.info.priority, task.status is not PIPELINED, -job.created, job.name) if job else ()
+        )
         which = (task.info.priority, -task.started, -task_index(task), _Reversed(task.name))
         key = self[task] = whose + which
         return key

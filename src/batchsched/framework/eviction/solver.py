@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from batchsched.cluster import Node, Queue, Task
 from batchsched.cluster.amounts import Units
-from batchsched.framework.eviction.candidates import all_alike, candidates_for, cover
+from batchsched.framework.eviction.candidates import all_alike, candidates_for
 from batchsched.framework.eviction.chooser import Chooser, Problem
 from batchsched.framework.eviction.scope import Scope
-from batchsched.framework.eviction.sparing import spare
+from batchsched.framework.eviction.sparing import Sparing
 from batchsched.framework.fit import FUTURE, failing_filters, lacking_on
 from batchsched.framework.terms import Claim, Limit
 
@@ -33,6 +33,11 @@ class Solver:
         self._over = session._excess(problem.task)
         self._steps = _BACKTRACKING_STEPS
         self._near = [] if node is None else candidates_for(problem, scope, node, lack)
+        self._searches_quota = bool(self._over) and scope.is_small
+        """Whether all who could free quota are candidates. Otherwise greed alone picks them."""
+        if self._searches_quota:
+            everyone = scope.all_tasks(session, problem.claim.job)
+            self._near += [task for task in everyone if task not in self._near]
         self._alike = all_alike(self._near)
         claim = problem.claim
         lacking = frozenset(lack | self._over or problem.task.demand)  # if none, a filter objects
@@ -48,7 +53,7 @@ class Solver:
     @property
     def must_break(self) -> bool:
         """Whether a glance shows that the jobs here have too little surplus."""
-        if not (self._near and self._alike and self._lack):
+        if self._searches_quota or not (self._near and self._alike and self._lack):
             return False
         surplus = 0
         for job, tasks in Counter([task.job for task in self._near]).items():
@@ -88,7 +93,7 @@ class Solver:
 
     def _levels(self) -> Iterator[list[Task]]:
         """The candidates up to each priority, from the lowest that holds enough."""
-        if not self._lack and self._passes_filters():
+        if not self._lack and not self._searches_quota and self._passes_filters():
             yield []
             return
         levels = list(map(self._scope.level, self._near))
@@ -116,7 +121,7 @@ class Solver:
             self._passes_filters()
             or any(take(it, may_break=may_break) and self._passes_filters() for it in candidates)
         )
-        if fits and self._free_quota():
+        if fits and self._free_quota(candidates):
             return True
         self._session._journal.unwind(self._mark)
         return False
@@ -126,18 +131,20 @@ class Solver:
         if self._plain and not self.chooser.refused:
             return False
         # A share is tested before each victim, so the largest should be the last.
-        return self._extend(sorted(candidates, key=lambda task: cover(task.demand, self._lack)))
+        lack = self._lack | self._over
+        return self._extend(sorted(candidates, key=lambda task: _size(task.demand, lack)))
 
     def _extend(self, candidates: Sequence[Task]) -> bool:
         journal, mark = self._session._journal, self._session._journal.mark()
         if self._fits():
-            if self._free_quota():
+            if self._free_quota(()):
                 return True
             journal.unwind(mark)
-            return False
+            if not self._searches_quota:
+                return False
         lack = self._lack_now()
         for position, task in enumerate(candidates):
-            if not self._plain or self._holds_any(task, lack):
+            if not self._plain or self._searches_quota or self._holds_any(task, lack):
                 for unit in self.chooser.units(task):
                     self._steps -= 1
                     if self._steps < 0:
@@ -147,7 +154,7 @@ class Solver:
                     journal.unwind(mark)
         return False
 
-    def _free_quota(self) -> bool:
+    def _free_quota(self, candidates: Sequence[Task]) -> bool:
         """Evict anywhere, lowest priority first, until the queue can take the task."""
         session, task = self._session, self._problem.task
         if not self._over or session._within_limits(task):
@@ -156,7 +163,7 @@ class Solver:
         scope, job = self._scope, self._problem.claim.job
         if not self._quota_can_be_freed():
             return False
-        for level in scope.by_level(session):
+        for level in [candidates] if self._searches_quota else scope.by_level(session):
             self.chooser.find_tier(scope.covered(level, job))
             for may_break in (False, True):
                 for other in scope.covered(level, job):
@@ -191,10 +198,14 @@ class Solver:
         return any(not limit.excess(demand).keys().isdisjoint(other.demand) for limit in limits)
 
     def _spare(self) -> None:
-        task = self._problem.task
+        problem, task = self._problem, self._problem.task
         wanted = {} if self._node is None else {self._node.name: task.demand}
 
         def holds() -> bool:
             return self._session._within_limits(task) and self._passes_filters()
 
-        spare(self._session, self._problem.victims, self._mark, wanted, holds)
+        Sparing(self._session, problem.victims, problem.method, wanted, holds).run(self._mark)
+
+
+def _size(demand: Units, lack: Units) -> float:
+    return sum([demand.get(resource, 0) / short for resource, short in lack.items()])

@@ -3,45 +3,92 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from batchsched.cluster import Task
 from batchsched.cluster.amounts import Units
+from batchsched.cluster.status import ALLOCATED
+from batchsched.framework.eviction.chooser import Chooser
+from batchsched.framework.eviction.scope import Method
 from batchsched.framework.eviction.victims import Victim, Victims
 
 if TYPE_CHECKING:
     from batchsched.framework.session import Session
 
 
-def spare(
-    session: "Session",
-    victims: Victims,
-    mark: int,
-    wanted: Mapping[str, Units],
-    holds: Callable[[], bool],
-) -> None:
-    """Restore victims chosen since `mark`, dearest first.
+class Sparing:
+    """Each node in `wanted` must keep that much room, and `holds` must stay true."""
 
-    Each node in `wanted` must keep that much room, and `holds` must stay true.
-    """
-    journal, nodes = session._journal, session._books.nodes
+    def __init__(
+        self,
+        session: "Session",
+        victims: Victims,
+        method: Method,
+        wanted: Mapping[str, Units],
+        holds: Callable[[], bool],
+    ):
+        self._session = session
+        self._journal = session._journal
+        self._victims = victims
+        self._method = method
+        self._wanted = wanted
+        self._holds = holds
 
-    def slack() -> dict[str, Units]:
+    def run(self, mark: int) -> None:
+        """Restore what can be spared of the victims chosen since `mark`, dearest first."""
+        chosen, room = self._victims.since(mark), self._room()
+        if all([victim.ends is None and _crowds([victim], room) for victim in chosen]):
+            return
+        for bundle in _bundles(chosen):
+            if self._restore(bundle, room) or self._take_only_surplus(bundle):
+                room = self._room()
+
+    def _room(self) -> dict[str, Units]:
+        nodes = self._session._books.nodes
         return {
-            name: {it: nodes[name]._future(it) - n for it, n in amounts.items()}
-            for name, amounts in wanted.items()
+            name: {it: nodes[name]._future(it) - amount for it, amount in amounts.items()}
+            for name, amounts in self._wanted.items()
         }
 
-    room = slack()
-    chosen = victims.since(mark)
-    if all([_crowds([victim], room) for victim in chosen]):
-        return
-    for bundle in _bundles(chosen):
-        if not _crowds(bundle, room):
-            before = journal.mark()
-            for victim in bundle:
-                victims.restore(victim)
-            if holds():
-                room = slack()
-            else:
-                journal.unwind(before)
+    def _restore(self, bundle: list[Victim], room: Mapping[str, Units]) -> bool:
+        if _crowds(bundle, room):
+            return False
+        mark = self._journal.mark()
+        for victim in bundle:
+            self._victims.restore(victim)
+        if self._holds():
+            return True
+        self._journal.unwind(mark)
+        return False
+
+    def _take_only_surplus(self, bundle: list[Victim]) -> bool:
+        """A job that went whole may be able to keep its minimum after all."""
+        job, claim = bundle[0].job, bundle[0].claim
+        tasks = [task for victim in bundle for task in victim.before]
+        if claim is None or len(tasks) <= max(job.info.min_available - job.counts.ready, 1):
+            return False
+        mark = self._journal.mark()
+        for victim in bundle:
+            self._victims.restore(victim)
+        restored = self._journal.mark()
+        for task in sorted(tasks, key=lambda it: (_bulk(it), it.name)):
+            self._victims.evict(job, [task], claim, gang=False)
+        singles = self._victims.since(restored)
+        needed = [it for it in singles if not self._restore([it], self._room())]
+        self._journal.unwind(restored)
+        chooser = Chooser(self._session, self._victims, self._method, claim)
+        chooser.find_tier(tasks)
+        going = [task for victim in needed for task in victim.before]
+        spared = len(going) < len(tasks) and all(
+            task.status not in ALLOCATED or chooser.take_smallest(task, may_break=False)
+            for task in going
+        )
+        if spared and self._holds():
+            return True
+        self._journal.unwind(mark)
+        return False
+
+
+def _bulk(task: Task) -> list[int]:
+    return list(task.demand.values())
 
 
 def _bundles(victims: Sequence[Victim]) -> list[list[Victim]]:
