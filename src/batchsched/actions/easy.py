@@ -38,10 +38,9 @@ class Easy(Action):
                 return f"it has {_describe(session, reservation)}"
         if not made:
             return None
-        runs = "without an estimate " if job.info.estimate is None and not made[0].drains else ""
-        return (
-            f"{runs}it must not delay {made[0].job.name}, which has {_describe(session, made[0])}"
-        )
+        first = made[0]
+        why = "it has no estimate, and" if job.info.estimate is None and not first.drains else "it"
+        return f"{why} must not delay {first.job.name}, which has {_describe(session, first)}"
 
     def _recall(self, session: Session) -> list[Reservation]:
         made: list[Reservation] = []

@@ -36,8 +36,12 @@ class Fcfs(Action):
 
 
 def _over_limit(session: Session, waiter: Waiter) -> bool:
-    queue = waiter.job.queue
-    return any([limit.excess(dict(waiter.least)) for limit in session.limits(queue)])
+    """A limit that is no less than the whole cluster is only the lack of room by another name."""
+    for limit in session.limits(waiter.job.queue):
+        for name in limit.excess(dict(waiter.least)):
+            if limit.amounts[name] < session.total.get(name, 0):
+                return True
+    return False
 
 
 class _FcfsRound(Round):

@@ -17,6 +17,10 @@ _PREFERENCES = {
 _PACKING = [
     _PREFERENCES,
     {
+        "name": "deviceshare",
+        "arguments": {"deviceshare.SchedulePolicy": "binpack", "deviceshare.ScheduleWeight": 10},
+    },
+    {
         "name": "binpack",
         "arguments": {
             "binpack.resources": "nvidia.com/gpu",

@@ -5,9 +5,11 @@ from batchsched.plugins import (  # noqa: F401
     capacity,
     cdp,
     conformance,
+    deviceshare,
     drf,
     fairshare,
     gang,
+    live,
     nodegroup,
     nodeorder,
     overcommit,
@@ -18,7 +20,9 @@ from batchsched.plugins import (  # noqa: F401
     rescheduling,
     resourcequota,
     sla,
+    strategy_fit,
     tdm,
+    usage,
 )
 from batchsched.plugins.topology import aware, roles  # noqa: F401
 

@@ -1,0 +1,1 @@
+"""Per-card books and rules, for the plugins that share cards."""
