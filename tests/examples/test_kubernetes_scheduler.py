@@ -1,0 +1,310 @@
+"""The Kubernetes example against a real API server. The tests play kubelet and controllers."""
+
+import itertools
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+
+import pytest
+
+from batchsched import Config, TaskStatus, check_invariants
+from examples import kubernetes_scheduler
+from tests.examples.control_plane import VOLCANO, Cable, ControlPlane, eventually, running
+
+GPU = "nvidia.com/gpu"
+PODS = "/api/v1/namespaces/default/pods"
+GROUPS = f"{VOLCANO}/namespaces/default/podgroups"
+BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
+COMMAND = [sys.executable, kubernetes_scheduler.__file__]
+
+
+@pytest.fixture(scope="module")
+def plane(tmp_path_factory):
+    if missing := [name for name in ("kube-apiserver", "etcd") if not shutil.which(name)]:
+        pytest.skip(f"{' and '.join(missing)} not on PATH; see examples/README.md")
+    with ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            patch.delenv(name)
+        plane = ControlPlane(tmp_path_factory.mktemp("control-plane"), stack)
+        urgent = {"metadata": {"name": "urgent"}, "value": 100}
+        plane.call("post", "/apis/scheduling.k8s.io/v1/priorityclasses", urgent)
+        plane.call("post", f"{VOLCANO}/queues", custom("Queue", "research", weight=1))
+        for name in ("n1", "n2"):
+            metadata = {"name": name, "labels": {"name": name}}
+            status = {"allocatable": {"cpu": "8", "memory": "32Gi", "pods": "110", GPU: "4"}}
+            plane.call("post", "/api/v1/nodes", {"metadata": metadata, "status": status})
+        yield plane
+
+
+@pytest.fixture
+def world(plane, tmp_path):
+    with ExitStack() as stack:
+        yield World(plane, stack, tmp_path)
+    for path in (PODS, GROUPS, BUDGETS):
+        plane.call("delete", path, {"gracePeriodSeconds": 0})
+
+
+def custom(kind, name, **spec):
+    version = VOLCANO.removeprefix("/apis/")
+    return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+class World:
+    """Two nodes of four GPUs each."""
+
+    def __init__(self, plane, stack, folder):
+        self.plane, self.call, self.stack = plane, plane.call, stack
+        self.log = folder / "scheduler.log"
+        self.scheduler = None
+        self._markers = itertools.count()
+        self._earlier_evictions = self._all_evictions()
+
+    def start(self, port=None):
+        kubeconfig = self.plane.kubeconfig(port or self.plane.port)
+        environment = {**os.environ, "TMPDIR": str(self.log.parent)}
+        process = running([*COMMAND, f"--kubeconfig={kubeconfig}"], self.log, env=environment)
+        self.scheduler = self.stack.enter_context(process)
+
+    def host(self):
+        """The scheduler in this process, for a test that must come between its steps."""
+        host = kubernetes_scheduler.Host(self.plane.api, Config.preset("preemptive"), "batchsched")
+        self.wait(lambda: not host.mirror.stale)
+        return host
+
+    def wait(self, condition):
+        return eventually(condition, [it for it in (*self.plane.processes, self.scheduler) if it])
+
+    def pod(self, name, gpus, group=None, **spec):
+        limits = {"cpu": "100m", GPU: str(gpus)}
+        container = {"name": "main", "image": "none", "resources": {"limits": limits}}
+        annotations = {"scheduling.k8s.io/group-name": group} if group else {}
+        metadata = {"name": name, "annotations": annotations, "labels": {"group": group or name}}
+        spec = {"schedulerName": "batchsched", "containers": [container], **spec}
+        self.call("post", PODS, {"metadata": metadata, "spec": spec})
+
+    def group(self, name, size, **spec):
+        self.call(
+            "post", GROUPS, custom("PodGroup", name, minMember=size, queue="research", **spec)
+        )
+
+    def gang(self, name, **spec):
+        """Two pods that each need a whole node."""
+        self.group(name, 2, **spec)
+        for index in range(2):
+            self.pod(f"{name}-{index}", 4, name, **spec)
+
+    def running_gang(self, name):
+        self.group(name, 2)
+        for index, node in enumerate(("n1", "n2")):
+            self.pod(f"{name}-{index}", 4, name, nodeName=node)
+            self.call("patch", f"{PODS}/{name}-{index}/status", {"status": {"phase": "Running"}})
+
+    def bind(self, name, node):
+        binding = {"metadata": {"name": name}, "target": {"name": node}}
+        self.call("post", f"{PODS}/{name}/binding", binding)
+
+    def finish(self, name):
+        """What a kubelet does once a pod's containers have stopped."""
+        self.call("delete", f"{PODS}/{name}", {"gracePeriodSeconds": 0})
+
+    def _values(self, group, section, field):
+        pods = self.call("get", PODS, label_selector=f"group={group}")["items"]
+        return sorted(pod[section][field] for pod in pods if pod[section].get(field))
+
+    def nodes(self, group):
+        return self._values(group, "spec", "nodeName")
+
+    def nominated(self, group):
+        return self._values(group, "status", "nominatedNodeName")
+
+    def terminating(self, group):
+        return len(self._values(group, "metadata", "deletionTimestamp"))
+
+    def phase(self, group):
+        return self.call("get", f"{GROUPS}/{group}").get("status", {}).get("phase")
+
+    def evictions(self):
+        """How many the API server was asked for, by its own count. Repeats count too."""
+        return self._all_evictions() - self._earlier_evictions
+
+    def _all_evictions(self):
+        pattern = r'^apiserver_request_total\{.*subresource="eviction".*\} (\d+)$'
+        metrics = self.plane.text("/metrics")
+        return sum(map(int, re.findall(pattern, metrics, re.M)))
+
+    def catch_up(self):
+        """Return once the scheduler has seen all pods so far, and has acted on them.
+
+        The first marker's bind shows that a cycle saw them; the second's, that it is over.
+        """
+        for _ in range(2):
+            name = f"marker-{next(self._markers)}"
+            self.pod(name, 0)
+            self.wait(lambda name=name: self.nodes(name))
+
+
+def test_a_gang_binds_whole_or_not_at_all(world):
+    world.start()
+    world.pod("foreign", 1, schedulerName="another", nodeName="n2")
+    world.gang("train")
+    world.wait(lambda: world.phase("train") == "Inqueue")
+    world.catch_up()
+    assert world.nodes("train") == []
+
+    world.finish("foreign")
+
+    world.wait(lambda: world.nodes("train") == ["n1", "n2"])
+    world.wait(lambda: world.phase("train") == "Running")
+    assert world.evictions() == 0
+
+
+def preempt(world):
+    world.running_gang("low")
+    world.start()
+    world.gang("urgent", priorityClassName="urgent")
+    world.wait(lambda: world.terminating("low") == 2)
+    assert world.nominated("urgent") == ["n1", "n2"]
+
+
+def test_an_urgent_gang_preempts_and_keeps_its_room_against_a_newcomer(world):
+    preempt(world)
+
+    world.finish("low-0")
+    world.group("newcomer", 1, priorityClassName="urgent")
+    world.pod("newcomer", 4, "newcomer")
+    world.wait(lambda: world.phase("newcomer") == "Inqueue")
+    world.catch_up()
+    assert (world.nodes("newcomer"), world.nodes("urgent")) == ([], [])
+
+    world.finish("low-1")
+    world.wait(lambda: world.nodes("urgent") == ["n1", "n2"])
+    assert world.nodes("newcomer") == []
+    assert world.evictions() == 2
+
+
+def test_a_restart_in_mid_preemption_evicts_nobody_again(world):
+    """Without the written nomination, `older` would take the room and `urgent` evict again."""
+    world.group("older", 1, priorityClassName="urgent")
+    world.group("urgent", 1, priorityClassName="urgent")
+    for name, node in (("on-n1", "n1"), ("on-n2", "n2")):
+        world.group(name, 1)
+        world.pod(name, 4, name, nodeName=node)
+    world.pod("urgent", 4, "urgent")
+    world.start()
+    world.wait(lambda: world.terminating("on-n1") or world.terminating("on-n2"))
+    (node,) = world.nominated("urgent")
+
+    world.scheduler.kill()
+    world.scheduler.wait()
+    world.pod("older", 4, "older", nodeSelector={"name": node})
+    world.start()
+    world.catch_up()
+    assert (world.nominated("urgent"), world.nominated("older")) == ([node], [])
+    assert world.evictions() == 1
+
+    world.finish(f"on-{node}")
+    world.wait(lambda: world.nodes("urgent") == [node])
+    assert world.evictions() == 1
+
+
+def test_a_nomination_that_ends_is_cleared(world):
+    preempt(world)
+
+    world.finish("urgent-1")
+
+    world.wait(lambda: world.nominated("urgent") == [])
+
+
+def test_a_pod_bound_behind_our_back_counts_where_it_really_is(world):
+    world.pod("contested", 4)
+    host = world.host()
+    result = host.scheduler.run_cycle()
+    (bind,) = result.binds
+    (other,) = {"n1", "n2"} - {bind.node}
+    world.bind("contested", other)
+
+    assert not host.carry_out(result)
+    assert host.cluster.tasks["default/contested"].status is TaskStatus.PENDING
+
+    world.pod("next", 4)
+    world.wait(lambda: host.carry_out(host.scheduler.run_cycle()) and world.nodes("next"))
+    assert (world.nodes("contested"), world.nodes("next")) == ([other], [bind.node])
+    assert host.cluster.tasks["default/contested"].node == other
+    check_invariants(host.cluster)
+
+
+def test_decisions_do_not_reach_a_new_pod_of_the_same_name(world):
+    world.running_gang("low")
+    world.gang("urgent", priorityClassName="urgent")
+    world.pod("small", 0)
+    host = world.host()
+    result = host.scheduler.run_cycle()
+    assert (len(result.binds), len(result.pipelined), len(result.evictions)) == (1, 2, 2)
+    for name in ("small", "low-0", "urgent-0"):
+        world.finish(name)
+    world.pod("small", 0)
+    world.pod("low-0", 4, "low", nodeName="n1")
+    world.pod("urgent-0", 4, "urgent")
+
+    assert not host.carry_out(result)
+
+    assert world.nodes("small") == []
+    assert len(world.nominated("urgent")) == 1
+    assert world.terminating("low") == 0
+
+
+def test_a_rejected_eviction_spares_the_other_victims(world):
+    world.running_gang("low")
+    world.gang("urgent", priorityClassName="urgent")
+    host = world.host()
+    result = host.scheduler.run_cycle()
+    spec = {"minAvailable": 2, "selector": {"matchLabels": {"group": "low"}}}
+    world.call("post", BUDGETS, {"metadata": {"name": "low"}, "spec": spec})
+    world.call("patch", f"{BUDGETS}/low/status", {"status": {"observedGeneration": 1}})
+
+    assert not host.carry_out(result)
+
+    assert (world.evictions(), world.terminating("low")) == (1, 0)
+    assert host.cluster.jobs["default/low"].counts.bound == 2
+    world.wait(lambda: host.carry_out(host.scheduler.run_cycle()) and not world.nominated("urgent"))
+    check_invariants(host.cluster)
+
+
+def test_what_changed_during_a_broken_watch_is_found(world):
+    cable = world.stack.enter_context(closing(Cable(world.plane.port)))
+    world.running_gang("done")
+    world.start(cable.port)
+    world.catch_up()
+
+    cable.unplug()
+    world.finish("done-0")
+    world.finish("done-1")
+    world.gang("train")
+    world.wait(lambda: "lost track of Pod:" in world.log.read_text())
+    assert world.nodes("train") == []
+    cable.plug_in()
+
+    world.wait(lambda: world.nodes("train") == ["n1", "n2"])
+
+
+def test_a_malformed_object_stops_nothing_else(world):
+    world.group("broken", "several")
+    world.gang("train")
+    world.start()
+
+    world.wait(lambda: world.nodes("train") == ["n1", "n2"])
+    assert "ignored PodGroup default/broken: spec.minMember" in world.log.read_text()
+
+
+@pytest.mark.parametrize("arguments", [[], ["--kubeconfig="]])
+def test_it_does_not_start_without_a_kubeconfig(arguments, tmp_path):
+    # An empty home and environment: were the check to go, there would be no cluster to find.
+    environment = {"HOME": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
+    run = subprocess.run([*COMMAND, *arguments], env=environment, capture_output=True, text=True)
+
+    assert run.returncode == 2
+    assert "--kubeconfig" in run.stderr.splitlines()[-1]
