@@ -125,10 +125,9 @@ class Books:
         name = task.node or ""
         node = self.nodes.get(name) or self.missing_nodes[name]
         sign = (state[0] is TERMINATING) - (task.status is TERMINATING)
-        counted = self._count_in_tallies(task, node, -1) if self.tallies else False
+        self._count_in_tallies(task, node, -1)
         task.status, task._since = state[0], state[3]
-        if counted:
-            self._count_in_tallies(task, node, 1)
+        self._count_in_tallies(task, node, 1)
         add(node._releasing, task.demand, sign)
         self.terminating += sign
         if self._table is not None and node._row >= 0:
@@ -154,17 +153,14 @@ class Books:
         if self.tallies:
             self._count_in_tallies(task, node, sign)
 
-    def _count_in_tallies(self, task: Task, node: Node, sign: int) -> bool:
-        counted = False
+    def _count_in_tallies(self, task: Task, node: Node, sign: int) -> None:
         for book in tuple(self.tallies.values()):
             try:
                 if amounts := book.tally.amounts(task):
                     book.count(amounts, task, node, sign)
-                    counted = True
             except Exception:
                 # A move must finish. The next rule to read this tally recounts it, and raises.
                 del self.tallies[book.tally]
-        return counted
 
     def _count_in_job(self, task: Task, job: Job, old: TaskStatus, new: TaskStatus) -> None:
         for seen in self.watchers.values():

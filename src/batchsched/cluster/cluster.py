@@ -187,7 +187,7 @@ class Inbox:
         self._add((Cluster.refuse, (decision, reason)))
 
     def wait(self, timeout: float | None = None) -> bool:
-        """Block the owning thread until there is an event. False if `timeout` seconds pass first."""
+        """Block until there is an event. False if `timeout` seconds pass first."""
         self._arrived.clear()
         return bool(self._events) or self._arrived.wait(timeout)
 

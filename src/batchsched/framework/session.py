@@ -43,6 +43,7 @@ class Session(Overview):
         self._policy = workspace.policy
         self._moment = Moment(now)
         self._awake: Sequence[Job] = ()
+        self._evictors: set[Job] = set()
         self._held: set[Job] = set()
         self._statement: Statement | None = None
         self._committed: list[Statement] = []
@@ -269,6 +270,8 @@ class Session(Overview):
         if kept:
             self._committed.append(statement)
             self._commits += 1
+            if statement._victims:
+                self._evictors.add(statement.job)
 
 
 def _find(kind: str, views: Mapping[str, T], name: str) -> T:

@@ -137,6 +137,8 @@ def protection(session: "Session", tasks: Sequence[Task], kind: str | None) -> s
             return f"{task.name} is not preemptable"
         if task.status is BOUND and task._since is session._moment:
             return f"{task.name} was bound in this cycle"
+        if task.status is PIPELINED and task.job in session._evictors:
+            return f"others were evicted for {task.name} in this cycle"
     reason: str | None = first_answer(session._policy.judges[kind].protects, session, tasks)
     return reason
 
