@@ -28,7 +28,7 @@ from batchsched.sim import (
 from batchsched.sim.policies import POLICIES, config_for
 
 _Maker = Callable[..., Workload]
-_Policies = Mapping[str, Config]
+_Policies = Mapping[str, str | Config]
 _CONDITIONS = {
     "grace": "how long a stopped task keeps its room (default: 30)",
     "checkpoint": "how often jobs save their progress (default: never, so they restart)",
@@ -149,10 +149,14 @@ def _workload(
     return workload if ratio is None else fill(workload, ratio, seed=seed)
 
 
-def _policies(options: argparse.Namespace, workload: Workload) -> dict[str, Config]:
-    policies = {name: config_for(name, workload) for name in _listed(options.policy)}
+def _policies(options: argparse.Namespace, workload: Workload) -> _Policies:
+    policies: dict[str, str | Config] = {name: name for name in _listed(options.policy)}
+    for name in policies:
+        config_for(name, workload)  # a wrong name is bad input, not a failed run
     policies |= {path: named_config(path) for path in options.config or ()}
-    return policies or {"the dump's" if workload.config else "default": config_for(None, workload)}
+    if not policies and workload.config:
+        return {"the dump's configuration": Config.from_dict(workload.config)}
+    return policies or {"default": "default"}
 
 
 def _run_one(
