@@ -162,7 +162,7 @@ def test_a_nominee_anchors_its_job():
     assert sorted(it.node for it in (*result.binds, *result.pipelined)) == ["d-0", "d-1"]
 
 
-@pytest.mark.parametrize("phase", ["succeeded", "failed", "terminating"])
+@pytest.mark.parametrize("phase", ["succeeded", "failed", "terminating", "unknown"])
 def test_a_task_that_holds_no_place_anchors_nothing(phase):
     job, old, new = gang("w", 2, on=["a-0"], topology=RACK, min_available=1)
     full = busy("a-0", "a-1")
@@ -170,6 +170,14 @@ def test_a_task_that_holds_no_place_anchors_nothing(phase):
     _, result = schedule(hall(), full, [job, attrs.evolve(old, phase=phase), new])
 
     assert racks_of(result.binds) == "b"
+
+
+def test_a_task_that_is_out_of_contact_does_not_widen_the_anchor():
+    job, lost, *others = gang("w", 3, on=["a-0", "c-0"], topology=RACK, min_available=1)
+
+    _, result = schedule(hall(), [job, attrs.evolve(lost, phase="unknown"), *others])
+
+    assert racks_of(result.binds) == "c"
 
 
 def test_a_wide_gang_fills_the_racks_that_it_is_in():

@@ -1,6 +1,7 @@
 """What making room in each domain of a tier must at least cost, for all of them at once."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import attrs
 import numpy as np
@@ -124,11 +125,10 @@ class _Stock:
         takes = np.full(size, float(self._want.count))
         for resource, amounts in room.items():
             takes = np.minimum(takes, amounts * ((1 + _ROUNDING) / self._want.demand[resource]))
-        return np.floor(np.maximum(takes, 0))
+        return cast(Floats, np.floor(np.maximum(takes, 0)))
 
     def _by_domain(self, column: Floats) -> Floats:
-        sums: Floats = np.bincount(self._domain_of, column, self._size + 1)[: self._size]
-        return sums
+        return cast(Floats, np.bincount(self._domain_of, column, self._size + 1)[: self._size])
 
     def suffice(self, chosen: Rows) -> Mask:
         rows, size = self._holders.row[chosen], len(self._free)
@@ -140,6 +140,8 @@ class _Stock:
 
     def threshold(self, chosen: Rows, values: Floats) -> Floats:
         """The value up to which each domain's holders must go. It ascends within each node."""
+        if (candidates := values[chosen]).min() == candidates.max():
+            return np.full(self._size, candidates[0])
         rows = self._holders.row[chosen]
         opens = np.diff(rows, prepend=-1) != 0
         first = np.flatnonzero(opens)[np.cumsum(opens) - 1]
@@ -154,7 +156,7 @@ class _Stock:
         useful, total = useful[order], np.concatenate([[0], np.cumsum(gains[order])])
         start = np.searchsorted(self.domain[useful], np.arange(self._size))
         last = np.searchsorted(total, total[start] + np.maximum(self.missing, 1)) - 1
-        return np.append(values[useful], np.inf)[last]
+        return cast(Floats, np.append(values[useful], np.inf)[last])
 
     def highest(self, chosen: Rows, values: Floats) -> Floats:
         highest = np.full(self._size, -np.inf)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -98,10 +98,8 @@ class NetworkTopologyAware(Plugin):
         offer = _Offer(network, _ceiling(network, topology), within)
         if not offer.open.any():
             return ()
-        if whose.counts.placed:
-            members = session.columns.tally(MEMBERS, whose)
-            if cells := np.flatnonzero(network.cell_sums(members)).tolist():
-                return offer.around(cells)
+        if whose.counts.placed and (cells := _anchor(session, network, whose)):
+            return offer.around(cells)
 
         pending = [task for task in whose.tasks.values() if task.status is TaskStatus.PENDING]
         # A job's subgroups each look for their own room.
@@ -256,6 +254,21 @@ def _ceiling(network: Network, topology: Topology | None) -> float:
     return tier if isinstance(tier, int) else network.tier_names.get(tier or "", -math.inf)
 
 
+def _nodes_held(network: Network, whose: Job | Subgroup) -> set[str]:
+    tasks = whose.tasks.values() if whose.counts.placed else ()
+    known = network.cell_by_name
+    return {task.node for task in tasks if task.status in HOLDING and task.node in known}
+
+
+def _anchor(session: Session, network: Network, whose: Job | Subgroup) -> Collection[int]:
+    """The cells with bound or nominated tasks. A growing job asks before each task."""
+    members = network.cell_sums(session.columns.tally(MEMBERS, whose, terminating=False))
+    if members.sum() == whose.counts.bound + whose.counts.pipelined:
+        return set(np.flatnonzero(members).tolist())
+    # The tally also counts stuck tasks, which anchor nothing.
+    return {network.cell_by_name[node] for node in _nodes_held(network, whose)}
+
+
 def _problem(
     session: Session, network: Network, topology: Topology, whose: Job | Subgroup
 ) -> str | None:
@@ -264,15 +277,13 @@ def _problem(
         if tier is None:
             return "its hard topology limit names no tier"
         return f"no topology tier is named {tier!r}{suggestion(tier, network.tier_names)}"
-    cell_of = network.cell_by_name
-    tasks = whose.tasks.values() if whose.counts.placed else ()
-    nodes = {task.node for task in tasks if task.status in HOLDING and task.node in cell_of}
+    nodes = _nodes_held(network, whose)
     if network.fault and (fault := _fault(session, network, ceiling, whose, nodes)):
         return f"the network topology that it needs is broken: {fault}"
     if network.tiers and network.tiers[0] > ceiling:
         return f"its topology limit is tier {ceiling}, and no domain up to that tier has a node"
     if nodes:
-        lowest = network.around({cell_of[node] for node in nodes})[0]
+        lowest = network.around({network.cell_by_name[node] for node in nodes})[0]
         if network.tiers[lowest] > ceiling:
             return (
                 f"its placed tasks share no domain below {network.domains[lowest].name} "

@@ -65,11 +65,11 @@ class TaskTopology(Plugin):
 
 @attrs.frozen
 class _Roles(Tally):
-    """The bound and nominated tasks of each role, in jobs whose roles repel each other."""
+    """The tasks of each role, in jobs whose roles repel each other."""
 
     def amounts(self, task: Task) -> Iterable[tuple[Hashable, int]]:
         job = task.job
-        if job is None or _ANTI_AFFINITY not in job.info.annotations or task.status not in HOLDING:
+        if job is None or _ANTI_AFFINITY not in job.info.annotations:
             return ()
         return (((job, task.info.role), 1),)
 
@@ -95,7 +95,7 @@ class _WithBucket(Scorer):
             rows, counts = np.array(self.placed).T
             together[rows] += counts
         for key in self.repelling:
-            together -= nodes.tally(_Roles(), key)
+            together -= nodes.tally(_Roles(), key, terminating=False)
         room = {
             name: nodes.idle(name) + nodes.releasing(name) - float(self.demand.get(name, 0))
             for name in {name for demand, _ in self.waiting for name in demand}
@@ -132,14 +132,14 @@ class _Buckets:
             pulls[:, self.number[task]] += pull[roles[task.info.role]]
         opened = len(by_node)
         for task in waiting:
-            role = roles[task.info.role]
-            scores = pulls[role, :opened]
+            kind = roles[task.info.role]
+            scores = pulls[kind, :opened]
             if (best := scores.max(initial=-1)) < 0:
                 number, opened = opened, opened + 1
             else:
                 number = int(np.where(scores == best, requested[:opened], np.inf).argmin())
             self.number[task] = number
-            pulls[:, number] += pull[role]
+            pulls[:, number] += pull[kind]
             requested[number] += _size(task.demand)
 
         self.members: list[list[Task]] = [[] for _ in range(opened)]

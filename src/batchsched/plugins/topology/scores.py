@@ -21,13 +21,11 @@ _STEEPEST = 64
 
 @attrs.frozen
 class Members(Tally):
-    """The bound and nominated tasks of each job and subgroup that has a topology."""
+    """The tasks of each job and subgroup that has a topology."""
 
     def amounts(self, task: Task) -> Iterable[tuple[Hashable, int]]:
         job, group = task.job, task.subgroup
         if job is None or (job.info.topology is None and group is None):
-            return ()
-        if task.status not in HOLDING:
             return ()
         return ((job, 1),) if group is None else ((job, 1), (group, 1))
 
@@ -89,7 +87,7 @@ class NearMembers(Scorer):
 
     def score(self, nodes: Nodes) -> Scores:
         network = self.network
-        by_cell = network.cell_sums(nodes.tally(MEMBERS, self.whose))
+        by_cell = network.cell_sums(nodes.tally(MEMBERS, self.whose, terminating=False))
         members, placed = network.sums_of_cells(by_cell), by_cell.sum()
         if not placed:
             return np.zeros(len(nodes))
