@@ -10,8 +10,8 @@ from batchsched.formats.context import Context, misspellings
 from batchsched.formats.fields import INT32, Fields, whole
 from batchsched.formats.placement import read_selector
 from batchsched.formats.pods import COOLDOWN_KEY, PREEMPTABLE_KEY, is_preemptable
-from batchsched.formats.times import parse_duration
 from batchsched.model import JobInfo, JobPhase, Resource, SubgroupPolicy, TaskInfo, Topology
+from batchsched.model.duration import parse_duration
 from batchsched.model.frozen import EMPTY, FrozenMap
 from batchsched.model.info import DEFAULT_NAMESPACE, DEFAULT_QUEUE
 

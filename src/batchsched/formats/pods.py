@@ -12,8 +12,8 @@ from batchsched.formats.context import SYSTEM_CLASSES, Context, misspellings
 from batchsched.formats.devices import card_requests, held_cards
 from batchsched.formats.fields import INT32, Fields, Raw, whole
 from batchsched.formats.placement import read_constraints
-from batchsched.formats.times import parse_duration
 from batchsched.model import CardRequest, Constraint, Resource, TaskInfo, TaskPhase
+from batchsched.model.duration import parse_duration
 from batchsched.model.info import DEFAULT_NAMESPACE
 
 GROUP_KEY = "scheduling.k8s.io/group-name"
