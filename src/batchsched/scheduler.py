@@ -84,8 +84,6 @@ class Scheduler:
         fork = Scheduler(cluster, config or self.config)
         fork._agenda = self._agenda.copy(twins)
         fork._workspace.store.update(self._workspace.store)
-        notes = self._workspace.notes.items()
-        fork._workspace.notes.update((twins[job], note) for job, note in notes if job in twins)
         return fork
 
     def _dry_session(self) -> AbstractContextManager[Session]:

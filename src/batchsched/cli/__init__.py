@@ -16,6 +16,11 @@ __all__ = ["main"]
 _COMMANDS = {
     "demo": "show what batchsched is for, with no input",
     "schedule": "decide what starts and what is evicted in a cluster dump",
+    "explain": "say why a job or task waits, and what would start it",
+    "queues": "show what each queue deserves, holds and waits for",
+    "nodes": "show free, overdrawn and stranded resources",
+    "diff": "show who starts, stops or is evicted if something changes",
+    "check-config": "find errors and conflicts in a scheduler configuration",
     "simulate": "replay a trace under one or more policies",
 }
 

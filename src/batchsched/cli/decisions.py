@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from batchsched import Bind, Cluster, CycleResult
 from batchsched.cli.output import Cell, Styled, heading, say, table
-from batchsched.inspect import Settlement
+from batchsched.inspect import Difference, Settlement
 
 T = TypeVar("T")
 
@@ -61,6 +61,15 @@ def print_waiting(cluster: Cluster, reasons: Mapping[str, str], *, everything: b
         say(Styled(", ".join(names) if everything else names[0] + more, "yellow"))
         say(reason, indent=2)
     print_hidden(len(groups) - len(listed), "reasons")
+
+
+def print_differences(differences: Sequence[Difference], *, everything: bool) -> None:
+    if differences:
+        heading("Volcano would differ")
+    listed = shown(differences, everything=everything)
+    for difference in listed:
+        say(str(difference), indent=2)
+    print_hidden(len(differences) - len(listed), "differences")
 
 
 def _cards(bind: Bind) -> str:

@@ -45,7 +45,7 @@ def run(options: argparse.Namespace) -> int:
 
     heading("Now try your own cluster:")
     say("kubectl get nodes,pods,podgroups,queues,priorityclasses -A -o json > dump.json", indent=3)
-    say("batchsched schedule dump.json", indent=3)
+    say("batchsched explain dump.json NAME-OF-A-STUCK-JOB", indent=3)
     return 0
 
 

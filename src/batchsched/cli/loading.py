@@ -24,8 +24,7 @@ class Loaded:
 
     @property
     def remarks(self) -> dict[str, object]:
-        """What the input held that was not taken into account, for an answer in JSON."""
-        return {"warnings": self.dump.warnings, "skipped": self.dump.skipped}
+        return remarks(self.dump)
 
 
 def add_output_argument(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +33,10 @@ def add_output_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_dump_arguments(parser: argparse.ArgumentParser, config_flag: str = "--config") -> None:
+def add_dump_arguments(
+    parser: argparse.ArgumentParser, config_flag: str | None = "--config"
+) -> None:
+    """Without a `config_flag`, the command takes neither a configuration nor a time."""
     add = parser.add_argument
     add(
         "files",
@@ -42,14 +44,15 @@ def add_dump_arguments(parser: argparse.ArgumentParser, config_flag: str = "--co
         metavar="FILE",
         help="Kubernetes objects in JSON or YAML: a file, a folder, or - for standard input",
     )
-    add(
-        config_flag,
-        dest="config",
-        metavar="FILE|PRESET",
-        help=f"a scheduler configuration, or one of {', '.join(PRESETS)} "
-        "(default: the ConfigMap among the files, else Volcano's own)",
-    )
-    add("--now", metavar="TIME", help="the time to decide at, such as 2026-08-01T12:00:00Z")
+    if config_flag is not None:
+        add(
+            config_flag,
+            dest="config",
+            metavar="FILE|PRESET",
+            help=f"a scheduler configuration, or one of {', '.join(PRESETS)} "
+            "(default: the ConfigMap among the files, else Volcano's own)",
+        )
+        add("--now", metavar="TIME", help="the time to decide at, such as 2026-08-01T12:00:00Z")
     add(
         "--scheduler-name",
         default="volcano",
@@ -60,10 +63,16 @@ def add_dump_arguments(parser: argparse.ArgumentParser, config_flag: str = "--co
 
 
 def load(options: argparse.Namespace) -> Loaded:
-    """Read the files, and report what in them is passed over."""
     now = _time(options.now)
     config = None if options.config is None else named_config(options.config)
     start = time.perf_counter()
+    dump, cluster = read_cluster(options)
+    seconds = time.perf_counter() - start
+    return Loaded(dump, Scheduler(cluster, config or _config_in(dump)), now, seconds)
+
+
+def read_cluster(options: argparse.Namespace) -> tuple[formats.Dump, Cluster]:
+    """Read the files, and report what in them is passed over."""
     # Millions of long-lived objects are made here; searching them for cycles would dominate.
     gc.disable()
     try:
@@ -73,10 +82,14 @@ def load(options: argparse.Namespace) -> Loaded:
         gc.freeze()
     finally:
         gc.enable()
-    seconds = time.perf_counter() - start
     report_remarks(dump)
     _doubt_input(cluster, options.scheduler_name)
-    return Loaded(dump, Scheduler(cluster, config or _config_in(dump)), now, seconds)
+    return dump, cluster
+
+
+def remarks(dump: formats.Dump) -> dict[str, object]:
+    """What the input held that was not taken into account, for an answer in JSON."""
+    return {"warnings": dump.warnings, "skipped": dump.skipped}
 
 
 def report_remarks(dump: formats.Dump) -> None:

@@ -8,10 +8,15 @@ from typing import Any
 import attrs
 
 from batchsched import Cluster, CycleResult
-from batchsched.cli.decisions import add_all_argument, print_decisions, print_waiting
+from batchsched.cli.decisions import (
+    add_all_argument,
+    print_decisions,
+    print_differences,
+    print_waiting,
+)
 from batchsched.cli.loading import add_dump_arguments, load
 from batchsched.cli.output import print_json, progress, say, warn
-from batchsched.inspect import Settlement, settle
+from batchsched.inspect import Settlement, settle, volcano_differences
 from batchsched.inspect.settling import MAX_CYCLES
 
 
@@ -36,6 +41,8 @@ def run(options: argparse.Namespace) -> int:
     scheduler = loaded.scheduler
     result: CycleResult | Settlement
     with progress("Scheduling"):
+        begun = time.perf_counter()
+        differences = volcano_differences(scheduler, loaded.now)
         start = time.perf_counter()
         if options.settle:
             result = settle(scheduler, loaded.now, max_cycles=options.max_cycles)
@@ -43,13 +50,15 @@ def run(options: argparse.Namespace) -> int:
             result = scheduler.run_cycle(loaded.now)
         decided = time.perf_counter()
         reasons = scheduler.reasons()
-    explaining = time.perf_counter() - decided
+    explaining = time.perf_counter() - decided + start - begun
     seconds = {"load": loaded.seconds, "cycle": decided - start, "reasons": explaining}
     if options.output == "json":
-        answer = _as_json(scheduler.cluster, result, reasons) | loaded.remarks
+        answer = _as_json(scheduler.cluster, result, reasons)
+        answer |= {"differences": differences} | loaded.remarks
         print_json(answer | ({"seconds": seconds} if options.timings else {}))
     else:
         _print(scheduler.cluster, result, reasons, everything=options.all)
+        print_differences(differences, everything=options.all)
         if options.timings:
             say()
             say("Seconds: ", ", ".join(f"{step} {spent:.3f}" for step, spent in seconds.items()))

@@ -37,6 +37,7 @@ class Dump:
     skipped: Mapping[str, int]
     warnings: tuple[str, ...]
     _configs: tuple[ConfigText, ...]
+    _background: tuple[Entry, ...] = attrs.field(eq=False)
 
     @property
     def config(self) -> dict[str, Any] | None:
@@ -51,19 +52,22 @@ class Dump:
         return f"<Dump of {', '.join(f'{n} {kind}' for kind, n in counts.items()) or 'nothing'}>"
 
 
-def read(*sources: Source, scheduler_name: str = "volcano") -> Dump:
+def read(*sources: Source, scheduler_name: str = "volcano", beside: Dump | None = None) -> Dump:
     """Read Kubernetes objects in JSON or YAML from paths, folders, open files or `"-"` (stdin).
 
-    Pods that name `scheduler_name` are ours to place. Raises `InputError` for bad input.
+    Pods that name `scheduler_name` are ours to place. Objects to be added to an earlier dump are
+    read `beside` it, so that its PriorityClasses and Namespaces apply. Raises `InputError`.
     """
     with _collector_paused():
-        return _finish(_load(sources, scheduler_name))
+        return _finish(_load(sources, scheduler_name, beside))
 
 
-def _load(sources: Iterable[Source], scheduler_name: str) -> Inventory:
+def _load(sources: Iterable[Source], scheduler_name: str, beside: Dump | None) -> Inventory:
     inventory = Inventory(Context(scheduler_name))
     for name, text in open_sources(sources):
         inventory.add(documents(text, name), name)
+    for entry in beside._background if beside else ():
+        inventory.entries[entry.kind].setdefault(entry.name, entry)
     return inventory
 
 
@@ -115,7 +119,11 @@ def _finish(inventory: Inventory) -> Dump:
         for entry, text in inventory.each("ConfigMap", _config_text)
     )
     skipped = FrozenMap(sorted(inventory.skipped.items()))
-    return Dump((*objects, *tasks), skipped, context.take_warnings(), configs)
+    background = (
+        *inventory.entries["PriorityClass"].values(),
+        *inventory.entries["Namespace"].values(),
+    )
+    return Dump((*objects, *tasks), skipped, context.take_warnings(), configs, background)
 
 
 def _implied_job(members: list[tuple[TaskInfo, Entry]], inventory: Inventory) -> JobInfo:

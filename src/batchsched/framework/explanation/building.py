@@ -18,12 +18,18 @@ _NAMED_AHEAD = 3
 
 
 def explain(session: Session, subject: Task | Job) -> Explanation:
-    return describe(session, subject, cause_of(session, subject))
+    job, cause = job_of(subject), cause_of(session, subject)
+    eviction = eviction_prospects(session, job, cause) if job and cause else ()
+    return attrs.evolve(describe(session, subject, cause), eviction=eviction)
+
+
+def job_of(subject: Task | Job) -> Job | None:
+    return subject if isinstance(subject, Job) else subject.job
 
 
 def cause_of(session: Session, subject: Task | Job) -> Cause | None:
     """A job's cause is that of its first task that does not fit."""
-    job = subject if isinstance(subject, Job) else subject.job
+    job = job_of(subject)
     if job is None or not job._waits:
         return None
 
@@ -40,7 +46,8 @@ def cause_of(session: Session, subject: Task | Job) -> Cause | None:
 
 
 def describe(session: Session, subject: Task | Job, cause: Cause | None) -> Explanation:
-    job = subject if isinstance(subject, Job) else subject.job
+    """All but the prospects of eviction."""
+    job = job_of(subject)
     if cause is None or job is None:
         if isinstance(subject, Job):
             return Explanation(name=subject.name, gate=None, reason=_job_state(subject))
@@ -56,7 +63,6 @@ def describe(session: Session, subject: Task | Job, cause: Cause | None) -> Expl
         place=_place(session, job),
         turned_away=cause.turned_away,
         misses=cause.misses,
-        eviction=eviction_prospects(session, job, cause),
     )
 
 

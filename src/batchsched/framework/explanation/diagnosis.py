@@ -10,7 +10,7 @@ from batchsched.framework.explanation.causes import Cause, job_cause, task_cause
 from batchsched.framework.explanation.values import Gate
 from batchsched.framework.placing import Placer
 from batchsched.framework.session import Session
-from batchsched.framework.terms import Domain
+from batchsched.framework.terms import Domain, Refusal
 from batchsched.framework.turn import Turn, in_order
 
 Examiner = Callable[[Cause], Cause]
@@ -32,9 +32,15 @@ def diagnose(session: Session, job: Job, examine: Examiner | None = None) -> dic
         causes = _trial(session, job, tasks, _Witness(session, examine)) if tasks else {}
     finally:
         session._journal.unwind(mark)
-    if note := session._workspace.notes.get(job):
-        causes = {task: _with_note(cause, note) for task, cause in causes.items()}
+    if causes and (remark := remarks(session, job)):
+        causes = {task: _with_remark(cause, remark) for task, cause in causes.items()}
     return causes | gated
+
+
+def remarks(session: Session, job: Job) -> str:
+    """What the actions hold the job back for, or have promised it."""
+    said = (action.explain(session, job) for _, action in session.config._actions)
+    return "; ".join(filter(None, said))
 
 
 class _Witness(Placer):
@@ -68,10 +74,12 @@ class _Witness(Placer):
 
 
 def _trial(session: Session, job: Job, tasks: list[Task], witness: _Witness) -> dict[Task, Cause]:
-    turn = Turn(session, job, witness)
+    turn = Turn(session, job, witness, explaining=True)
     before, fits = job.counts.placed, _held_back(session, job)
     starts = session._starts_whole(job) and not job.reaches_minimum("placed")
     if starts and not turn.start(tasks, None):
+        if turn.refusal is not None and witness.last is None:
+            return dict.fromkeys(tasks, _no_domain(turn.refusal))
         gang, last = _gang_cause(job, witness, before), witness.last
         if last is None or last.task is None or witness.last_placed > before or last.within:
             return dict.fromkeys(tasks, gang)
@@ -79,13 +87,17 @@ def _trial(session: Session, job: Job, tasks: list[Task], witness: _Witness) -> 
         shape = session._shape(last.task)
         return {task: last if session._shape(task) is shape else gang for task in tasks}
     for task in tasks:
-        if task.status is PENDING:
-            turn.grow(task, None)
+        if task.status is PENDING and not turn.grow(task, None) and turn.refusal is not None:
+            witness.causes[task] = _no_domain(turn.refusal)
     causes = {}
     for task in tasks:
         own = witness.causes.get(task)
         causes[task] = own or _subgroup_cause(task, witness) if task.status is PENDING else fits
     return causes
+
+
+def _no_domain(refusal: Refusal) -> Cause:
+    return Cause(Gate.TOPOLOGY, refusal.reason, refusal.lacking)
 
 
 def _gang_cause(job: Job, witness: _Witness, before: int) -> Cause:
@@ -126,8 +138,6 @@ def _subgroup_cause(task: Task, witness: _Witness) -> Cause:
 
 
 def _held_back(session: Session, job: Job) -> Cause:
-    if note := session._workspace.notes.get(job):
-        return Cause(Gate.POLICY, note)
     if job._refusal is not None:
         return Cause(Gate.BACK_OFF, f"it fits, and backs off after a refused bind: {job._refusal}")
     if session.overused(job.queue) and not all(it.best_effort for it in job._tasks.values()):
@@ -135,7 +145,7 @@ def _held_back(session: Session, job: Job) -> Cause:
     return Cause(Gate.TURN, "it fits now, and waits for a cycle whose actions place it")
 
 
-def _with_note(cause: Cause, note: str) -> Cause:
-    if cause.gate is Gate.POLICY:
-        return cause
-    return attrs.evolve(cause, reason=f"{cause.reason}; {note}")
+def _with_remark(cause: Cause, remark: str) -> Cause:
+    if cause.gate is Gate.TURN:
+        return Cause(Gate.POLICY, f"it fits; {remark}")
+    return attrs.evolve(cause, reason=f"{cause.reason}; {remark}")

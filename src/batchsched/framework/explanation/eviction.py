@@ -29,11 +29,11 @@ _MOST_VERDICTS = 6
 
 
 def eviction_prospects(session: Session, job: Job, cause: Cause) -> tuple[str, ...]:
-    if cause.gate not in _FOR_LACK_OF_ROOM or (cause.gate is not Gate.ADMISSION and not cause.task):
+    if cause.gate not in _FOR_LACK_OF_ROOM or (cause.gate is Gate.GANG and not cause.task):
         return ()
     if cause.gate is Gate.ADMISSION and not all(it.lacking for it in session.refusals(job)):
         return ("cannot help: it would be refused even with nothing running",)
-    if cause.task and cause.turned_away and not _possible_rows(session, cause):
+    if cause.task and cause.turned_away and not possible_rows(session, cause):
         return ("cannot help: no node that passes its filters could hold it, even if empty",)
     kinds = {kind for _, action in session.config._actions for kind in action.evicts}
     if not kinds:
@@ -47,7 +47,7 @@ def eviction_prospects(session: Session, job: Job, cause: Cause) -> tuple[str, .
     return tuple(_census(session, job, cause, kinds))
 
 
-def _possible_rows(session: Session, cause: Cause) -> list[int]:
+def possible_rows(session: Session, cause: Cause) -> list[int]:
     """The nodes that would take the task if they were empty, the nearest first."""
     if cause.task is None:
         return list(range(session._table.size))
@@ -114,7 +114,7 @@ def _holders(session: Session, job: Job, cause: Cause) -> list[Task]:
         members = (task for it in queues for other in it.jobs for task in other._tasks.values())
         tasks = sorted((it for it in members if it.status in ALLOCATED), key=lambda it: it.name)
     else:
-        nodes = (session._table.nodes[row] for row in _possible_rows(session, cause))
+        nodes = (session._table.nodes[row] for row in possible_rows(session, cause))
         tasks = [task for node in nodes for _, task in sorted(node._tasks.items())]
     return [
         task
@@ -149,17 +149,18 @@ def _verdict(session: Session, job: Job, cause: Cause, kinds: set[str], task: Ta
 
 
 def _claim(kind: Kind, job: Job, cause: Cause) -> Claim:
-    if cause.task is None:
-        demand = dict(job.info.min_resources.units) if job.info.min_resources else {}
-    else:
-        needed = max(job.info.min_available - job.counts.placed, 1)
-        total = Counter[str]()
-        for task in [cause.task, *(it for it in job.missing_tasks if it is not cause.task)][
-            :needed
-        ]:
-            total.update(task.demand)
-        demand = dict(total)
+    minimum = job.info.min_resources
+    demand = minimum.units if cause.gate is Gate.ADMISSION and minimum else gang_demand(job, cause)
     return Claim(kind, job, cause.task, demand, cause.resources or frozenset(demand))
+
+
+def gang_demand(job: Job, cause: Cause) -> dict[str, int]:
+    """What the job still needs for its minimum, or for one more task if it has that."""
+    needed = max(job.info.min_available - job.counts.placed, 1)
+    total = Counter[str]()
+    for task in sorted(job.missing_tasks, key=lambda it: (it is not cause.task, it.name))[:needed]:
+        total.update(task.demand)
+    return dict(total)
 
 
 def _objection(session: Session, claim: Claim, owner: Job, tasks: list[Task]) -> str | None:

@@ -1,0 +1,90 @@
+"""What a change would do: two forks settle, one with it and one without."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from batchsched.cluster import TaskStatus
+from batchsched.inspect.changes import Change
+from batchsched.inspect.settling import MAX_CYCLES, settle
+from batchsched.inspect.volcano import Difference, volcano_differences
+from batchsched.model import TaskInfo
+from batchsched.scheduler import Scheduler, _time
+
+
+@attrs.frozen
+class Effect:
+    """A `task` whose fate changes. `node` is where it runs, or would have; `why` may be empty."""
+
+    task: str
+    node: str
+    why: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class Diff:
+    """How the tasks fare with a change, against how they would without it.
+
+    Attributes:
+        starts: Tasks that start only with the change.
+        stops: Waiting tasks that start only without it, each with its reason.
+        evicted: Running tasks that lose their node only with it, each with the cause.
+        spared: Running tasks that are evicted only without it.
+        moved: Tasks that run either way, but on another node.
+        waiting: Tasks that the change adds and that do not start, each with its reason.
+        settled: Whether both forks settled.
+        differences: Where Volcano would decide otherwise, with the change.
+    """
+
+    starts: Sequence[Effect]
+    stops: Sequence[Effect]
+    evicted: Sequence[Effect]
+    spared: Sequence[Effect]
+    moved: Sequence[Effect]
+    waiting: Sequence[Effect]
+    settled: bool
+    differences: Sequence[Difference]
+
+
+def diff(
+    scheduler: Scheduler, change: Change, now: float | None = None, *, max_cycles: int = MAX_CYCLES
+) -> Diff:
+    """Compare where the cluster settles with a change and without it. Nothing is changed."""
+    now = _time(now)
+    running, plain, changed = _running(scheduler), scheduler.fork(), change.fork(scheduler)
+    differences = volcano_differences(changed, now)
+    first = settle(plain, now, max_cycles=max_cycles)
+    second = settle(changed, now, max_cycles=max_cycles)
+    before, after, reasons = _running(plain), _running(changed), changed.reasons()
+    removed = {name for kind, name in change.remove if kind is TaskInfo}
+    causes = {eviction.task: eviction.cause for eviction in second.evictions}
+
+    def cause(task: str) -> str:
+        then = f"; then it waits: {reasons[task]}" if task in reasons else ""
+        return causes.get(task, "removed by the change") + then
+
+    lost = sorted(before.keys() - after.keys())
+    gained = sorted(after.keys() - before.keys())
+    return Diff(
+        starts=tuple(Effect(it, after[it]) for it in gained if it not in running),
+        stops=tuple(
+            Effect(it, before[it], reasons.get(it) or cause(it)) for it in lost if it not in running
+        ),
+        evicted=tuple(Effect(it, before[it], cause(it)) for it in lost if it in running),
+        spared=tuple(Effect(it, after[it]) for it in gained if it in running),
+        moved=tuple(
+            Effect(it, after[it], f"{'restarts, from' if it in removed else 'in place of'} {node}")
+            for it, node in sorted(before.items())
+            if after.get(it, node) != node
+        ),
+        waiting=tuple(
+            Effect(it, "", why) for it, why in reasons.items() if it not in scheduler.cluster.tasks
+        ),
+        settled=first.settled and second.settled,
+        differences=tuple(differences),
+    )
+
+
+def _running(scheduler: Scheduler) -> dict[str, str]:
+    tasks = scheduler.cluster.tasks.values()
+    return {task.name: task.node or "" for task in tasks if task.status is TaskStatus.BOUND}

@@ -1,0 +1,193 @@
+"""The search for the smallest changes that start a job. Each is proved by a rehearsed cycle."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import attrs
+
+from batchsched.cluster import Cluster, Job, Task
+from batchsched.cluster.status import ALLOCATED, BOUND
+from batchsched.framework.explanation.building import cause_of, job_of
+from batchsched.framework.explanation.causes import Cause
+from batchsched.framework.explanation.diagnosis import remarks
+from batchsched.framework.explanation.values import Gate
+from batchsched.inspect.changes import Change
+from batchsched.inspect.proposals import PRECEDENCE, Proposal, proposals
+from batchsched.inspect.proposals.case import some
+from batchsched.inspect.rehearsal import Rehearsal, rehearsal
+from batchsched.model import JobPhase
+from batchsched.scheduler import Scheduler
+
+_MOST_FIXES = 5
+_MOST_STEPS = 4
+# Work is counted in jobs' turns, not in seconds, so that the answer does not depend on the machine.
+_BASE_WORK = 1500
+_CYCLES_OF_WORK = 3
+_WORK_OF_A_TRIAL = 12
+_NODES_PER_TURN = 25
+_TASKS_PER_TURN = 15
+
+
+@attrs.frozen
+class Fix:
+    """A `change` with which the next cycle gives a job its place.
+
+    Attributes:
+        evicts: The tasks that are then evicted for it.
+        delays: The jobs that would start in that cycle without the change, and then do not.
+    """
+
+    change: Change
+    evicts: Sequence[str] = ()
+    delays: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        effects = [f"evicts {some(self.evicts)}"] * bool(self.evicts)
+        effects += [f"delays {some(self.delays)}"] * bool(self.delays)
+        return str(self.change) + f" ({'; '.join(effects)})" * bool(effects)
+
+
+def cause_in_turn(ours: Rehearsal, subject: Task | Job, at_end: Cause) -> Cause:
+    """The cause before later jobs took what it could not use. This rewinds the rehearsal."""
+    job = job_of(subject)
+    if job is None or at_end.task is None or remarks(ours.session, job):
+        return at_end
+    ours.rewind_to_turn(job)
+    cause = cause_of(ours.session, subject)
+    return at_end if cause is None or cause.gate is Gate.TURN else cause
+
+
+@attrs.frozen
+class _Step:
+    """Proposals that are tried together, and why the job waited before the last was added."""
+
+    proposals: tuple[Proposal, ...]
+    reason: str
+
+    @property
+    def kinds(self) -> frozenset[str]:
+        return frozenset(proposal.kind for proposal in self.proposals)
+
+    @property
+    def change(self) -> Change:
+        return sum((proposal.change for proposal in self.proposals), Change(""))
+
+
+class Search:
+    """Tries single changes first. One that only uncovers another cause is then built upon."""
+
+    def __init__(
+        self, origin: Scheduler, fork: Scheduler, now: float, ours: Rehearsal, subject: Task | Job
+    ):
+        self._origin = origin
+        self._fork: Scheduler | None = fork
+        self._now = now
+        self._name = subject.name
+        self._is_task = isinstance(subject, Task)
+        self._placed = 0 if isinstance(subject, Task) else subject.counts.placed
+        self._starters = _starters(ours) - {job.name for job in [job_of(subject)] if job}
+        self._work = _BASE_WORK + _CYCLES_OF_WORK * ours.turns
+        self._steps = deque[_Step]()
+        self._found: dict[frozenset[str], Fix] = {}
+
+    def begin(self, ours: Rehearsal, cause: Cause) -> None:
+        self._steps += self._next_steps(ours, _Step((), ""), cause)
+
+    def run(self) -> list[Fix]:
+        while self._steps and self._work > 0 and len(self._found) < _MOST_FIXES:
+            step = self._steps.popleft()
+            if not any(kinds <= step.kinds for kinds in self._found):
+                self._try(step)
+        minimal = [it for it in self._found if not any(other < it for other in self._found)]
+        return [self._found[kinds] for kinds in sorted(minimal, key=len)]
+
+    def _try(self, step: _Step) -> None:
+        change = step.change
+        with self._changed(change) as fork:
+            # Most failures show with the job alone, which spares a turn for all the others.
+            for alone in (True, False):
+                with rehearsal(fork, self._now) as trial:
+                    subject = self._subject(fork.cluster)
+                    job = job_of(subject)
+                    self._run(trial, subject, only=job if alone else None)
+                    if job is None or not self._has_started(subject):
+                        self._build_on(step, trial, subject, overtaken=not alone)
+                        return
+                    if not alone:
+                        gone = {name for _, name in change.remove}
+                        delays = tuple(sorted(self._starters - _starters(trial) - gone))
+                        self._found[step.kinds] = Fix(change, tuple(trial.evicted_for(job)), delays)
+
+    def _run(self, trial: Rehearsal, subject: Task | Job, only: Job | None) -> None:
+        def is_certain() -> bool:
+            if self._starters or not self._has_started(subject):
+                return False
+            return (
+                subject.status is BOUND
+                if isinstance(subject, Task)
+                else not subject.counts.pipelined
+            )
+
+        trial.run(only=only, until=is_certain)
+        self._work -= _WORK_OF_A_TRIAL + trial.turns
+
+    def _build_on(
+        self, step: _Step, trial: Rehearsal, subject: Task | Job, *, overtaken: bool
+    ) -> None:
+        cause = cause_of(trial.session, subject) if len(step.proposals) < _MOST_STEPS else None
+        if cause is None:
+            return
+        cause = cause_in_turn(trial, subject, cause)
+        if not overtaken and cause.reason == step.reason:
+            return
+        for later in self._next_steps(trial, step, cause):
+            if overtaken and later.proposals[-1].kind in PRECEDENCE:
+                self._steps.appendleft(later)
+            else:
+                self._steps.append(later)
+
+    def _next_steps(self, trial: Rehearsal, step: _Step, cause: Cause) -> list[_Step]:
+        job = job_of(self._subject(trial.session._workspace.cluster))
+        fresh = (
+            [it for it in proposals(trial, job, cause) if it.kind not in step.kinds] if job else []
+        )
+        return [_Step((*step.proposals, proposal), cause.reason) for proposal in fresh]
+
+    def _subject(self, cluster: Cluster) -> Task | Job:
+        return cluster.tasks[self._name] if self._is_task else cluster.jobs[self._name]
+
+    def _has_started(self, subject: Task | Job) -> bool:
+        if isinstance(subject, Task):
+            return subject.status in ALLOCATED
+        if not subject.tasks:
+            return subject.phase is not JobPhase.PENDING
+        return subject.counts.placed > self._placed
+
+    @contextmanager
+    def _changed(self, change: Change) -> Iterator[Scheduler]:
+        """A fork costs as much as loading, so one serves until a change cannot be taken back."""
+        if self._fork is None:
+            self._fork = self._origin.fork()
+            self._work -= len(self._fork.cluster.tasks) // _TASKS_PER_TURN
+        fork = self._fork
+        cluster = fork.cluster
+        earlier = {
+            (type(it), it.name): cluster._records(type(it)).get(it.name) for it in change.apply
+        }
+        infos = {key: getattr(record, "info", record) for key, record in earlier.items()}
+        change._make(cluster)
+        self._work -= len(cluster.nodes) // _NODES_PER_TURN
+        if change.config is not None:
+            fork = Scheduler(cluster, change.config)
+            fork._workspace.store.update(self._fork.store)
+        yield fork
+        if change.remove:
+            self._fork = None
+            return
+        for (kind, name), info in infos.items():
+            cluster.remove(kind, name) if info is None else cluster.apply(info)
+
+
+def _starters(rehearsed: Rehearsal) -> set[str]:
+    return {task.job.name for task in rehearsed.placed if task.job}

@@ -1,0 +1,55 @@
+"""Changes that might start a job, the least intrusive first. They are guesses until tried."""
+
+from collections.abc import Iterator
+
+from batchsched.cluster import Job
+from batchsched.framework.explanation.building import cause_of
+from batchsched.framework.explanation.causes import Cause
+from batchsched.framework.explanation.values import Gate
+from batchsched.inspect.proposals import jobs, nodes, policy
+from batchsched.inspect.proposals.case import Case, Proposal
+from batchsched.inspect.proposals.clearing import stop_tasks
+from batchsched.inspect.rehearsal import Rehearsal
+from batchsched.model import JobPhase
+
+__all__ = ["PRECEDENCE", "Proposal", "proposals"]
+
+PRECEDENCE = frozenset({"raise_priority", "raise_queue_priority"})
+"""The kinds that put a job ahead of those who would take its room."""
+
+_PROPOSERS = (
+    jobs.lift_gates,
+    policy.provide_queue,
+    nodes.uncordon,
+    policy.raise_capability,
+    policy.raise_weight,
+    policy.raise_quota,
+    policy.overcommit_more,
+    jobs.raise_priority,
+    policy.raise_queue_priority,
+    jobs.tolerate,
+    jobs.drop_constraint,
+    jobs.widen_topology,
+    policy.enable_eviction,
+    jobs.lower_minimum,
+    jobs.request_less,
+    nodes.add_nodes,
+    stop_tasks,  # last, since it uses up the fork that it is tried on
+)
+
+
+def proposals(rehearsed: Rehearsal, job: Job, cause: Cause) -> list[Proposal]:
+    session, mark = rehearsed.session, rehearsed.session._journal.mark()
+    rivals = {task.job for task in rehearsed.placed if task.job and task.node} - {job}
+    unadmitted = cause.gate is Gate.ADMISSION
+    if unadmitted:  # what it would lack once admitted is often why it is not
+        session._journal.set(session._books.set_phase, job, job.phase, JobPhase.INQUEUE)
+        cause = cause_of(session, job) or cause
+        session._journal.unwind(mark)
+    return list(_propose(Case(session, job, cause, unadmitted, frozenset(rivals))))
+
+
+def _propose(case: Case) -> Iterator[Proposal]:
+    for proposer in _PROPOSERS:
+        for change in proposer(case):
+            yield Proposal(proposer.__name__, change)

@@ -1,0 +1,142 @@
+"""Changes to queues, quotas and the configuration."""
+
+import bisect
+import math
+from collections.abc import Iterator, Mapping
+
+import attrs
+
+from batchsched.cluster import Queue
+from batchsched.framework import Session
+from batchsched.framework.config import Entry
+from batchsched.framework.explanation.values import Gate
+from batchsched.inspect.changes import Change
+from batchsched.inspect.proposals.case import Case
+from batchsched.inspect.volcano import rebuilt
+from batchsched.model import QueueInfo, Resource
+from batchsched.model.resource import SLOTS
+from batchsched.plugins.overcommit import Overcommit
+
+_HEAVIEST = 2**16
+
+
+def provide_queue(case: Case) -> Iterator[Change]:
+    queue = case.job.queue
+    if not queue._known and case.job._known:
+        yield Change(f"create the queue {queue.name}", apply=[QueueInfo(queue.name)])
+    if closed := [it for it in (queue, *queue.ancestors) if not it.info.open]:
+        opened = [attrs.evolve(it.info, open=True) for it in closed]
+        yield Change(f"open queue {' and '.join(it.name for it in closed)}", apply=opened)
+
+
+def raise_capability(case: Case) -> Iterator[Change]:
+    infos, descriptions = [], []
+    minimum = case.job.info.min_resources
+    for queue in (case.job.queue, *case.job.queue.ancestors):
+        needed = _on_top(queue.total.allocated, case.demand)
+        if case.unadmitted and minimum is not None:
+            needed |= _on_top(queue.total.committed, minimum.units)
+        capability = queue.info.capability.units
+        units = needed.units
+        if more := {name: units[name] for name, n in capability.items() if units.get(name, 0) > n}:
+            infos.append(
+                attrs.evolve(queue.info, capability=Resource.from_units({**capability, **more}))
+            )
+            descriptions.append(f"queue {queue.name} to {Resource.from_units(more)}")
+    if infos:
+        yield Change(f"raise the capability of {' and of '.join(descriptions)}", apply=infos)
+
+
+def _on_top(held: Mapping[str, int], demand: Mapping[str, int]) -> Resource:
+    return Resource.from_units({name: held.get(name, 0) + n for name, n in demand.items() if n})
+
+
+def raise_weight(case: Case) -> Iterator[Change]:
+    """The least weight at which the queue deserves enough."""
+    session, queue = case.session, case.job.queue
+    if "proportion" not in session.config.plugins or not queue._known:
+        return
+    needed = _on_top(queue.own.allocated, case.demand).units
+
+    def suffices(weight: int) -> bool:
+        deserved = _deserved_with(session, queue, weight)
+        return all(deserved.get(name, n) >= n for name, n in needed.items() if name != SLOTS)
+
+    weights = range(queue.info.weight, queue.info.weight + _HEAVIEST)
+    if not suffices(weights[0]) and suffices(weights[-1]):
+        weight = weights[bisect.bisect_left(weights, True, key=suffices)]
+        yield Change(
+            f"raise the weight of queue {queue.name} from {queue.info.weight} to {weight}",
+            apply=[attrs.evolve(queue.info, weight=weight)],
+        )
+
+
+def _deserved_with(session: Session, queue: Queue, weight: int) -> Mapping[str, int]:
+    info, cache = queue.info, session._once
+    queue.info, session._once = attrs.evolve(info, weight=weight), {}
+    try:
+        return session.deserved(queue) or {}
+    finally:
+        queue.info, session._once = info, cache
+
+
+def raise_queue_priority(case: Case) -> Iterator[Change]:
+    queue = case.job.queue
+    levels = [it.queue.info.priority + 1 for it in case.rivals if it.queue is not queue]
+    if queue._known and (level := max(levels, default=queue.info.priority)) > queue.info.priority:
+        yield Change(
+            f"raise the priority of queue {queue.name} from {queue.info.priority} to {level}",
+            apply=[attrs.evolve(queue.info, priority=level)],
+        )
+
+
+def raise_quota(case: Case) -> Iterator[Change]:
+    info = case.job.info
+    demand = info.quota_demand or info.min_resources
+    if not case.unadmitted or not demand or "resourcequota" not in case.session.config.plugins:
+        return
+    for _, quota in sorted(case.session.quotas.items()):
+        needed = (quota.used + demand).units
+        more = {
+            it: needed[it]
+            for it in quota.hard
+            if it in demand and needed[it] > quota.hard.units[it]
+        }
+        if more and quota.namespace == info.namespace:
+            raised = attrs.evolve(quota, hard=Resource.from_units({**quota.hard.units, **more}))
+            yield Change(f"raise quota {quota.name} to {Resource.from_units(more)}", apply=[raised])
+
+
+def overcommit_more(case: Case) -> Iterator[Change]:
+    session, minimum = case.session, case.job.info.min_resources
+    plugin = session.config.plugins.get("overcommit")
+    if not case.unadmitted or not minimum or not isinstance(plugin, Overcommit):
+        return
+    ratios = [
+        (session.columns.used(name).sum(dtype=float) + session.reserved.get(name, 0) + n) / total
+        for name, n in minimum.units.items()
+        if (total := session.total.get(name, 0)) >= n > 0
+    ]
+    factor = math.ceil(max(ratios, default=0) * 10) / 10
+    if factor > plugin.factor:
+
+        def swapped(entry: Entry) -> Entry:
+            raised = attrs.evolve(plugin, factor=factor)
+            return attrs.evolve(entry, plugin=raised) if entry.plugin is plugin else entry
+
+        tiers = [list(map(swapped, tier)) for tier in session.config._tiers]
+        description = f"raise overcommit-factor from {plugin.factor:g} to {factor:g}"
+        yield Change(description, config=rebuilt(session.config, tiers=tiers))
+
+
+def enable_eviction(case: Case) -> Iterator[Change]:
+    session, job = case.session, case.job
+    if not (case.unadmitted or case.cause.task or case.cause.gate is Gate.TOPOLOGY):
+        return
+    lower = (it.counts.bound and it.info.priority < job.info.priority for it in job.queue.jobs)
+    elsewhere = (it is not job.queue and it.allocated for it in session.queues.values())
+    actions = [action for _, action in session.config._actions]
+    for kind, has_victims in (("preempt", any(lower)), ("reclaim", any(elsewhere))):
+        if has_victims and not any(kind in action.evicts for action in actions):
+            config = rebuilt(session.config, actions=[*actions, kind])
+            yield Change(f"add {kind} to the configuration's actions", config=config)

@@ -1,0 +1,172 @@
+"""Who holds what: by queue, and by node."""
+
+from collections.abc import Iterator, Mapping
+
+import attrs
+import numpy as np
+
+from batchsched.cluster import Cluster, Node, Queue, Task
+from batchsched.cluster.amounts import Units, as_resource
+from batchsched.cluster.status import OCCUPYING, REQUESTED
+from batchsched.cluster.table import HUGE, Mask, NodeTable
+from batchsched.framework import Session, cycle
+from batchsched.model import Resource
+from batchsched.model.resource import SLOTS
+from batchsched.scheduler import Scheduler, _time
+
+
+@attrs.frozen(kw_only=True)
+class QueueUsage:
+    """A queue, `depth` levels down the tree. Amounts and counts include the queues below it.
+
+    Attributes:
+        deserved: Its share, or None if no plugin gives it one.
+        waiting: What its pending and gated tasks request.
+        limit: The most that it may hold whatever others ask for, in the resources listed.
+        fault: Why it has no place in the tree, or that it does not exist.
+    """
+
+    name: str
+    parent: str | None
+    depth: int
+    open: bool
+    weight: int
+    jobs: int
+    waiting_jobs: int
+    deserved: Resource | None
+    allocated: Resource
+    waiting: Resource
+    limit: Resource
+    guarantee: Resource
+    fault: str | None
+
+
+@attrs.frozen(kw_only=True)
+class NodeUsage:
+    """A node with its `tasks`, and its shared `cards`, of which `idle_cards` have no task.
+
+    Attributes:
+        free: What is idle.
+        overdrawn: What its tasks request beyond what it has.
+        stranded: The part of `free` that no task of the cluster could use.
+        stranded_by: For each stranded resource, why.
+    """
+
+    name: str
+    cordoned: bool
+    tasks: int
+    allocatable: Resource
+    free: Resource
+    releasing: Resource
+    overdrawn: Resource
+    stranded: Resource
+    stranded_by: Mapping[str, str]
+    cards: int
+    idle_cards: int
+
+
+def queues(scheduler: Scheduler, now: float | None = None) -> list[QueueUsage]:
+    """All queues as they stand, each before those below it. Queues that only jobs name are last."""
+    with cycle.dry_session(scheduler._workspace, _time(now)) as session:
+        tops = [queue for _, queue in sorted(session.queues.items()) if not queue.ancestors]
+        missing = [queue for _, queue in sorted(session._books.queues.missing.items())]
+        return [_queue_usage(session, it) for top in (*tops, *missing) for it in _subtree(top)]
+
+
+def _subtree(top: Queue) -> Iterator[Queue]:
+    stack = [top]
+    while stack:
+        yield (queue := stack.pop())
+        stack += reversed(queue.children)
+
+
+def _queue_usage(session: Session, queue: Queue) -> QueueUsage:
+    jobs = [job for it in _subtree(queue) for job in it.jobs]
+    deserved = session.deserved(queue) if queue._known else None
+    return QueueUsage(
+        name=queue.name,
+        parent=queue.ancestors[0].name if queue.ancestors else None,
+        depth=len(queue.ancestors),
+        open=queue.info.open,
+        weight=queue.info.weight,
+        jobs=len(jobs),
+        waiting_jobs=sum(job._waits for job in jobs),
+        deserved=None if deserved is None else as_resource(deserved),
+        allocated=queue.allocated,
+        waiting=(queue.requested - queue.allocated).positive(),
+        limit=Resource.from_units(_limit(session, queue, deserved)),
+        guarantee=queue.info.guarantee,
+        fault=queue.fault if queue._known else "it does not exist",
+    )
+
+
+def _limit(session: Session, queue: Queue, deserved: Units | None) -> Units:
+    """A share that follows from what others ask for is a limit to placing, but not shown as one."""
+    amounts = dict(queue.info.capability.units) if deserved is not None else {}
+    for limit in session.limits(queue) if queue._known else ():
+        if limit.queue is queue and limit.name != "deserved share":
+            amounts |= {it: min(n, amounts.get(it, n)) for it, n in limit.amounts.items()}
+    return amounts
+
+
+def nodes(cluster: Cluster) -> list[NodeUsage]:
+    """All nodes as they stand, by name.
+
+    A free resource is stranded if the node is cordoned, or if no running or waiting task that
+    asks for it has requests that fit in what the node has free.
+    """
+    table = cluster._books.table
+    demands = {task.demand for task in cluster.tasks.values() if _is_live(task)}
+    usable: dict[str, Mask] = {}
+    least: dict[str, dict[str, int]] = {}
+    for demand in demands:
+        fits = _fits(table, demand)
+        for resource in demand.keys() - {SLOTS}:
+            usable[resource] = usable.get(resource, fits) | fits
+            floor = least.get(resource, demand)
+            least[resource] = {it: min(n, floor[it]) for it, n in demand.items() if it in floor}
+    return [_node_usage(node, usable, least) for node in table.nodes]
+
+
+def _is_live(task: Task) -> bool:
+    return task.status in REQUESTED or task.status in OCCUPYING
+
+
+def _fits(table: NodeTable, demand: Units) -> Mask:
+    fits = np.ones(table.size, dtype=bool)
+    for resource, amount in demand.items():
+        columns = table.columns(resource)
+        fits &= columns.allocatable - columns.used >= min(amount, HUGE)
+    return fits
+
+
+def _node_usage(node: Node, usable: Mapping[str, Mask], least: Mapping[str, Units]) -> NodeUsage:
+    idle = node.idle
+    free = idle.positive()
+    causes = {}
+    for resource in sorted(free.keys() - {SLOTS}):
+        if node.info.unschedulable:
+            causes[resource] = "cordoned"
+        elif resource in usable and not usable[resource][node._row]:
+            causes[resource] = _why_stranded(node, resource, least[resource])
+    held = {share.card for task in node.tasks.values() for share in task.cards}
+    return NodeUsage(
+        name=node.name,
+        cordoned=node.info.unschedulable,
+        tasks=sum(task.status in OCCUPYING for task in node.tasks.values()),
+        allocatable=node.allocatable,
+        free=free,
+        releasing=node.releasing,
+        overdrawn=(idle * -1).positive(),
+        stranded=Resource.from_units({name: free.units[name] for name in causes}),
+        stranded_by=causes,
+        cards=len(node.info.cards),
+        idle_cards=sum(card.healthy and card.name not in held for card in node.info.cards),
+    )
+
+
+def _why_stranded(node: Node, resource: str, least: Units) -> str:
+    short = sorted(name for name, amount in least.items() if node._idle(name) < amount)
+    if others := [name for name in short if name != resource]:
+        return f"too little {' and '.join(others)}"
+    return "less than any task asks for" if short else "no task's requests fit"
