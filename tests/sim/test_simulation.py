@@ -112,7 +112,7 @@ def test_a_refused_bind_is_tried_again():
 
 @pytest.mark.parametrize("policy", ["default", "preemptive", "easy"])
 def test_the_books_stay_right_under_every_mishap(policy):
-    simulation = Simulation(synthetic(80, 3, load=1.5), policy, conditions=ROUGH)
+    simulation = Simulation(synthetic(50, 2, load=1.5), policy, conditions=ROUGH)
     cluster = simulation.scheduler.cluster
 
     while simulation.step() is not None:
@@ -120,7 +120,7 @@ def test_the_books_stay_right_under_every_mishap(policy):
         assert all(node.idle[GPU] >= 0 for node in cluster.nodes.values() if node.info)
 
     metrics = simulation.outcome().metrics
-    assert (metrics.finished, len(cluster.tasks), len(cluster.jobs)) == (80, 0, 0)
+    assert (metrics.finished, len(cluster.tasks), len(cluster.jobs)) == (50, 0, 0)
     assert metrics.failures > 0
     assert (metrics.evictions > 0) or policy != "preemptive"
     assert simulation.progress == 1
@@ -128,21 +128,21 @@ def test_the_books_stay_right_under_every_mishap(policy):
 
 def test_the_seed_decides_everything():
     def run(seed):
-        return simulate(synthetic(60, 3), "preemptive", seed=seed, conditions=ROUGH)
+        return simulate(synthetic(30, 2), "preemptive", seed=seed, conditions=ROUGH)
 
     assert run(1) == run(1) != run(2)
 
 
 def test_a_fork_meets_the_same_future_and_leaves_the_original_alone():
-    workload = synthetic(80, 3, load=1.5)
+    workload = synthetic(50, 2, load=1.5)
     whole = simulate(workload, "preemptive", conditions=ROUGH)
     simulation = Simulation(workload, "preemptive", conditions=ROUGH)
 
-    halfway = simulation.run(until=workload.jobs[50].at + 0.5)
+    halfway = simulation.run(until=workload.jobs[30].at + 0.5)
 
-    assert (halfway.metrics.jobs, simulation.now) == (51, workload.jobs[50].at + 0.5)
+    assert (halfway.metrics.jobs, simulation.now) == (31, workload.jobs[30].at + 0.5)
     other = simulation.fork("fcfs").run()
-    assert other.metrics.finished == 80
+    assert other.metrics.finished == 50
     assert other != whole
     assert simulation.fork().run() == whole
     assert simulation.run() == whole

@@ -80,7 +80,10 @@ class Faults:
             return [task.name for task, _ in holds]
         if cards := self._nodes[name].cards:
             lost = cards[index].name
-            return [task.name for task, hold in holds if any(s.card == lost for s in hold.cards)]
+            if sharing := [
+                task.name for task, it in holds if any(s.card == lost for s in it.cards)
+            ]:
+                return sharing
         # GPUs that are only counted have no identity: deal the working ones out in name order.
         position = sum((name, earlier) not in self._broken for earlier in range(index))
         for task, _ in holds:

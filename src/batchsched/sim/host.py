@@ -107,15 +107,12 @@ class Host:
                 run.lost_to_failures += self._interrupt_if_short(key)
 
     def holds_on(self, node: str) -> list[tuple[TaskInfo, Hold]]:
-        runs = self._runs.values()
-        found = [
-            (run.tasks[task], hold)
-            for run in runs
-            for holds in (run.placed, run.leaving)
-            for task, hold in holds.items()
-            if hold.node == node
-        ]
-        return sorted(found, key=lambda pair: pair[0].name)
+        found = []
+        for task in sorted(self.cluster.nodes[node].tasks) if node in self.cluster.nodes else ():
+            run = self._runs.get(self._owners.get(task, 0))
+            if run and (hold := run.placed.get(task) or run.leaving.get(task)):
+                found.append((run.tasks[task], hold))
+        return found
 
     def next_event(self) -> float:
         events = self._events
