@@ -1,30 +1,82 @@
-"""The configurations that the hostile host is played against."""
+"""The configurations that the hostile host is played against. Together they use every plugin."""
 
 from batchsched import Config
 
 EVICTING = "enqueue, allocate, preempt, reclaim, backfill"
+BY_GANG = "enqueue, allocate, gangpreempt, gangreclaim, backfill"
 GUARDS = ["priority", "gang", "conformance", "pdb", "cdp"]
-DRF_ORDER = {"name": "drf", "enablePreemptable": False}
 PLACING = ["predicates", "nodeorder", "binpack"]
+TOPOLOGY = ["network-topology-aware", "task-topology"]
 
 
 def tiers(actions, *plugins):
     return {"actions": actions, "tiers": [{"plugins": tier} for tier in plugins]}
 
 
+def plugin(name, arguments=None, **flags):
+    return {"name": name, "arguments": arguments, **flags}
+
+
+def tree(ancestor_levels):
+    return plugin("capacity", {"ancestorReclaimLevel": ancestor_levels}, enableHierarchy=True)
+
+
 CONFIGS = {
-    "default": "default",
-    "preemptive": "preemptive",
+    **{preset: preset for preset in ("default", "preemptive", "gpu-packing", "easy", "fcfs")},
     "volcano-tiers": {"actions": EVICTING},
-    "gang-actions": {"actions": "enqueue, allocate, gangpreempt, gangreclaim, backfill"},
+    "gang-actions": {"actions": BY_GANG},
     "no-gang": tiers(EVICTING, ["priority", "conformance", "pdb"], ["proportion", *PLACING]),
     "no-queues": tiers("allocate, preempt, backfill", GUARDS, PLACING),
     "surplus-only": tiers(
-        EVICTING,
-        ["priority", {"name": "gang", "arguments": {"gang.evictWhole": False}}],
-        ["proportion", *PLACING],
+        EVICTING, ["priority", plugin("gang", {"gang.evictWhole": False})], ["proportion", *PLACING]
     ),
     "drf": tiers("enqueue, allocate, backfill, preempt", ["gang", "drf"], PLACING),
+    "drf-tree": tiers(
+        EVICTING, GUARDS, [plugin("drf", enableHierarchy=True, enablePreemptable=False), *PLACING]
+    ),
+    "capacity": tiers(EVICTING, GUARDS, ["capacity", "overcommit", *PLACING]),
+    "capacity-tree": tiers(EVICTING, GUARDS, [tree(0), *PLACING]),
+    "capacity-ancestors": tiers(BY_GANG, GUARDS, [tree(1), *PLACING]),
+    "topology": tiers(EVICTING, GUARDS, ["capacity", *TOPOLOGY, *PLACING]),
+    "cards": tiers(EVICTING, GUARDS, ["capacity", "deviceshare", *PLACING]),
+    "fragments": tiers(
+        EVICTING, GUARDS, ["capacity", "fgd", "leftovers", "deviceshare", "predicates"]
+    ),
+    "tenants": tiers(
+        EVICTING,
+        [*GUARDS, "sla", "resourcequota"],
+        [plugin("fairshare", {"halfLife": "10m"}), "capacity", "nodegroup", *PLACING],
+    ),
+    "shuffle": tiers(
+        f"{EVICTING}, shuffle",
+        GUARDS,
+        [
+            plugin("tdm", {"tdm.revocable-zone.rz1": "00:00-00:05", "tdm.evict.period": "10s"}),
+            plugin(
+                "rescheduling",
+                {
+                    "interval": "10s",
+                    "strategies": [
+                        {
+                            "name": "lowNodeUtilization",
+                            "params": {
+                                "thresholds": {"cpu": 30, "memory": 60},
+                                "targetThresholds": {"cpu": 60, "memory": 80},
+                            },
+                        }
+                    ],
+                },
+            ),
+            "usage",
+            "proportion",
+            *PLACING,
+        ],
+    ),
+    "everything": tiers(
+        EVICTING,
+        [*GUARDS, "overcommit"],
+        [tree(1), "deviceshare", "resource-strategy-fit", *TOPOLOGY, *PLACING],
+    ),
 }
 
 

@@ -45,8 +45,8 @@ class Host:
         # A calm host leaves nominations the time to be met; a wild one finds the races.
         wildness = maker.one_of(1, 0.2, 0.2, 1, 3)
         self._changes: dict[Callable[[], Iterator[Change]], float] = {
-            self._submit: 16,
-            self._finish: 5,
+            self._submit: 24,
+            self._finish: 3,
             self._confirm: 6,
             self._terminate: 12,
             self._repeat: 2,
@@ -59,14 +59,23 @@ class Host:
             self._bind_behind_its_back: 3 * wildness,
         }
 
+    def start(self) -> list[Event]:
+        """A new cluster, and its first cycle."""
+        return [*map(Report, self._make.cluster()), Cycle()]
+
     def step(self, dice: random.Random, now: float) -> list[Event]:
         """The events of one move."""
         make = self._make
         make.dice, self._now = dice, now
         if not make.chance(0.36):
             return [*self.changes()]
-        if make.chance(0.05):
-            probes: list[Event] = [Settling(), Rehearsal(), Reordering(dice.randrange(100))]
+        if make.chance(0.07):
+            probes: list[Event] = [
+                Settling(),
+                Settling(),
+                Rehearsal(),
+                Reordering(dice.randrange(100)),
+            ]
             return [make.one_of(*probes)]
         after = (
             make.one_of(40, 599, 601, 40000) if make.chance(0.08) else make.one_of(0, 0, 1, 3, 11)
@@ -98,8 +107,9 @@ class Host:
 
     def _submit(self) -> Iterator[Change]:
         make, name = self._make, self._make.one_of(*JOBS, *LONERS)
-        if self._members(name) and make.chance(0.7):
-            return
+        for _ in range(3):  # rather add to the work that runs than replace it
+            if any(it.job == name for it in self._ledger.in_state("running")):
+                name = make.one_of(*JOBS, *LONERS)
         if name in LONERS:
             yield Report(make.loner(name, self._now))
             return
@@ -166,7 +176,8 @@ class Host:
                 {"phase": make.one_of(TaskPhase.SUCCEEDED, TaskPhase.TERMINATING)},
             ]
             if entry.state in ("succeeded", "failed", "absent") or make.chance(0.1):
-                yield make.one_of(Report(reborn(task, self._now)), Removal(TaskInfo, task.name))
+                gone = make.chance(0.5)
+                yield Removal(TaskInfo, task.name) if gone else Report(reborn(task, self._now))
             elif task.phase is not TaskPhase.TERMINATING:
                 yield Report(attrs.evolve(task, **make.one_of(*changes)))
 

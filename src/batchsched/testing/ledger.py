@@ -11,8 +11,10 @@ from batchsched import (
     BudgetInfo,
     CardShare,
     CycleResult,
+    Decision,
     Eviction,
     HyperNodeInfo,
+    Info,
     JobInfo,
     NodeInfo,
     QueueInfo,
@@ -20,8 +22,7 @@ from batchsched import (
     TaskInfo,
     TaskPhase,
 )
-from batchsched.model import Info
-from batchsched.testing.moves import Decision, Removal
+from batchsched.testing.moves import Removal
 
 State = Literal["waiting", "running", "leaving", "lost", "succeeded", "failed", "absent"]
 

@@ -3,8 +3,7 @@
 import random
 from collections.abc import Callable
 
-from batchsched import Cluster, Config, MissingExtraError
-from batchsched.model import Info
+from batchsched import Cluster, Config, Info, MissingExtraError
 from batchsched.testing.host import Host
 from batchsched.testing.ledger import Ledger
 from batchsched.testing.makers import Maker
@@ -63,7 +62,7 @@ def machine_for(config: Config) -> type[stateful.RuleBasedStateMachine]:
         def start(self, dice: random.Random) -> None:
             maker, self._referee = Maker(dice, Features.of(config)), Referee(config)
             self._host = Host(maker, self._referee.ledger)
-            self._play([Report(info) for info in maker.cluster()])
+            self._play(self._host.start())
 
         @stateful.rule(dice=_DICE)
         def move(self, dice: random.Random) -> None:

@@ -12,6 +12,7 @@ from batchsched import (
     CardRequest,
     HostPort,
     HyperNodeInfo,
+    Info,
     JobInfo,
     NodeAffinity,
     NodeGroups,
@@ -30,7 +31,7 @@ from batchsched import (
     Topology,
     Usage,
 )
-from batchsched.model import Constraint, Info
+from batchsched.model import Constraint
 from batchsched.testing.promises import Features
 
 T = TypeVar("T")
@@ -54,7 +55,8 @@ class Maker:
         self.dice = dice
         self.features = features
         self._spice = self.one_of(0, 0.5, 1, 1, 2)
-        self._queues = QUEUES[: self.one_of(1, 2, 3, 4)]
+        self._queues = QUEUES[: self.one_of(1, 2, 2, 3, 4)]
+        self._priorities: Sequence[int] = (0, 1, 2, 3, 5, 8)
 
     def one_of(self, *options: T) -> T:
         return options[self.dice.randrange(len(options))]
@@ -66,21 +68,27 @@ class Maker:
         return self.chance(probability * self._spice)
 
     def cluster(self) -> list[Info]:
-        objects: list[Info] = [self.node(name) for name in NODES[: self.one_of(1, 2, 2, 3, 4, 6)]]
+        objects: list[Info] = [
+            self.node(name) for name in NODES[: self.one_of(1, 2, 2, 3, 3, 4, 6)]
+        ]
         parents = PARENTS if self.features.queue_tree else ()
         objects += [self.queue(name) for name in (*self._queues, *parents)]
         if self.features.topology:
             objects += [self.hypernode(name) for name in (*RACKS, "spine")]
         if self.features.budgets:
             objects += [self.budget(app) for app in APPS if self.rarely(0.3)]
-        for name in JOBS[: self.one_of(1, 2, 3, 4)]:
+        # Early work of low priority, mostly in one queue, gives later work something to evict.
+        later = self._queues, self._priorities
+        self._queues, self._priorities = self._queues[: self.one_of(1, 1, 2, 4)], (0, 0, 1)
+        for name in JOBS[: self.one_of(2, 3, 4)]:
             objects += self.gang(name, 0)
         objects += [self.loner(name, 0) for name in LONERS[: self.one_of(0, 2, 4)]]
+        self._queues, self._priorities = later
         return objects
 
     def node(self, name: str) -> NodeInfo:
         features, number = self.features, NODES.index(name)
-        amounts = {"cpu": self.one_of(4, 2, 4, 8), "memory": 2**30 * self.one_of(8, 4, 16)}
+        amounts = {"cpu": self.one_of(4, 3, 4, 6), "memory": 2**30 * self.one_of(8, 4, 16)}
         amounts |= {GPU: self.one_of(2, 1, 4)} if self.chance(0.6) else {}
         amounts |= {"pods": self.one_of(3, 2, 5)} if self.rarely(0.1) else {}
         labels = {"zone": _ZONES[number % 2], "rack": RACKS[number // 2]}
@@ -91,6 +99,8 @@ class Maker:
         if features.revocable and self.chance(0.3):
             labels["volcano.sh/revocable-zone"] = "rz1"
         cards = [self._card(f"c{i}") for i in range(self.one_of(2, 0, 1, 2) * features.cards)]
+        if cards and GPU in amounts and self.chance(0.7):
+            amounts[GPU] = len(cards)
         load = Usage(cpu=self.one_of(0.1, 0.5, 0.95), memory=self.one_of(0.1, 0.5), at=0)
         return NodeInfo(
             name,
@@ -156,7 +166,7 @@ class Maker:
         )
 
     def priority(self) -> int:
-        return self.one_of(0, 0, 1, 2, 5)
+        return self.one_of(*self._priorities)
 
     def queue_name(self) -> str:
         return self.one_of(*QUEUES, *PARENTS) if self.rarely(0.03) else self.one_of(*self._queues)
@@ -164,9 +174,9 @@ class Maker:
     def requests(self) -> Resource:
         if self.rarely(0.08):
             return Resource()
-        amounts = {"cpu": self.one_of(1, 1, 2, 0.5, 3)}
+        amounts = {"cpu": self.one_of(1, 1, 1, 2, 2, 0.5, 3)}
         amounts |= {"memory": 2**30 * self.one_of(1, 2, 4)} if self.chance(0.4) else {}
-        amounts |= {GPU: self.one_of(1, 1, 2)} if self.chance(0.3) else {}
+        amounts |= {GPU: self.one_of(1, 1, 2)} if self.chance(0.2) else {}
         return Resource({"memory": 2**64} if self.rarely(0.005) else amounts)
 
     def _constraint(self) -> Constraint:

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from batchsched import Bind, Cluster, Eviction, Nomination
-from batchsched.model import Info
-
-Decision = Bind | Eviction | Nomination
+from batchsched import Cluster, Decision, Info
 
 
 @attrs.frozen

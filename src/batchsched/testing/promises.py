@@ -34,7 +34,10 @@ class Promises:
         self.limits_ancestors = self.on("capacity", "enabledAllocatable") and bool(
             self.argument("capacity", "hierarchy")
         )
+        self.whole_cards = str(self.argument("deviceshare", "whole_resource") or "")
         self.plain_actions = self.actions <= _BUILT_IN_ACTIONS
+        self.known = self.plugins.keys() <= _STEADY | {"sla", "fairshare", "usage"}
+        """Whether every plugin's protections are known here."""
         self.steady = self.plain_actions and self.plugins.keys() <= _STEADY
 
     def on(self, plugin: str, flag: str = "") -> bool:

@@ -11,6 +11,7 @@ from batchsched import (
     Cluster,
     Config,
     CycleResult,
+    Decision,
     JobInfo,
     PluginError,
     Scheduler,
@@ -19,13 +20,12 @@ from batchsched import (
     check_invariants,
 )
 from batchsched.cluster.cluster import Inbox
-from batchsched.testing.checks import books, filters, gangs, room, victims
+from batchsched.testing.checks import books, filters, gangs, progress, room, victims
 from batchsched.testing.courier import Courier, PlannedCrashError
 from batchsched.testing.ledger import Ledger, reborn
 from batchsched.testing.moves import (
     Change,
     Cycle,
-    Decision,
     Event,
     Refusal,
     Rehearsal,
@@ -39,7 +39,7 @@ from batchsched.testing.scene import BrokenGuaranteeError, Scene, Seat, is_whole
 from batchsched.testing.transcript import Transcript
 
 _CHECKS = (
-    *(room.check_room, room.check_cards, room.check_queues),
+    *(room.check_room, room.check_cards, room.check_whole_cards, room.check_queues),
     *(filters.check_filters, filters.check_topology, gangs.check_starts, gangs.check_ends),
     *(victims.check_purposes, victims.check_protections, victims.check_needs),
 )
@@ -109,8 +109,9 @@ class Referee:
             ledger.remove(change)
         elif (decision := self._decision(change)) and ledger.refuse(decision):
             self.seen[f"refused {change.kind.__name__.lower()}s"] += 1
-            if change.kind is Bind and not self._is_whole(decision.job):
-                self._shortened.add(decision.job)
+            job = ledger.tasks[decision.task].job
+            if change.kind is Bind and job and not self._is_whole(job):
+                self._shortened.add(job)
         if not isinstance(change, Refusal):
             # A job that is replaced or removed takes its refusals with it.
             name = change.info.name if isinstance(change, Report) else change.name
@@ -144,9 +145,9 @@ class Referee:
             return True
         return False
 
-    def _cycle(self, cycle: Cycle) -> CycleResult:
+    def _cycle(self, cycle: Cycle) -> Scene | None:
         self.now += cycle.after
-        scheduler, ledger = self.scheduler, self.ledger
+        scheduler = self.scheduler
         promised = {name: seat.node for name, seat in self._nominees().items()}
         fork = scheduler.fork() if cycle.forked else None
         if cycle.forked:
@@ -155,7 +156,7 @@ class Referee:
         if cycle.crash is not None:
             result = self._run_to_crash(cycle.crash)
             if result is None:
-                return CycleResult()
+                return None
         else:
             result = self._run(scheduler, cycle.meanwhile)
             if fork is not None and (forks := self._run(fork, cycle.meanwhile)) != result:
@@ -171,7 +172,7 @@ class Referee:
         victims.check_nominees(scene, self._safe_nominees(scene))
         self._check_rest(scene)
         self._remember(scene)
-        return result
+        return scene
 
     def _restored(self, change: Change) -> dict[str, str]:
         """The nomination that the change may have brought back, which no cycle has reviewed."""
@@ -204,10 +205,12 @@ class Referee:
 
     def _assume(self, result: CycleResult, promised: dict[str, str], *, raced: bool) -> Scene:
         ledger, tasks = self.ledger, self.scheduler.cluster.tasks
+        self.transcript.result(result)
         books.check_decisions(result, ledger)
         before = dict(ledger.tasks)
         ledger.assume(result, self.now)
         self.check_books()
+        books.check_phases(result, self.scheduler.cluster)
         nominees = self._nominees()
         listed = {it.task: it.node for it in result.pipelined}
         if listed != {name: seat.node for name, seat in nominees.items()}:
@@ -263,9 +266,7 @@ class Referee:
         decided: list[Decision] = [*result.binds, *result.pipelined, *result.evictions]
         for decision in decided:
             self.decisions[type(decision), decision.task].append(decision)
-        self.transcript.result(result)
-        lost = scene.promised.keys() - scene.seats.keys()
-        busy = scene.newcomers or result.evictions or scene.raced or lost
+        busy = result.binds or result.evictions
         wake_at = float("inf") if result.wake_at is None else result.wake_at
         self._rests_until = None if busy else wake_at
         self.seen.update(
@@ -346,9 +347,11 @@ class Referee:
                 self.play(Removal(TaskInfo, entry.info.name))
                 if entry.info.managed:
                     self.play(Report(reborn(entry.info, self.now)))
-            result = self._cycle(Cycle(after=_BEYOND_BACKOFF))
-            if not result.binds and not result.evictions:
+            scene = self._cycle(Cycle(after=_BEYOND_BACKOFF))
+            if scene and not (scene.newcomers or scene.result.evictions):
                 self.seen["settlings"] += 1
+                progress.check_starvation(scene)
+                progress.check_turns(scene, self.scheduler)
                 return
-        details = f"after {_MOST_ROUNDS} cycles, still {result}"
+        details = f"after {_MOST_ROUNDS} cycles, still {scene and scene.result}"
         raise BrokenGuaranteeError(8, "an unchanged cluster does not converge", details)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from batchsched import Config, InputError
 from batchsched.testing.host import Host
 from batchsched.testing.makers import Maker
-from batchsched.testing.moves import Event, Report
+from batchsched.testing.moves import Event
 from batchsched.testing.promises import Features
 from batchsched.testing.referee import Referee
 from batchsched.testing.scene import BrokenGuaranteeError
@@ -27,11 +27,11 @@ def check_config(config: Config, *, steps: int = 2000, seed: int = 0) -> Mapping
         if isinstance(value, bool) or not isinstance(value, int) or value < (field == "steps"):
             least = int(field == "steps")
             raise InputError(f"expected an integer from {least}, got {value!r:.60}", field=field)
-    seen = Counter[str]()
+    seen = Counter({"steps": steps})
     for start in range(0, steps, STEPS_PER_CLUSTER):
         dice = random.Random(f"{seed}/{start}")
         seen += _play(config, dice, min(steps - start, STEPS_PER_CLUSTER))
-    return Counter(dict(sorted(seen.items())), steps=steps)
+    return Counter(dict(sorted(seen.items())))
 
 
 def expect_config(config: object) -> None:
@@ -43,7 +43,7 @@ def expect_config(config: object) -> None:
 def _play(config: Config, dice: random.Random, steps: int) -> Counter[str]:
     referee, maker = Referee(config), Maker(dice, Features.of(config))
     host, history = Host(maker, referee.ledger), list[Event]()
-    events: Sequence[Event] = [Report(info) for info in maker.cluster()]
+    events: Sequence[Event] = host.start()
     for _ in range(steps + 1):
         for event in events:
             history.append(event)

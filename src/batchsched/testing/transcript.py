@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from batchsched import CycleResult
-from batchsched.testing.moves import Change, Cycle, Decision, Removal, Report
+from batchsched import CycleResult, Decision
+from batchsched.testing.moves import Change, Cycle, Removal, Report
 
 _INTRUDER = """\
 class Intruder(Plugin):

@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from batchsched import Cluster, CycleResult, TaskInfo, TaskStatus
+from batchsched import Cluster, CycleResult, Decision, TaskInfo, TaskStatus
 from batchsched.testing.ledger import Ledger, State, total
-from batchsched.testing.moves import Decision
 from batchsched.testing.scene import BrokenGuaranteeError
 
 _STATUSES: dict[State, tuple[TaskStatus, ...]] = {
@@ -45,6 +44,13 @@ def check_books(cluster: Cluster, ledger: Ledger) -> None:
     for name, view in cluster.queues.items():
         held = _amounts(total(in_queue[name]))
         _expect("a queue's allocation", name, _amounts(view.allocated.units), held)
+
+
+def check_phases(result: CycleResult, cluster: Cluster) -> None:
+    for name, phase in result.phases.items():
+        job = cluster.jobs.get(name)
+        if job is None or job.phase is not phase:
+            raise BrokenGuaranteeError(1, "the result has a wrong phase", f"{phase} for {job}")
 
 
 def check_decisions(result: CycleResult, ledger: Ledger) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from batchsched.testing.checks.victims import kind_of, protection
+from batchsched.testing.checks.victims import kind_of, may_be_protected
 from batchsched.testing.scene import (
     BrokenGuaranteeError,
     Scene,
@@ -51,18 +51,13 @@ def check_ends(scene: Scene) -> None:
 def check_releases(scene: Scene, shortened: Iterable[str]) -> None:
     """The jobs that a refused bind left short are complete again, or released."""
     promises, ledger = scene.promises, scene.ledger
-    if not promises.gangs or scene.raced or promises.takes_only_surplus(None):
+    if not (promises.gangs and promises.known) or scene.raced or promises.takes_only_surplus(None):
         return
     for name in shortened:
         job, running = ledger.job(name), scene.running(name)
         if job is None or job.queue not in ledger.queues or not running:
             continue
-        maybe_protected = not promises.steady or any(
-            protection(scene, task, None)
-            or (task.cooldown and promises.has_say("cdp", None))
-            or any(budget.covers(task) for budget in ledger.budgets.values())
-            for task in running
-        )
-        if not maybe_protected and not is_whole(job, scene.placed(name)):
+        protected = any(may_be_protected(scene, task, None) for task in scene.placed(name))
+        if not protected and not is_whole(job, scene.placed(name)):
             details = f"{names(running)} of {job}"
             raise BrokenGuaranteeError(2, "a refused bind leaves a gang short", details)

@@ -1,6 +1,7 @@
 """Nothing is placed beyond the room of a node, a card or a queue."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
 from batchsched import Card, CardRequest, CardShare, NodeInfo
 from batchsched.testing.ledger import total
@@ -26,11 +27,10 @@ def placements(scene: Scene) -> list[Seat]:
     return [*(seat for seat in scene.newcomers if seat.occupies), *scene.nominees.values()]
 
 
-def companies(seat: Seat, seats: Sequence[Seat]) -> Iterator[list[Seat]]:
+def companies(seat: Seat, seats: Sequence[Seat]) -> list[list[Seat]]:
     """The tasks that one must fit in with: those of the future and, if it is bound, of today."""
-    yield [other for other in seats if other.stays]
-    if seat.occupies:
-        yield [other for other in seats if other.occupies]
+    future = [other for other in seats if other.stays]
+    return [future, [other for other in seats if other.occupies]] if seat.occupies else [future]
 
 
 def overdrawn(node: NodeInfo, seat: Seat, company: Sequence[Seat]) -> list[str]:
@@ -68,6 +68,27 @@ def check_cards(scene: Scene) -> None:
         if not (distinct and served):
             details = f"{seat.info.name} asks for {wanted} and gets {seat.cards}"
             raise BrokenGuaranteeError(1, "cards that do not meet the request", details)
+
+
+def counts_cards_twice(scene: Scene, node: NodeInfo) -> bool:
+    """Whether the node's cards are also a resource, by which tasks take whole ones."""
+    return bool(node.cards and node.allocatable[scene.promises.whole_cards])
+
+
+def check_whole_cards(scene: Scene) -> None:
+    resource = scene.promises.whole_cards
+    for seat in scene.newcomers:
+        node = scene.ledger.nodes[seat.node]
+        for company in companies(seat, scene.on(seat.node)) * counts_cards_twice(scene, node):
+            sharers = Counter(share.card for other in company for share in other.cards)
+            shared = sum(card.name in sharers for card in node.cards)
+            takes_one = seat.info.requests[resource] or any(
+                sharers[it.card] == 1 for it in seat.cards
+            )
+            whole = total(other.info for other in company)[resource]
+            if takes_one and shared and shared + whole > len(node.cards):
+                details = f"{seat.info.name} on {node.name}: {shared} shared and {whole} whole"
+                raise BrokenGuaranteeError(1, "a card is both shared and taken whole", details)
 
 
 def _serves(card: Card, share: CardShare, request: CardRequest) -> bool:

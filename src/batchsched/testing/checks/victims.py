@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from batchsched import Eviction, JobInfo, TaskInfo
-from batchsched.testing.checks.room import overdrawn
+from batchsched.testing.checks.room import counts_cards_twice, overdrawn
 from batchsched.testing.ledger import total
 from batchsched.testing.scene import BrokenGuaranteeError, Scene, is_whole, job_name, names
 
@@ -38,6 +38,8 @@ def check_needs(scene: Scene) -> None:
     nominees = scene.nominees.values()
     if any(seat.info.constraints for seat in [*nominees, *scene.newcomers]):
         return
+    if any(counts_cards_twice(scene, scene.ledger.nodes[seat.node]) for seat in nominees):
+        return
     if not scene.promised.keys() <= scene.seats.keys():
         return  # a nominee that was displaced may have needed the room
     for eviction in evictions:
@@ -70,6 +72,14 @@ def protection(scene: Scene, task: TaskInfo, kind: str | None) -> str | None:
     started = scene.before[task.name].since if task.started is None else task.started
     cooling = task.cooldown and started is not None and scene.now < started + task.cooldown
     return "is in its cooldown" if cooling and scene.promises.has_say("cdp", kind) else None
+
+
+def may_be_protected(scene: Scene, task: TaskInfo, kind: str | None) -> bool:
+    return bool(
+        protection(scene, task, kind)
+        or (task.cooldown and scene.promises.has_say("cdp", kind))
+        or any(budget.covers(task) for budget in scene.ledger.budgets.values())
+    )
 
 
 def check_protections(scene: Scene) -> None:
