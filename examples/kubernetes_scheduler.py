@@ -3,6 +3,8 @@
 python kubernetes_scheduler.py --kubeconfig FILE
 """
 
+# mypy: allow-untyped-calls
+
 import argparse
 import json
 import logging
@@ -37,104 +39,81 @@ log = logging.getLogger("scheduler")
 
 
 class Mirror:
-    """Feeds a cluster's inbox from one thread for each kind of object."""
+    """Lists and watches each kind of object from a thread of its own."""
 
-    def __init__(self, api: DynamicClient, cluster: Cluster, scheduler_name: str):
-        self.changed = threading.Event()
+    def __init__(self, api: DynamicClient, translator: Translator):
         self.stale = set(WATCHED)
-        self._api, self._inbox = api, cluster.inbox
-        self._translator, self._lock = Translator(scheduler_name), threading.Lock()
+        self.stopped = threading.Event()
+        self._api, self._translator = api, translator
         for kind in WATCHED:
             threading.Thread(target=self._follow, args=(kind,), daemon=True).start()
 
     def _follow(self, kind: str) -> None:
-        known: dict[str, Manifest] = {}
-        while True:
+        while not self.stopped.is_set():
             try:
-                self._watch(kind, known, since=self._list(kind, known))
+                listing = json.loads(self._get(kind, _request_timeout=REQUEST_SECONDS).data)
+                self._translator.replace(kind, listing["items"])
+                self.stale.discard(kind)
+                self._watch(kind, since=listing["metadata"]["resourceVersion"])
             except Exception as error:  # whatever broke, a new list repairs it
                 self.stale.add(kind)
-                log.warning("lost track of %s: %s", kind, describe(error))
-                time.sleep(RETRY_SECONDS)
+                if not self.stopped.wait(RETRY_SECONDS):
+                    log.warning("lost track of %s: %s", kind, describe(error))
 
-    def _list(self, kind: str, known: dict[str, Manifest]) -> str:
-        self.stale.add(kind)
-        listing = json.loads(self._get(kind, _request_timeout=REQUEST_SECONDS).data)
-        present = {item["metadata"]["uid"] for item in listing["items"]}
-        for uid in known.keys() - present:  # deleted while nobody watched
-            self._report(kind, known, known[uid], deleted=True)
-        for item in listing["items"]:
-            self._report(kind, known, item, deleted=False)
-        self.stale.discard(kind)
-        self.changed.set()
-        return str(listing["metadata"]["resourceVersion"])
-
-    def _watch(self, kind: str, known: dict[str, Manifest], since: str) -> None:
+    def _watch(self, kind: str, since: str) -> None:
         patience = (REQUEST_SECONDS, WATCH_SECONDS + REQUEST_SECONDS)
         limits = {"timeout_seconds": WATCH_SECONDS, "_request_timeout": patience}
         for event in Watch().stream(self._get, kind, resource_version=since, **limits):
-            self._report(kind, known, event["raw_object"], deleted=event["type"] == "DELETED")
-            self.changed.set()
+            if self.stopped.is_set():
+                return
+            try:
+                if event["type"] == "DELETED":
+                    self._translator.remove(event["raw_object"])
+                else:
+                    self._translator.apply(event["raw_object"])
+            except InputError as error:  # one bad object must not stop the rest
+                log.warning("ignored %s", error)
 
     def _get(self, kind: str, **options: Any) -> Any:
         return self._api.request("get", WATCHED[kind], serialize=False, **options)
-
-    def _report(self, kind: str, known: dict[str, Manifest], item: Manifest, deleted: bool) -> None:
-        with self._lock:
-            try:
-                if deleted:
-                    known.pop(item["metadata"]["uid"], None)
-                    removals, updates = self._translator.forget(item, kind)
-                else:
-                    known[item["metadata"]["uid"]] = item
-                    removals, updates = [], self._translator.translate(item, kind)
-            except InputError as error:  # one bad object must not stop the rest
-                log.warning("ignored %s", error)
-                return
-            for info_type, name, uid in removals:
-                self._inbox.remove(info_type, name, uid=uid)
-            for info in updates:
-                self._inbox.apply(info)
-            for warning in self._translator.take_warnings():
-                log.warning("%s", warning)
 
 
 class Host:
     """Runs cycles and carries out their decisions. All it knows comes from the API server."""
 
     def __init__(self, api: DynamicClient, config: Config, scheduler_name: str):
-        self._api = api
         self.cluster = Cluster()
         self.scheduler = Scheduler(self.cluster, config)
-        self.mirror = Mirror(api, self.cluster, scheduler_name)
+        self._api = api
+        self._translator = Translator(self.cluster.inbox, scheduler_name=scheduler_name)
+        self._unwritten_phases: set[str] = set()
+        self.mirror = Mirror(api, self._translator)
 
     def run(self) -> None:
         """Run a cycle after each event, and whenever the last one asked for it."""
-        timeout = None
         while True:
-            self.mirror.changed.wait(timeout)
-            self.mirror.changed.clear()
-            timeout = None
-            if self.mirror.stale:  # with pods missing, nodes would look empty
-                continue
+            while self.mirror.stale:  # with pods missing, nodes would look empty
+                time.sleep(0.1)
+            for warning in self._translator.take_warnings():
+                log.warning("%s", warning)
             result = self.scheduler.run_cycle()
-            if not self.carry_out(result):
-                timeout = RETRY_SECONDS
-            elif result.wake_at is not None:
-                timeout = max(0.0, result.wake_at - time.time())
+            wake_at = result.wake_at if self.carry_out(result) else time.time() + RETRY_SECONDS
+            self.cluster.inbox.wait(None if wake_at is None else wake_at - time.time())
 
     def carry_out(self, result: CycleResult) -> bool:
         """Tell the API server, refuse what it rejects, and return whether it took everything."""
         done = [self._bind(bind) for bind in result.binds]
         # Before any eviction, so that a successor knows whose room the victims are freeing.
-        done += self._write_statuses(result)
+        done += self._write_nominations(result)
         failed: set[str] = set()
         for eviction in result.evictions:
             purpose = eviction.for_job or eviction.job
             if purpose in failed or not self._evict(eviction):  # the rest would go in vain
                 self.cluster.refuse(eviction, "the API server rejected an eviction")
                 failed.add(purpose)
-        return all(done) and not failed
+        self._unwritten_phases.update(result.phases)
+        self._unwritten_phases = {it for it in self._unwritten_phases if not self._write_phase(it)}
+        return all(done) and not failed and not self._unwritten_phases
 
     def _bind(self, bind: Bind) -> bool:
         log.info("bind %s to %s", bind.task, bind.node)
@@ -150,19 +129,24 @@ class Host:
         problem = self._send("pods", eviction.task, eviction.uid, "eviction", body)
         return not problem or problem.startswith("404")  # already gone
 
-    def _write_statuses(self, result: CycleResult) -> list[bool]:
+    def _write_nominations(self, result: CycleResult) -> list[bool]:
+        """Write the new ones, and clear those that have ended."""
         nominated = {it.task: it.node for it in result.pipelined}
-        problems = []
+        done = []
         for name, task in self.cluster.tasks.items():
             node = nominated.get(name)
             if task.info.managed and task.info.node is None and task.info.nominated_node != node:
-                body: Manifest = {"status": {"nominatedNodeName": node}}
-                problems.append(self._send("pods", name, task.info.uid, "status", body))
-        for name, job in self.cluster.jobs.items():
-            if job.info.uid and job.phase != job.info.phase:  # without a uid it has no PodGroup
-                body = {"status": {"phase": job.phase.value}}
-                problems.append(self._send("podgroups", name, job.info.uid, "status", body))
-        return [not problem for problem in problems]
+                body = {"status": {"nominatedNodeName": node}}
+                done.append(not self._send("pods", name, task.info.uid, "status", body))
+        return done
+
+    def _write_phase(self, name: str) -> bool:
+        """Volcano's controllers make a group's pods only once it is Inqueue."""
+        job = self.cluster.jobs.get(name)
+        if job is None or job.info.uid is None:  # it has gone, or it never had a PodGroup
+            return True
+        body = {"status": {"phase": job.phase.value}}
+        return not self._send("podgroups", name, job.info.uid, "status", body)
 
     def _send(self, plural: str, key: str, uid: str | None, part: str, body: Manifest) -> str:
         """Write to a subresource, and return what went wrong. The uid spares a namesake."""

@@ -72,6 +72,7 @@ class World:
     def host(self):
         """The scheduler in this process, for a test that must come between its steps."""
         host = kubernetes_scheduler.Host(self.plane.api, Config.preset("preemptive"), "batchsched")
+        self.stack.callback(host.mirror.stopped.set)
         self.wait(lambda: not host.mirror.stale)
         return host
 
@@ -292,12 +293,18 @@ def test_what_changed_during_a_broken_watch_is_found(world):
 
 
 def test_a_malformed_object_stops_nothing_else(world):
-    world.group("broken", "several")
+    world.group("listed", "several")
     world.gang("train")
     world.start()
 
     world.wait(lambda: world.nodes("train") == ["n1", "n2"])
-    assert "ignored PodGroup default/broken: spec.minMember" in world.log.read_text()
+    assert "ignored PodGroup default/listed: spec.minMember" in world.log.read_text()
+
+    world.group("watched", "several")
+    world.group("sound", 1)
+    world.pod("sound", 0, "sound")
+    world.wait(lambda: world.nodes("sound"))
+    assert "ignored PodGroup default/watched: spec.minMember" in world.log.read_text()
 
 
 @pytest.mark.parametrize("arguments", [[], ["--kubeconfig="]])

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from batchsched import Cluster
 from batchsched.errors import InputError
 from batchsched.formats import Translator, from_objects, read, read_config
 
@@ -49,7 +50,7 @@ def survives(action, *arguments):
 
 def test_damaged_objects():
     rng = random.Random(0)
-    translator = Translator()
+    translator = Translator(Cluster())
     outcomes = []
     for _ in range(ROUNDS * 2):
         item = copy.deepcopy(rng.choice(OBJECTS))
@@ -57,7 +58,7 @@ def test_damaged_objects():
             holder, key = rng.choice(list(places(item)))
             holder[key] = copy.deepcopy(rng.choice(JUNK))
         outcomes.append(survives(from_objects, [item]))
-        survives(rng.choice([translator.translate, translator.forget]), item)
+        survives(rng.choice([translator.apply, translator.remove]), item)
     assert 0.1 < sum(outcomes) / len(outcomes) < 0.9
 
 

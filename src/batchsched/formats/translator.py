@@ -1,10 +1,13 @@
 """Objects one at a time, as a watch on a live cluster delivers them."""
 
-from collections.abc import Iterator, Mapping
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from batchsched.errors import InputError
+from batchsched.cluster.cluster import Cluster, Inbox
+from batchsched.errors import InputError, UsageError, suggestion
 from batchsched.formats.context import Context
 from batchsched.formats.fields import Fields
 from batchsched.formats.groups import Group, implied_by, read_group
@@ -22,8 +25,6 @@ from batchsched.model import (
     TaskInfo,
 )
 
-Removal = tuple[type[Info], str, str | None]
-
 _TYPES: dict[str, type[Info]] = {
     "Namespace": NamespaceInfo,
     "Node": NodeInfo,
@@ -32,61 +33,88 @@ _TYPES: dict[str, type[Info]] = {
     "ResourceQuota": QuotaInfo,
     "PodDisruptionBudget": BudgetInfo,
 }
+_WATCHED = frozenset({*_TYPES, "Pod", "PodGroup", "PriorityClass"})
 
 
 class Translator:
-    """Turns the events of a watch into values for `Cluster.apply` and `Cluster.remove`.
+    """Passes the events of a watch on to `target`: a `Cluster`, or from any thread its `inbox`.
 
     Events may come in any order across objects: when a PriorityClass or Namespace changes, the
-    jobs that depend on it are given again. Use it from one thread at a time.
+    jobs that depend on it are applied again.
     """
 
-    def __init__(self, scheduler_name: str = "volcano"):
+    def __init__(self, target: Cluster | Inbox, *, scheduler_name: str = "volcano"):
+        if not isinstance(target, Cluster | Inbox):
+            raise InputError(f"expected a Cluster or its inbox, got {target!r:.60}", field="target")
+        self._target = target
+        self._lock = threading.Lock()
         self._context = Context(scheduler_name)
+        self._uids: defaultdict[str, dict[str, str | None]] = defaultdict(dict)  # by kind and name
         self._groups: dict[str, Group] = {}
         self._implied: dict[str, Group] = {}
         self._members: dict[str, set[str]] = {}
-        self._strays: dict[str, tuple[str, str | None]] = {}  # pod -> its implied job, its uid
+        self._strays: dict[str, str] = {}  # pod -> its implied job
+        self._skipped: dict[str, None] = {}
 
-    def translate(self, manifest: Mapping[str, Any], kind: str = "") -> list[Info]:
-        """The values to apply for an object that was added or changed; none for other kinds.
+    def __repr__(self) -> str:
+        return f"<Translator for {self._target!r}>"
 
-        `kind` is for the items of an API list, which do not carry theirs.
+    def apply(self, manifest: Mapping[str, Any], kind: str = "") -> None:
+        """Report an object that was added or changed. Kinds that are not read are ignored.
+
+        `kind` is for an object that does not carry its own, as in an API list.
         """
-        context = self._context
-        with self._reading(manifest, kind) as (item, kind, name):
-            if kind == "Pod":
-                return self._pod(item, name)
-            if kind == "PodGroup":
-                self._groups[name] = read_group(item, name, context)
-                return [self._groups[name].job]
-            values = [READERS[kind](item, name, context)] if kind in READERS else []
-            if kind in ("PriorityClass", "Namespace"):
-                remember(kind, name, item, context)
-                values += self._refresh()
-            return values
+        with self._turn(), self._reading(manifest, kind) as (item, kind, name):
+            if kind in _WATCHED:
+                self._add(item, kind, name)
 
-    def forget(
-        self, manifest: Mapping[str, Any], kind: str = ""
-    ) -> tuple[list[Removal], list[Info]]:
-        """For a deleted object: each `(type, name, uid)` to remove, and values to apply."""
-        with self._reading(manifest, kind) as (item, kind, name):
-            uid = item.child("metadata").text("uid") or None
-            if kind == "Pod":
-                return [(TaskInfo, name, uid), *self._leave(name, uid)], []
-            if kind == "PodGroup":
-                return self._forget_group(name, uid)
-            removals: list[Removal] = [(_TYPES[kind], name, None)] if kind in _TYPES else []
-            if kind == "Node":
-                self._context.card_memory.pop(name, None)
-            if kind in ("PriorityClass", "Namespace"):
-                remember(kind, name, None, self._context)
-                return removals, self._refresh()
-            return removals, []
+    def remove(self, manifest: Mapping[str, Any], kind: str = "") -> None:
+        """Report a deleted object. Nothing happens if another uid has taken its name."""
+        with self._turn(), self._reading(manifest, kind) as (item, kind, name):
+            if kind in _WATCHED:
+                uid = _uid(item)
+                if uid is None or self._uids[kind].get(name) in (None, uid):
+                    self._drop(kind, name, uid)
+
+    def replace(self, kind: str, manifests: Iterable[Mapping[str, Any]]) -> None:
+        """Report a full list of one kind: any earlier object that it lacks was deleted.
+
+        A malformed item becomes a warning and keeps its earlier state, so that it stops no other.
+        """
+        if not isinstance(kind, str) or kind not in _WATCHED:
+            problem = f"{kind!r:.60} is not a kind that is watched{suggestion(kind, _WATCHED)}"
+            raise InputError(problem, field="kind")
+        if isinstance(manifests, str | bytes | Mapping) or not isinstance(manifests, Iterable):
+            problem = f"expected the items of a list, got {manifests!r:.60}"
+            raise InputError(problem, field="manifests")
+        items = list(manifests)  # a source that fails halfway must change nothing
+        with self._turn():
+            absent = dict(self._uids[kind])
+            for manifest in items:
+                try:
+                    with self._reading(manifest, kind) as (item, found, name):
+                        if found != kind:
+                            raise item.error("kind", f"is not {kind}, which the list is of")
+                        absent.pop(name, None)
+                        self._add(item, kind, name)
+                except InputError as error:
+                    self._skipped[f"ignored {error}"] = None
+            # Last, so that a cycle that starts meanwhile never sees more room than there is.
+            for name, uid in absent.items():
+                self._drop(kind, name, uid)
 
     def take_warnings(self) -> tuple[str, ...]:
         """What could not be taken into account since the last call. See `Dump.warnings`."""
-        return self._context.take_warnings()
+        with self._lock:
+            skipped, self._skipped = self._skipped, {}
+            return (*skipped, *self._context.take_warnings())
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        if isinstance(self._target, Cluster) and self._target._books.in_session:
+            raise UsageError("a session is open; give the Translator cluster.inbox instead")
+        with self._lock:
+            yield
 
     @contextmanager
     def _reading(self, manifest: object, implied: str) -> Iterator[tuple[Fields, str, str]]:
@@ -102,45 +130,73 @@ class Translator:
         except RecursionError:
             raise InputError("is nested too deeply", subject=self._context.subject) from None
 
-    def _pod(self, pod: Fields, name: str) -> list[Info]:
+    def _add(self, item: Fields, kind: str, name: str) -> None:
+        context, uid = self._context, _uid(item)
+        if kind == "Pod":
+            self._add_pod(item, name)
+        elif kind == "PodGroup":
+            self._groups[name] = read_group(item, name, context)
+            self._target.apply(self._groups[name].job)
+        else:
+            info = READERS[kind](item, name, context) if kind in READERS else None
+            if kind in ("PriorityClass", "Namespace"):
+                remember(kind, name, item, context)
+                self._refresh()
+            if info is not None:
+                self._target.apply(info)
+        self._uids[kind][name] = uid
+
+    def _drop(self, kind: str, name: str, uid: str | None) -> None:
+        self._uids[kind].pop(name, None)
+        if kind == "Pod":
+            self._target.remove(TaskInfo, name, uid=uid)
+            self._leave(name)
+        elif kind == "PodGroup":
+            was_real = self._groups.pop(name, None) is not None
+            if was_real or name not in self._implied:
+                self._target.remove(JobInfo, name, uid=uid)
+            if was_real and name in self._implied:
+                self._target.apply(self._implied[name].job)
+        elif kind in _TYPES:
+            self._target.remove(_TYPES[kind], name)
+        if kind == "Node":
+            self._context.card_memory.pop(name, None)
+        elif kind in ("PriorityClass", "Namespace"):
+            remember(kind, name, None, self._context)
+            self._refresh()
+
+    def _add_pod(self, pod: Fields, name: str) -> None:
         task, is_implied = read_pod(pod, name, self._context)
-        if not is_implied or task.job is None:
-            return [task]
-        values: list[Info] = [task]
-        if task.job not in self._implied:
-            group = implied_by(task, pod, {}, bool(task.node), self._context)
-            self._implied[task.job] = group
-            if task.job not in self._groups:
-                values.insert(0, group.job)
-        if name in self._strays and self._strays[name][0] != task.job:
-            self._leave(name, None)
-        self._strays[name] = task.job, task.uid
-        self._members.setdefault(task.job, set()).add(name)
-        return values
+        job = task.job if is_implied else None
+        if job is not None and job not in self._implied:
+            self._implied[job] = implied_by(task, pod, {}, bool(task.node), self._context)
+            if job not in self._groups:
+                self._target.apply(self._implied[job].job)
+        self._target.apply(task)
+        if self._strays.get(name) != job:
+            self._leave(name)
+        if job is not None:
+            self._strays[name] = job
+            self._members.setdefault(job, set()).add(name)
 
-    def _leave(self, pod: str, uid: str | None) -> list[Removal]:
+    def _leave(self, pod: str) -> None:
         """An implied job goes with its last pod."""
-        if pod not in self._strays or (uid and self._strays[pod][1] not in (None, uid)):
-            return []
-        job, _ = self._strays.pop(pod)
+        job = self._strays.pop(pod, None)
+        if job is None:
+            return
         self._members[job].remove(pod)
-        if self._members[job]:
-            return []
-        del self._members[job], self._implied[job]
-        return [] if job in self._groups else [(JobInfo, job, None)]
+        if not self._members[job]:
+            del self._members[job], self._implied[job]
+            if job not in self._groups:
+                self._target.remove(JobInfo, job)
 
-    def _forget_group(self, name: str, uid: str | None) -> tuple[list[Removal], list[Info]]:
-        if name in self._groups and (uid is None or self._groups[name].job.uid in (None, uid)):
-            del self._groups[name]
-            if name in self._implied:
-                return [(JobInfo, name, uid)], [self._implied[name].job]
-        return [(JobInfo, name, uid)], []
-
-    def _refresh(self) -> list[Info]:
-        changed: list[Info] = []
+    def _refresh(self) -> None:
         for groups in (self._groups, self._implied):
             for name, group in groups.items():
                 groups[name] = fresh = group.refreshed(self._context)
                 if fresh is not group and (groups is self._groups or name not in self._groups):
-                    changed.append(fresh.job)
-        return changed
+                    self._target.apply(fresh.job)
+
+
+def _uid(item: Fields) -> str | None:
+    return item.child("metadata").text("uid") or None
