@@ -9,6 +9,7 @@ from batchsched.actions.lining.backlog import Waiter
 from batchsched.actions.lining.forecast import Plan, reserve, surely_possible
 from batchsched.actions.lining.reservation import Place, Reservation, closed, fences
 from batchsched.actions.lining.round import Round, holders
+from batchsched.actions.lining.timeline import Timeline
 from batchsched.framework import Action, Filter, Job, Session, argument, register_action
 
 _NAMED_NODES = 3
@@ -44,10 +45,11 @@ class Easy(Action):
 
     def _recall(self, session: Session) -> list[Reservation]:
         made: list[Reservation] = []
+        timeline = Timeline(session, self.service_age, keep=False)
         for name, plan in holders(session).items():
             job = session.jobs.get(name)
             if job and (waiter := Waiter(session, job)).needed:
-                made += filter(None, [reserve(session, waiter, made, self.service_age, plan)])
+                made += filter(None, [reserve(session, waiter, made, timeline, plan)])
         return made
 
 
@@ -87,9 +89,11 @@ class _EasyRound(Round):
         return (*heads, *[(it.job.name, ()) for it in unmade])
 
     def _known_in_advance(self) -> bool:
-        """Whether the one reservation is sure to go to the first blocked job."""
+        """Whether the one reservation stays with the first blocked job, or is sure to go to it."""
         first = self._blocked[0]
-        return self._action.reservations == 1 and surely_possible(self._session, first)
+        if self._action.reservations > 1 or self._considered:
+            return False
+        return self._plans.get(first.job.name) == () or surely_possible(self._session, first)
 
     def _reserve(self) -> None:
         action, made = self._action, self._made
@@ -97,7 +101,8 @@ class _EasyRound(Round):
             waiter = self._blocked[self._considered]
             self._considered += 1
             plan = self._plans.get(waiter.job.name, ())
-            if reservation := reserve(self._session, waiter, made, action.service_age, plan):
+            timeline = Timeline(self._session, action.service_age, keep=True)
+            if reservation := reserve(self._session, waiter, made, timeline, plan):
                 made.append(reservation)
                 self._withheld.clear()
 

@@ -1,13 +1,14 @@
 """Strict first come, first served."""
 
+import math
+
 import attrs
 
 from batchsched.actions.lining.backlog import Waiter
 from batchsched.actions.lining.forecast import Plan, reserve, surely_possible
 from batchsched.actions.lining.round import Round, holders
+from batchsched.actions.lining.timeline import Timeline
 from batchsched.framework import Action, Job, Queue, Session, register_action
-
-_ANY_AGE = float("inf")
 
 
 @register_action("fcfs")
@@ -35,6 +36,10 @@ class Fcfs(Action):
         return None
 
 
+def _is_possible(session: Session, waiter: Waiter) -> bool:
+    return reserve(session, waiter, (), Timeline(session, math.inf, keep=True)) is not None
+
+
 def _over_limit(session: Session, waiter: Waiter) -> bool:
     """A limit that is no less than the whole cluster is only the lack of room by another name."""
     for limit in session.limits(waiter.job.queue):
@@ -56,7 +61,7 @@ class _FcfsRound(Round):
         session, queue = self._session, waiter.job.queue
         if queue in self._stopped:
             return
-        if surely_possible(session, waiter) or reserve(session, waiter, (), _ANY_AGE):
+        if surely_possible(session, waiter) or _is_possible(session, waiter):
             self._blocked.append(waiter)
             self._over = not _over_limit(session, waiter)
             self._stopped.add(queue)

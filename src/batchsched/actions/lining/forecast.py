@@ -1,7 +1,10 @@
 """The earliest room for a job: by counting if its tasks are alike and plain, else by trying."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from batchsched.actions.lining.backlog import Waiter
 from batchsched.actions.lining.reservation import (
@@ -10,9 +13,10 @@ from batchsched.actions.lining.reservation import (
     Reservation,
     fences,
     holds_quota,
+    node_names,
     rows_by_name,
 )
-from batchsched.actions.lining.timeline import Permanent, Step, Timeline
+from batchsched.actions.lining.timeline import Step, Timeline, has_permanent_tasks, in_transit
 from batchsched.cluster import TaskStatus
 from batchsched.framework import Reads, Session, Supposition, Task
 from batchsched.model.resource import SLOTS
@@ -20,14 +24,14 @@ from batchsched.model.resource import SLOTS
 Plan = Sequence[tuple[str, str]]
 """The names of some tasks, each with that of its node."""
 
-_PERMANENT = Permanent()
+_LARGEST = 2**60
 
 
 def reserve(
     session: Session,
     waiter: Waiter,
     earlier: Sequence[Reservation],
-    service_age: float,
+    timeline: Timeline,
     plan: Plan = (),
 ) -> Reservation | None:
     """The earliest room that the `earlier` ones leave, if any. `plan` is tried too."""
@@ -36,11 +40,10 @@ def reserve(
         return None
     session.limits(job.queue)  # shares must be fixed before anything is supposed
     tasks = sorted(job.missing_tasks, key=lambda task: task.name)
-    timeline = Timeline(session, earlier, service_age)
     counts = is_countable(session, tasks)
-    search = (_Count if counts else _Trial)(session, waiter, tasks, timeline, earlier, plan)
+    search = (_Count if counts else _Trial)(session, waiter, tasks, earlier, plan)
     for steps in (timeline.timed, timeline.draining):
-        if found := search.first(steps()):
+        if found := search.first(steps(earlier)):
             passed, places = found
             gone = {task for step in passed for task in step.ending}
             made = Reservation(job, passed[-1].time, places, gone, searched=not counts)
@@ -54,7 +57,7 @@ def surely_possible(session: Session, waiter: Waiter) -> bool:
     job = waiter.job
     if waiter.possible is None:
         waiter.possible = _fits_when_empty(session, waiter)
-    if not waiter.possible or session.tally_keys(_PERMANENT) or session.blocked(job) is not None:
+    if not waiter.possible or has_permanent_tasks(session) or session.blocked(job) is not None:
         return False
     for limit in session.limits(job.queue):
         wanted = {**dict(waiter.least), SLOTS: waiter.needed}
@@ -68,7 +71,7 @@ def _fits_when_empty(session: Session, waiter: Waiter) -> bool:
     if len(tasks) < waiter.needed or not is_countable(session, tasks):
         return False
     demand, eligible, slots = tasks[0].demand, session.eligible(tasks[0]), 0
-    for row, name in enumerate(rows_by_name(session)):
+    for row, name in enumerate(node_names(session)):
         if eligible is None or eligible[row]:
             size = {SLOTS: waiter.needed, **session.nodes[name].info.allocatable.units}
             slots += min([size.get(resource, 0) // amount for resource, amount in demand.items()])
@@ -81,6 +84,8 @@ def is_countable(session: Session, tasks: Sequence[Task]) -> bool:
     """Whether the tasks fit exactly when the nodes have room for that many."""
     first, job = tasks[0], tasks[0].job
     if job is None or job.role_minimums or job.info.topology or job.info.subgroups:
+        return False
+    if max(first.demand.values()) >= _LARGEST:
         return False
     eligible = session.eligible(first)
     return all(
@@ -106,7 +111,6 @@ class _Search:
         session: Session,
         waiter: Waiter,
         tasks: Sequence[Task],
-        timeline: Timeline,
         earlier: Sequence[Reservation],
         plan: Plan,
     ):
@@ -114,7 +118,6 @@ class _Search:
         self._job = waiter.job
         self._needed = waiter.needed
         self._tasks = tasks
-        self._timeline = timeline
         self._plan = plan
         self._spare = [
             (it, [(node, it.spare(session, node)) for node in it.wanted]) for it in earlier
@@ -154,24 +157,16 @@ class _Count(_Search):
 
     def _begin(self) -> None:
         session, first = self._session, self._tasks[0]
-        columns, eligible = session.columns, session.eligible(first)
-        self._rows = rows_by_name(session)
-        self._demand = first.demand
-        self._eligible: list[bool] | None = None if eligible is None else eligible.tolist()
-        self._rooms = [(name, n, columns.idle(name).tolist()) for name, n in first.demand.items()]
-        for task in self._timeline.tasks:
-            if task.status is TaskStatus.PIPELINED:
-                for name, _, room in self._rooms:
-                    room[self._rows[task.node or ""]] -= task.demand.get(name, 0)
-        takes = map(
-            min, zip(*[[it // n for it in room] for _, n, room in self._rooms], strict=True)
-        )
-        self._slots = {
-            node: count
-            for (node, row), count in zip(self._rows.items(), takes, strict=True)
-            if count > 0 and (self._eligible is None or self._eligible[row])
-        }
+        columns, self._eligible = session.columns, session.eligible(first)
+        self._rows, self._demand = rows_by_name(session), first.demand
+        self._idle = [(name, amount, columns.idle(name)) for name, amount in first.demand.items()]
+        takes = functools.reduce(np.minimum, [idle // amount for _, amount, idle in self._idle])
+        rows = (takes > 0 if self._eligible is None else (takes > 0) & self._eligible).nonzero()[0]
+        names = node_names(session)
+        self._slots = {names[row]: takes.item(row) for row in rows.tolist()}
         self._total = sum(self._slots.values())
+        for task in in_transit(session, TaskStatus.PIPELINED):
+            self._shift(task, task.node or "", -1)
         wanted = {name: amount * self._needed for name, amount in first.demand.items()}
         self._quotas = [(limit, dict(wanted)) for limit in session.limits(self._job.queue)]
 
@@ -181,11 +176,17 @@ class _Count(_Search):
             if holds_quota(limit, task):
                 for name in change:
                     change[name] -= sign * demand.get(name, 0)
+        self._shift(task, node, sign)
+
+    def _shift(self, task: Task, node: str, sign: int) -> None:
         row = self._rows[node]
         if self._eligible is None or self._eligible[row]:
-            for name, _, room in self._rooms:
-                room[row] += sign * demand.get(name, 0)
-            count = max(min([room[row] // amount for _, amount, room in self._rooms]), 0)
+            counts = []
+            for name, amount, idle in self._idle:
+                room = idle.item(row) + sign * task.demand.get(name, 0)
+                idle[row] = max(-4 * _LARGEST, min(room, 4 * _LARGEST))
+                counts.append(room // amount)
+            count = max(min(counts), 0)
             self._total += count - self._slots.get(node, 0)
             self._slots[node] = count
 

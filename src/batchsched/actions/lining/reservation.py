@@ -24,10 +24,15 @@ class Place(NamedTuple):
     cards: Sequence[CardShare] = ()
 
 
+def node_names(session: Session) -> list[str]:
+    """In the order of `Session.columns`."""
+    return session.derived(node_names, lambda: sorted(session.nodes))
+
+
 def rows_by_name(session: Session) -> dict[str, int]:
     """Each node's position in `Session.columns`."""
     return session.derived(
-        rows_by_name, lambda: {name: row for row, name in enumerate(sorted(session.nodes))}
+        rows_by_name, lambda: {name: row for row, name in enumerate(node_names(session))}
     )
 
 
@@ -163,8 +168,9 @@ class UsedAtMost(Filter):
     def passes(self, nodes: Nodes) -> Mask:
         shown, rows = nodes.fixed(_row_numbers), np.array(self.rows)
         at = np.minimum(np.searchsorted(rows, shown), len(rows) - 1)
-        within: Mask = nodes.used(self.resource) <= np.array(self.ceilings)[at]
-        return within | (rows[at] != shown)
+        within = nodes.used(self.resource) <= np.array(self.ceilings)[at]
+        passes: Mask = within | (rows[at] != shown)
+        return passes
 
 
 def fences(

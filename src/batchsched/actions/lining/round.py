@@ -89,8 +89,9 @@ class Round(abc.ABC):
         return room
 
     def _may_fit(self, waiter: Waiter) -> bool:
-        for resource, amount in waiter.least:  # noqa: SIM110  (the hottest loop of a replay)
-            if amount > self._room(resource):
+        for resource, amount in waiter.least:
+            room = self._unclaimed.get(resource)
+            if amount > (self._room(resource) if room is None else room):
                 return False
         return True
 

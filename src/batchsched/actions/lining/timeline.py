@@ -1,19 +1,23 @@
 """The order in which running tasks are expected to end."""
 
+import heapq
+import itertools
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
+from sortedcontainers import SortedList
 
 from batchsched.actions.lining.reservation import Place, Reservation
 from batchsched.cluster import TaskStatus
-from batchsched.framework import Session, Tally, Task
+from batchsched.framework import Job, Session, Tally, Task
 
 _ENDS, _LEAVES, _ARRIVES = range(3)
-_Event = tuple[Hashable, int, Task | Place]
+_BOUND, _PIPELINED, _TERMINATING = TaskStatus.BOUND, TaskStatus.PIPELINED, TaskStatus.TERMINATING
+_Event = tuple[float, int, Task | Place]
+_End = tuple[float, int, Task]
 
 
 class Step(NamedTuple):
@@ -25,66 +29,138 @@ class Step(NamedTuple):
     arriving: Sequence[Place] = ()
 
 
-def is_permanent(task: Task) -> bool:
-    """Whether no job should wait for it to end."""
+def _is_permanent(task: Task) -> bool:
+    if task.status is _TERMINATING:
+        return False
     return task.job is None or task.status is TaskStatus.STUCK
 
 
 @attrs.frozen
-class Permanent(Tally):
+class _Unusual(Tally):
+    """Finds the tasks that are arriving, leaving, or there for good."""
+
     def amounts(self, task: Task) -> Iterable[tuple[Hashable, int]]:
-        return [(None, 1)] if is_permanent(task) else ()
+        if _is_permanent(task):
+            return [((None, task.node), 1)]
+        return () if task.status is _BOUND else [((task.status, task.name), 1)]
+
+    def group(self, key: Any) -> Hashable:
+        kind: Hashable = key[0]
+        return kind
+
+
+_UNUSUAL = _Unusual()
+
+
+def has_permanent_tasks(session: Session) -> bool:
+    """Whether any room is held that no job should wait for."""
+    return None in session.tally_keys(_UNUSUAL)
+
+
+def in_transit(session: Session, status: TaskStatus) -> list[Task]:
+    """The nominated or the terminating tasks on known nodes."""
+    tasks = [session.tasks[name] for _, name in session.tally_keys(_UNUSUAL).get(status, ())]
+    return [task for task in tasks if task.node in session.nodes]
+
+
+class _Ends:
+    """The bound tasks that have estimates, by their expected end."""
+
+    def __init__(self) -> None:
+        self.order: SortedList[_End] = SortedList()
+        self._filed: dict[Job, list[_End]] = {}
+        self._serials = itertools.count()
+
+    def follow(self, session: Session, changed: Iterable[Job] | None) -> None:
+        nodes = session.nodes
+        if changed is None:
+            changed = {task.job for it in nodes.values() for task in it.tasks.values() if task.job}
+            changed.update(self._filed)
+        for job in changed:
+            for entry in self._filed.pop(job, ()):
+                self.order.remove(entry)
+            if job.counts.bound and (estimate := job.info.estimate) is not None:
+                self._filed[job] = [
+                    (task.started + estimate, next(self._serials), task)
+                    for task in job.tasks.values()
+                    if task.status is _BOUND and task.node in nodes
+                ]
+                for entry in self._filed[job]:
+                    self.order.add(entry)
 
 
 class Timeline:
-    """A task that is `service_age` past its estimate, or its start without one, ends last."""
+    """A task that is `service_age` past its estimate, or its start without one, ends last.
 
-    def __init__(self, session: Session, earlier: Sequence[Reservation], service_age: float):
+    Set `keep` only in a real cycle: before one has seen a task, its start is not final.
+    """
+
+    def __init__(self, session: Session, service_age: float, *, keep: bool):
+        self._session = session
         self._now = session.clock
-        self._earlier = earlier
         self._service_age = service_age
-        self.tasks = [task for node in session.nodes.values() for task in node.tasks.values()]
+        self._keep = keep
 
-    def timed(self) -> Iterator[Step]:
+    def timed(self, earlier: Sequence[Reservation]) -> Iterator[Step]:
         """The steps whose times follow from estimates. The first is now."""
-        now = self._now
-        events: list[_Event] = [
-            (end, _ENDS, task) for task in self.tasks if (end := self._end(task)) < math.inf
+        session, now = self._session, self._now
+        others: list[_Event] = [
+            (end, _ENDS, task)
+            for status in (_TERMINATING, _PIPELINED)
+            for task in in_transit(session, status)
+            if (end := self._end(task)) < math.inf
         ]
-        for it in self._earlier:
+        for it in earlier:
             if it.start < it.end:
-                events += [(it.start, _ARRIVES, place) for place in it.places]
+                others += [(it.start, _ARRIVES, place) for place in it.places]
             if it.start < it.end < math.inf:
-                events += [(it.end, _LEAVES, place) for place in it.places]
-        events.sort(key=itemgetter(0))
-        if not events or events[0][0] != now:
-            yield Step(now)
-        for time, group in groupby(events, itemgetter(0)):
-            parts: tuple[list[Task], list[Place], list[Place]] = ([], [], [])
-            for _, kind, subject in group:
-                parts[kind].append(subject)  # type: ignore[attr-defined]
-            yield Step(time, *parts)
+                others += [(it.end, _LEAVES, place) for place in it.places]
+        events: Iterable[_Event] = (
+            (max(end, now), _ENDS, task)
+            for end, _, task in self._ends().order
+            if now - end <= self._service_age
+        )
+        if others:
+            events = heapq.merge(events, sorted(others, key=itemgetter(0)), key=itemgetter(0))
+        time, parts = now, _no_parts()
+        for at, kind, subject in events:
+            if at != time:
+                yield Step(time, *parts)
+                time, parts = at, _no_parts()
+            parts[kind].append(subject)
+        yield Step(time, *parts)
 
-    def draining(self) -> Iterator[Step]:
+    def draining(self, earlier: Sequence[Reservation]) -> Iterator[Step]:
         """All tasks, oldest first: new ones come last, so they never move a reservation."""
-        yield Step(math.inf, arriving=[place for it in self._earlier for place in it.places])
-        mortal = sorted((task for task in self.tasks if not is_permanent(task)), key=self._age)
-        for _, group in groupby(mortal, self._age):
-            yield Step(math.inf, list(group))
+        yield Step(math.inf, arriving=[place for it in earlier for place in it.places])
+        tasks = (task for node in self._session.nodes.values() for task in node.tasks.values())
+        ages = [(self._age(task), task) for task in tasks if not _is_permanent(task)]
+        for _, group in itertools.groupby(sorted(ages, key=itemgetter(0)), itemgetter(0)):
+            yield Step(math.inf, [task for _, task in group])
+
+    def _ends(self) -> _Ends:
+        session = self._session
+        ends = session.derived(_Ends, _Ends) if self._keep else _Ends()
+        ends.follow(session, session.changed_jobs(_Ends) if self._keep else None)
+        return ends
 
     def _started(self, task: Task) -> float:
-        return self._now if task.status is TaskStatus.PIPELINED else task.started
+        return self._now if task.status is _PIPELINED else task.started
 
     def _end(self, task: Task) -> float:
-        if task.status is TaskStatus.TERMINATING:
+        if task.status is _TERMINATING:
             return self._now
-        if task.job is None or task.job.info.estimate is None or is_permanent(task):
+        if task.job is None or task.job.info.estimate is None:
             return math.inf
         end = self._started(task) + task.job.info.estimate
         return max(end, self._now) if self._now - end <= self._service_age else math.inf
 
     def _age(self, task: Task) -> tuple[bool, float]:
-        if task.status is TaskStatus.TERMINATING:
+        if task.status is _TERMINATING:
             return False, -math.inf
         started = self._started(task)
-        return self._end(task) == math.inf and self._now - started > self._service_age, started
+        return self._now - started > self._service_age and self._end(task) == math.inf, started
+
+
+def _no_parts() -> tuple[list[Any], list[Any], list[Any]]:
+    return [], [], []

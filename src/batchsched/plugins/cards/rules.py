@@ -63,12 +63,16 @@ class Wish:
         apart_from = task.job if task.annotations.get(_APART) == "spread" else None
         return cls(requests, order, whole_resource, min(whole, 2**32), apart_from)
 
+    @property
+    def is_single(self) -> bool:
+        return len(self.requests) == 1 and self.requests[0][0].count == 1
+
     def table(self, nodes: Nodes) -> CardTable:
         table = CardTable(nodes, self.whole_resource)
         if self.whole:
-            table.unclaimed = table.unclaimed - self.whole
+            table.claim(self.whole)
         if self.apart_from is not None:
-            table.slots = table.slots * ~_held_by(self.apart_from, nodes, table.slots.shape)
+            table.close(_held_by(self.apart_from, nodes, table.size.shape))
         return table
 
     def picks(self, table: CardTable) -> Iterator[tuple[CardRequest, Mask]]:
@@ -89,7 +93,7 @@ class Wish:
     def shares(self, node: Nodes) -> list[CardShare] | None:
         """The cards to take on one node, or None if it has too few."""
         table, names, shares = self.table(node), list(node.fixed(_card_names)[0]), []
-        for request, chosen in self.picks(table):
+        for request, chosen in [self._only_pick(table)] if self.is_single else self.picks(table):
             positions = np.flatnonzero(chosen).tolist()
             if len(positions) < request.count:
                 return None
@@ -99,9 +103,18 @@ class Wish:
                 shares.append(CardShare(names[at], memory=memory, cores=request.cores))
         return shares
 
+    def _only_pick(self, table: CardTable) -> tuple[CardRequest, Mask]:
+        """As `picks`, for one card of one node."""
+        request, choice = self.requests[0]
+        fits = table.fitting(request, choice)
+        if fits.any():
+            best = np.where(fits, self._merit(table, request), -np.inf).argmax()
+            fits[:best] = fits[best + 1 :] = False
+        return request, fits
+
     def _merit(self, table: CardTable, request: CardRequest) -> NDArray[Any]:
         if self.order == "binpack":
-            return _fullness(table, table.need(request))
+            return table.fullness(table.need(request))
         if self.order == "spread":
             return -table.shares
         positions = np.arange(len(table.size))[:, None]
@@ -115,10 +128,6 @@ def _held_by(job: str, nodes: Nodes, shape: tuple[int, ...]) -> Mask:
             if (position := nodes.fixed(_card_names)[column].get(key[1])) is not None:
                 held[position, column] = True
     return held
-
-
-def _fullness(table: CardTable, more: NDArray[Any] | int) -> NDArray[np.float64]:
-    return (table.size - table.memory + more) / np.maximum(table.size, 1)
 
 
 @attrs.frozen
@@ -156,8 +165,8 @@ class CardsFit(Filter):
         wish, table = self.wish, self.wish.table(nodes)
         request, choice = wish.requests[0]
         passes: Mask
-        if len(wish.requests) == 1 and request.count == 1:
-            passes = table.fitting(request, choice).any(axis=0)
+        if wish.is_single:
+            passes = np.logical_or.reduce(table.fitting(request, choice))
         else:
             passes = np.ones(len(nodes), dtype=bool)
             for request, chosen in wish.picks(table):
@@ -209,13 +218,13 @@ class FullestCards(Scorer):
     def score(self, nodes: Nodes) -> Scores:
         wish, table = self.wish, self.wish.table(nodes)
         request, choice = wish.requests[0]
-        if len(wish.requests) == 1 and request.count == 1:
-            fullness = _fullness(table, table.need(request))
+        if wish.is_single:
+            fullness = table.fullness(table.need(request))
             fullness *= table.fitting(request, choice)
             total = fullness.max(axis=0, initial=0)
         else:
             total = np.zeros(len(nodes))
             for _, chosen in wish.picks(table):
-                total += (_fullness(table, 0) * chosen).sum(axis=0)
+                total += (table.fullness() * chosen).sum(axis=0)
         points: Scores = np.floor(100 * total + 0.5) * self.weight
         return points

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from batchsched.framework import Column, Mask, Nodes, Task
 from batchsched.model import CardRequest, NodeInfo
@@ -12,13 +13,13 @@ from batchsched.plugins.cards.choice import LARGEST, Choice, sizes
 GPU = "nvidia.com/gpu"
 ALL_CORES = 100
 
-_FIELDS = 4
+_FIELDS = 5
 _ROUNDING = 1 + 2**-50  # so that 0.29 of 100 is 29
 
 
 @attrs.frozen(cache_hash=True)
 class _Remains:
-    """For one node: how many empty cards are unclaimed, then four numbers for each card."""
+    """For one node: how many empty cards are unclaimed, then five numbers for each card."""
 
     whole_resource: str
 
@@ -34,10 +35,14 @@ class _Remains:
         for card in node.cards:
             memory, cores, count = held.get(card.name, (0, 0, 0))
             slots = LARGEST if card.slots is None else min(card.slots, LARGEST)
-            left = max(min(card.memory, LARGEST) - memory, -1), max(ALL_CORES - cores, 0)
-            numbers += (*left, max(slots - count, 0) * card.healthy, count)
+            memory = max(min(card.memory, LARGEST) - memory, -1)
+            cores, slots = max(ALL_CORES - cores, 0), max(slots - count, 0) * card.healthy
+            numbers += (memory, cores, slots, count, memory if cores and slots else -1)
             unclaimed += card.healthy and not count
         numbers[0] = max(unclaimed, -LARGEST)
+        if unclaimed <= 0:
+            for at in range(_FIELDS, len(numbers), _FIELDS):
+                numbers[at] = numbers[at] if numbers[at - 1] else -1
         return numbers
 
 
@@ -55,7 +60,7 @@ class CardTable:
         unclaimed: For each node, how many empty cards tasks that take whole ones leave.
     """
 
-    __slots__ = ("_nodes", "cores", "memory", "shares", "size", "slots", "unclaimed")
+    __slots__ = ("_nodes", "_on_offer", "cores", "memory", "shares", "size", "slots", "unclaimed")
 
     def __init__(self, nodes: Nodes, whole_resource: str = GPU):
         numbers = nodes.summary(_Remains(whole_resource))
@@ -64,6 +69,8 @@ class CardTable:
         self.unclaimed = numbers[0] if len(numbers) else np.zeros(0, dtype=np.int64)
         self.memory, self.cores = numbers[1::_FIELDS], numbers[2::_FIELDS]
         self.slots, self.shares = numbers[3::_FIELDS], numbers[4::_FIELDS]
+        # The free memory of the cards that take another share, so that one test mostly decides.
+        self._on_offer: Column | None = numbers[5::_FIELDS]
 
     def need(self, request: CardRequest) -> Column | int:
         """The memory that the request takes of each card."""
@@ -71,13 +78,16 @@ class CardTable:
 
     def fitting(self, request: CardRequest, choice: Choice | None = None) -> Mask:
         """Which cards could each take the request."""
-        fits: Mask = self.memory >= self.need(request)
-        fits &= self.slots > 0
-        fits &= self.cores >= max(request.cores, 1)
+        if self._on_offer is None:
+            allowed = (self.shares > 0) | (self.unclaimed > 0)
+            self._on_offer = np.where(
+                allowed & (self.slots > 0) & (self.cores > 0), self.memory, -1
+            )
+        fits: Mask = self._on_offer >= self.need(request)
+        if request.cores:
+            fits &= self.cores >= request.cores
         if request.cores == ALL_CORES:
             fits &= self.shares == 0
-        if self.unclaimed.min(initial=1) <= 0:
-            fits &= (self.shares > 0) | (self.unclaimed > 0)
         return fits if choice is None else fits & choice.among(self._nodes)
 
     def take(self, chosen: Mask, request: CardRequest) -> None:
@@ -87,6 +97,26 @@ class CardTable:
         self.cores = self.cores - chosen * request.cores
         self.slots = self.slots - chosen
         self.shares = self.shares + chosen
+        self._on_offer = None
+
+    def claim(self, count: int) -> None:
+        """Go on as if `count` more cards of each node were taken whole."""
+        self.unclaimed, self._on_offer = self.unclaimed - count, None
+
+    def close(self, cards: Mask) -> None:
+        """Go on as if these cards took no more shares."""
+        self.slots, self._on_offer = self.slots * ~cards, None
+
+    def fullness(self, more: Column | int = 0) -> NDArray[np.float64]:
+        """The fraction of each card's memory that is used, with `more` on top."""
+        used = self.size - self.memory
+        used += more
+        fractions: NDArray[np.float64] = used / self._nodes.fixed(_divisors).T
+        return fractions
+
+
+def _divisors(nodes: Nodes) -> NDArray[np.float64]:
+    return np.maximum(sizes(nodes).T, 1).astype(float)
 
 
 @attrs.frozen
@@ -97,8 +127,9 @@ class _Part:
 
     def __call__(self, nodes: Nodes) -> Column:
         size = sizes(nodes).T
-        part = np.minimum(size * (self.fraction * _ROUNDING), size).astype(np.int64)
-        return np.maximum(part, 1)
+        part = np.minimum(size * (self.fraction * _ROUNDING), size)
+        whole: Column = np.maximum(part, 1).astype(np.int64)
+        return whole
 
 
 def need(request: CardRequest, nodes: Nodes) -> Column | int:
