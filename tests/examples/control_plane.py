@@ -28,7 +28,7 @@ def eventually(condition, processes=()):
         ended = [it.args[0] for it in processes if it.poll() is not None]
         assert not ended, f"{ended} ended early"
         assert time.monotonic() < deadline, f"still not so after {DEADLINE} s"
-        time.sleep(0.05)
+        time.sleep(0.1)
     return outcome
 
 

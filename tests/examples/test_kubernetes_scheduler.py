@@ -101,8 +101,11 @@ class World:
     def running_gang(self, name):
         self.group(name, 2)
         for index, node in enumerate(("n1", "n2")):
-            self.pod(f"{name}-{index}", 4, name, nodeName=node)
-            self.call("patch", f"{PODS}/{name}-{index}/status", {"status": {"phase": "Running"}})
+            self.running_pod(f"{name}-{index}", name, node)
+
+    def running_pod(self, name, group, node):
+        self.pod(name, 4, group, nodeName=node)
+        self.call("patch", f"{PODS}/{name}/status", {"status": {"phase": "Running"}})
 
     def bind(self, name, node):
         binding = {"metadata": {"name": name}, "target": {"name": node}}
@@ -193,7 +196,7 @@ def test_a_restart_in_mid_preemption_evicts_nobody_again(world):
     world.group("urgent", 1, priorityClassName="urgent")
     for name, node in (("on-n1", "n1"), ("on-n2", "n2")):
         world.group(name, 1)
-        world.pod(name, 4, name, nodeName=node)
+        world.running_pod(name, name, node)
     world.pod("urgent", 4, "urgent")
     world.start()
     world.wait(lambda: world.terminating("on-n1") or world.terminating("on-n2"))
@@ -248,7 +251,7 @@ def test_decisions_do_not_reach_a_new_pod_of_the_same_name(world):
     for name in ("small", "low-0", "urgent-0"):
         world.finish(name)
     world.pod("small", 0)
-    world.pod("low-0", 4, "low", nodeName="n1")
+    world.running_pod("low-0", "low", "n1")
     world.pod("urgent-0", 4, "urgent")
 
     assert not host.carry_out(result)
