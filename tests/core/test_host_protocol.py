@@ -261,3 +261,15 @@ def test_each_of_two_schedulers_on_one_cluster_sees_every_event():
     idle.run_cycle(now=1)
 
     assert where(first.run_cycle(now=2).binds) == {"t": "n1"}
+
+
+def test_the_result_lists_the_phases_that_changed_of_the_jobs_that_exist():
+    cluster, scheduler = scene(node("n1", 2), task("stays"), task("goes"))
+    assert scheduler.run_cycle(now=0).phases == {"stays": "Inqueue", "goes": "Inqueue"}
+    assert scheduler.run_cycle(now=1).phases == {"stays": "Running", "goes": "Running"}
+    assert not scheduler.run_cycle(now=2).phases
+
+    cluster.remove(TaskInfo, "goes")
+    report(cluster, "stays", phase="succeeded")
+
+    assert scheduler.run_cycle(now=3).phases == {"stays": "Completed"}
