@@ -17,15 +17,17 @@ from batchsched import (
     NodeInfo,
     QueueInfo,
     Resource,
+    Scheduler,
     TaskAntiAffinity,
     TaskInfo,
+    check_invariants,
 )
-from tests.core.naive import BOUND, HELD, TERMINATING, Naive, share
+from tests.core.naive import BOUND, HELD, PIPELINED, TERMINATING, Naive, share
 from tests.core.worlds import GPU
 
 TWISTS = (
     *("anti-affinity", "budgets", "gang", "gangs spared", "ports", "protections", "quotas"),
-    *("selectors", "unequal members"),
+    *("rivals", "selectors", "unequal members"),
 )
 MOST_RESIDENTS = 8
 
@@ -66,7 +68,7 @@ class Contest:
                 ["predicates", "proportion", "nodeorder", "binpack"],
             ],
         )
-        self.before = Naive(Cluster(self.objects))
+        self.before, self.gone = Naive(Cluster(self.objects)), []
         self.jobs = {job.name: job for job in self.before.jobs}
 
     def _has(self, twist, chance):
@@ -124,12 +126,29 @@ class Contest:
         size = self.pick([2, 2, 3]) if "gang" in self.twists else 1
         yield JobInfo("urgent", min_available=size, priority=5, created=1)
         task = self._task("urgent", "urgent")
+        for rival in range(self.pick([1, 2]) if "rivals" in self.twists else 0):
+            # Equal tasks that go first, and may fail, leave the search with something cached.
+            name, members = f"rival{rival}", self.pick([1, 1, 3])
+            yield JobInfo(name, min_available=members, priority=5, created=0)
+            yield from (attrs.evolve(task, name=f"{name}-{i}", job=name) for i in range(members))
         for i in range(size):
             yield attrs.evolve(task, name=f"urgent-t-{i}")
             task = self._task("urgent", "urgent") if "unequal members" in self.twists else task
 
+    def decide(self):
+        """The victims and the nodes of `urgent`. What its rivals got is then taken as given."""
+        cluster = Cluster(self.objects)
+        result = Scheduler(cluster, self.config).run_cycle(now=10)
+        check_invariants(cluster)
+        places = [*result.binds, *result.pipelined]
+        self.gone = [it.task for it in result.evictions if it.for_job != "urgent"]
+        self.before.where |= {name: (TERMINATING, cluster.tasks[name].node) for name in self.gone}
+        self.before.where |= {it.task: (PIPELINED, it.node) for it in places if it.job != "urgent"}
+        victims = frozenset(it.task for it in result.evictions if it.for_job == "urgent")
+        return victims, {it.task: it.node for it in places if it.job == "urgent"}
+
     def permitted_sets(self):
-        residents = [it for it in self.objects if isinstance(it, TaskInfo) and it.node]
+        residents = [task for job in self.jobs.values() for task in self.before.members(job, BOUND)]
         each = [task for task in residents if self._may_go(task)]
         sets = (it for size in range(len(each) + 1) for it in itertools.combinations(each, size))
         return [frozenset(task.name for task in it) for it in sets if self._may_go_together(it)]
@@ -144,7 +163,8 @@ class Contest:
 
     def _may_go_together(self, victims):
         for budget in (it for it in self.objects if isinstance(it, BudgetInfo)):
-            if sum(budget.selector.matches(task.labels) for task in victims) > budget.allowed:
+            spenders = [*victims, *(self.before.tasks[name] for name in self.gone)]
+            if sum(budget.selector.matches(task.labels) for task in spenders) > budget.allowed:
                 return False
         units = {name: [] for name in self.before.queues}
         for job in self.jobs.values():

@@ -49,12 +49,12 @@ def test_a_cluster_with_returning_victims_comes_to_rest(config, seed, features):
 def test_a_job_that_evicts_ends_up_running(kind, seed, twists):
     contest = Contest(kind, seed, twists)
     scheduler = Scheduler(Cluster(contest.objects), contest.config)
-    evicts = bool(scheduler.fork().run_cycle(now=0).evictions)
+    victims, _ = contest.decide()
     # With this priority no returning victim, and nobody else, may take the room back.
     outranked = any(job.priority > 5 for job in contest.jobs.values())
 
     last = settle(scheduler, contest.random)
 
-    if evicts and not outranked:
+    if victims and not outranked:
         assert scheduler.cluster.jobs["urgent"].reaches_minimum()
     assert not last.pipelined

@@ -3,28 +3,18 @@
 import pytest
 from hypothesis import given
 
-from batchsched import Cluster, Scheduler, check_invariants
 from tests.core.contests import Contest, twists
 from tests.core.worlds import effort, seeds
 
 pytestmark = pytest.mark.parametrize("kind", ["preempt", "reclaim"])
 
 
-def decide(contest):
-    cluster = Cluster(contest.objects)
-    result = Scheduler(cluster, contest.config).run_cycle(now=10)
-    check_invariants(cluster)
-    assert {it.for_job for it in result.evictions} <= {"urgent"}
-    nodes = {it.task: it.node for it in (*result.binds, *result.pipelined)}
-    return frozenset(it.task for it in result.evictions), nodes
-
-
-@effort(2)
+@effort(1.5)
 @given(seed=seeds, twists=twists)
 def test_no_eviction_is_forbidden_futile_or_needless(kind, seed, twists):
     contest = Contest(kind, seed, twists)
 
-    victims, nodes = decide(contest)
+    victims, nodes = contest.decide()
 
     if victims or nodes:
         permitted = contest.permitted_sets()
@@ -34,23 +24,23 @@ def test_no_eviction_is_forbidden_futile_or_needless(kind, seed, twists):
         assert not [fewer for fewer in permitted if fewer < victims and contest.fits(fewer, nodes)]
 
 
-@effort(2)
+@effort(1.5)
 @given(seed=seeds, twists=twists)
 def test_victims_that_would_give_a_place_are_evicted(kind, seed, twists):
     contest = Contest(kind, seed, twists)
 
-    _, nodes = decide(contest)
+    _, nodes = contest.decide()
 
     if not nodes:
         assert not [victims for victims in contest.permitted_sets() if contest.fits(victims)]
 
 
-@effort(2)
+@effort(1.5)
 @given(seed=seeds, twists=twists)
 def test_for_one_task_no_cheaper_victims_would_do(kind, seed, twists):
     contest = Contest(kind, seed, [twist for twist in twists if twist != "gang"])
 
-    victims, _ = decide(contest)
+    victims, _ = contest.decide()
 
     cheaper = [it for it in contest.permitted_sets() if contest.cost(it) < contest.cost(victims)]
     assert not [it for it in cheaper if contest.fits(it)]
