@@ -20,6 +20,7 @@ class Preempt(Action):
     largest_sample: int = argument("maxCandidateNodesAbsolute", 100)
     workers: int = argument("topologyAwarePreemptWorkerNum", 16)
 
+    only_places = True
     evicts = ("preempt",)
 
     def run(self, session: Session) -> None:
@@ -41,6 +42,7 @@ class GangPreempt(Action):
     evict_whole: bool = argument("allowWholeBundle", True)
     most_domains: int = argument("maxDomains", 8)
 
+    only_places = True
     evicts = ("preempt",)
 
     def run(self, session: Session) -> None:

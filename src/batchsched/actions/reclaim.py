@@ -12,6 +12,7 @@ class Reclaim(Action):
 
     error_cache: bool = argument("predicateErrorCacheEnable", True)
 
+    only_places = True
     evicts = ("reclaim",)
 
     def run(self, session: Session) -> None:
@@ -26,6 +27,7 @@ class GangReclaim(Action):
     evict_whole: bool = argument("allowWholeBundle", True)
     most_domains: int = argument("maxDomains", 8)
 
+    only_places = True
     evicts = ("reclaim",)
 
     def run(self, session: Session) -> None:

@@ -8,6 +8,7 @@ from batchsched.cluster.budget import Budget, Budgets
 from batchsched.cluster.job import Job
 from batchsched.cluster.node import Node
 from batchsched.cluster.queue import QueueTree
+from batchsched.cluster.standing import Standing
 from batchsched.cluster.status import BOUND, ON_NODE, PIPELINED, SHIFTS, TERMINATING, TaskStatus
 from batchsched.cluster.table import NodeTable
 from batchsched.cluster.tally import Tally, TallyBook
@@ -61,12 +62,19 @@ class Books:
         self.serial = 0
         self.in_session = False
         self._table: NodeTable | None = None
+        self._standing: Standing | None = None
 
     @property
     def table(self) -> NodeTable:
         if self._table is None:
             self._table = NodeTable(self.nodes)
         return self._table
+
+    @property
+    def standing(self) -> Standing:
+        if self._standing is None:
+            self._standing = Standing(self.tasks.values())
+        return self._standing
 
     def total(self) -> Sums:
         """The allocatable of all nodes. It has `pods` only if every node limits them."""
@@ -170,6 +178,8 @@ class Books:
             counts._shift(shift)
         if allocated:
             add(job._allocated, task.demand, allocated)
+            if self._standing is not None:
+                self._standing.count(task, job, allocated)
         for account in job.queue._accounts:
             if allocated:
                 add(account.allocated, task.demand, allocated)

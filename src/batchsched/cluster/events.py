@@ -71,9 +71,12 @@ def apply_job(books: Books, info: JobInfo) -> None:
 def remove_job(books: Books, name: str) -> None:
     job = books.jobs.pop(name)
     job.phase, job._refusal = JobPhase.PENDING, None
-    _redescribe(books, job, JobInfo(name), known=False)
     if job._tasks:
+        _redescribe(books, job, JobInfo(name), known=False)
         books.missing_jobs[name] = job
+    else:
+        books.queues.leave(job)
+        job._known = False
     books.changes.jobs[job] = None
 
 

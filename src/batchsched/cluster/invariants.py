@@ -8,6 +8,7 @@ from batchsched.cluster.books import Books
 from batchsched.cluster.cluster import Cluster
 from batchsched.cluster.job import Job
 from batchsched.cluster.queue import Account, charges
+from batchsched.cluster.standing import Standing
 from batchsched.cluster.status import (
     ALLOCATED,
     COUNTED,
@@ -155,4 +156,9 @@ def _check_queues(books: Books, jobs: list[Job]) -> None:
         for sums in Account.__slots__:
             _expect(f"own {sums} of {name!r}", getattr(queue.own, sums), getattr(own[name], sums))
             _expect(f"{sums} of {name!r}", getattr(queue.total, sums), getattr(total[name], sums))
+    if books._standing is not None:
+        for queue, levels in Standing(books.tasks.values()).levels.items():
+            for priority, sums in levels.items():
+                booked = books.standing.levels.get(queue, {}).get(priority, {})
+                _expect(f"held at priority {priority} in {queue.name!r}", booked, sums)
     _expect("reserved in all queues", books.queues.everyone.reserved, everyone.reserved)

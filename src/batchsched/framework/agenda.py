@@ -1,14 +1,17 @@
 """Which jobs a cycle tries: those that something has happened to since they last failed."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 
 from batchsched.cluster import Job
 from batchsched.cluster.books import Changes
+from batchsched.framework.eviction.hope import Hope
 from batchsched.framework.parking import Needs, Watch
 from batchsched.framework.scheduling_queue import SchedulingQueue
 from batchsched.framework.session import Session
+from batchsched.framework.terms import Kind
 from batchsched.model import JobPhase
 
+_UNADMITTED = JobPhase.PENDING
 _ANY_CHANGE = "any change"
 _LAYOUT = "nodes or queues changed"
 _FREED = "room came free"
@@ -21,7 +24,7 @@ class Agenda:
         self._watch = Watch()
         self._parked_last: set[Job] = set()
         self._alarm: float | None = None
-        self._restless = False
+        self._restless = self._stirred = False
 
     def copy(self, twins: Mapping[Job, Job]) -> "Agenda":
         copy = Agenda()
@@ -39,7 +42,7 @@ class Agenda:
 
     def wake(self, session: Session, changes: Changes, *, stirred: bool) -> list[Job]:
         """Start an attempt for each job that may now fare differently."""
-        queue, now = self.queue, session._now
+        queue, now, self._stirred = self.queue, session._now, stirred
         for job in changes.jobs:
             if job._waits:
                 queue.add(job)
@@ -60,33 +63,59 @@ class Agenda:
             queue.notify(_FREED, urgent=True)
         if changes.layout:
             queue.notify(_LAYOUT)
+            self._watch = Watch()
         if stirred:
             queue.notify(_ANY_CHANGE)
             self._alarm = None
-            if changes.layout or len(self._watch) > 2 * len(queue.awaited) + 64:
-                self._watch = Watch()
-                self._watch.add(queue.awaited)
+            if len(self._watch) > 2 * len(queue.awaited) + 16:
+                self._watch.keep_only(queue.awaited)
             for event in list(self._watch.occurred(session, changes.roomier)):
                 queue.notify(event)
-        return list(iter(lambda: queue.pop(now), None))
+        return queue._pop_all(now)
 
     def _awaits_room(self, job: Job) -> bool:
         entry = self.queue._entries.get(job)
         return entry is not None and _LAYOUT in entry.events and job in self._parked_last
 
+    def before_evicting(self, session: Session, kinds: Collection[Kind]) -> None:
+        """Wake the parked jobs that eviction might help, and set aside the others that it cannot.
+
+        The same test serves both, so being parked changes no outcome.
+        """
+        if not self._stirred and not session._awake:
+            return
+        queue, hopes = self.queue, session._hopes
+        if hopes is None:
+            hopes = session._hopes = {}
+            needs = Needs(session)
+            for job in session._awake:
+                hope = job.counts.pending and job.phase is not _UNADMITTED and Hope.of(session, job)
+                if hope and needs.of(job):
+                    hopes[job] = hope
+        verdicts: dict[Hope, bool] = {}
+
+        def remains(hope: Hope, job: Job) -> bool:
+            if hope not in verdicts:
+                verdicts[hope] = any([hope.remains(session, kind, job) for kind in kinds])
+            return verdicts[hope]
+
+        for hope in list(self._watch.hopes):
+            waiting = queue._waiting_for.get(hope)
+            if not waiting:
+                del self._watch.hopes[hope]
+            elif remains(hope, next(iter(waiting))):
+                woken = queue._start_all(hope)
+                session._awake += woken
+                hopes.update(dict.fromkeys(woken, hope))
+        session._hopeless = {job for job, hope in hopes.items() if not remains(hope, job)}
+
     def park(self, session: Session, jobs: Sequence[Job]) -> None:
         needs = Needs(session)
         self._parked_last = set(jobs)
         for job in jobs:
-            events: list[Hashable] = []
             # A job that was placed stays here until the host answers, to count its refusals.
-            if job._waits and job in session._held and session._policy.only_places:
-                events.append(_LAYOUT)
-            elif job._waits:
-                if session._policy.only_places and job.phase is not JobPhase.PENDING:
-                    events = needs.of(job)
-                self._watch.add(events)
-                events.append(_LAYOUT if events else _ANY_CHANGE)
+            events = _awaited_by(job, session, needs) if job._waits else []
+            self._watch.add(events, needs)
             self.queue.park(job, events)
         self._alarm = earliest(self._alarm, session._alarm)
         self._restless = session._restless
@@ -98,6 +127,17 @@ class Agenda:
             if self.queue.pool(job) == "in flight":
                 self.queue.add(job)
                 self.queue.park(job, ())
+
+
+def _awaited_by(job: Job, session: Session, needs: Needs) -> list[Hashable]:
+    policy = session._policy
+    if job in session._held and policy.parks and not policy.evicts:
+        return [_LAYOUT]
+    if not policy.parks or job.phase is _UNADMITTED:
+        return [_ANY_CHANGE]
+    hopes = [Hope.of(session, job)] if policy.evicts else []
+    events = needs.of(job) if all(hopes) else []
+    return [*events, *hopes, _LAYOUT] if events else [_ANY_CHANGE]
 
 
 def earliest(*times: float | None) -> float | None:

@@ -37,6 +37,8 @@ def run_cycle(workspace: Workspace, agenda: Agenda, now: float) -> CycleResult:
             for _, action in workspace.config._actions:
                 session._cursors.clear()
                 session._plans.clear()
+                if action.evicts and workspace.policy.parks:
+                    agenda.before_evicting(session, action.evicts)
                 action.run(session)
                 _expect_no_statement(session)
             refused = _recheck(session, mark)
@@ -159,7 +161,7 @@ def _recheck(session: Session, mark: int) -> list[Overtaken]:
     cluster = session._workspace.cluster
     if not len(cluster.inbox):
         return []
-    session._overtaken = True
+    session._unfinished = True
     plans, writes = recheck.take_back(session, mark)
     # What came before the mark cannot be undone past new events.
     _report_changes(session, session._journal.moved_since(0))
@@ -187,7 +189,8 @@ def _finish(session: Session, reported: Iterable[Job]) -> dict[Task, State]:
     """Returns the tasks that the session moved, with their states before it."""
     moved = session._journal.moved_since(0)
     just_bound = Counter(task.job for task in moved if task.status is BOUND and task.job)
-    jobs = dict.fromkeys([*reported, *session._awake, *(t.job for t in moved if t.job)])
+    late = session._books.changes.jobs if session._unfinished else ()
+    jobs = dict.fromkeys([*reported, *late, *session._awake, *(t.job for t in moved if t.job)])
     update_phases(session, jobs, just_bound)
     for hook in session._policy.end:
         hook(session)
@@ -204,28 +207,29 @@ def _report_changes(session: Session, moved: dict[Task, State]) -> None:
         if status in OCCUPYING and node is not None:
             changes.roomier.add(node)
     for job, old in session._journal.phases_before().items():
-        if job.phase is not old:
+        if job.phase is not old and job._known:
             changes.any = True
             changes.decided[job] = None
-            session._new_phases[job.name] = job.phase
+            session._rephased.append(job)
 
 
 def _conclude(
     session: Session, moved: dict[Task, State], refused: list[Overtaken], wake_at: float | None
 ) -> CycleResult:
     _report_changes(session, moved)
+    phases = {job.name: job.phase for job in session._rephased if job._known}
     binds, pipelined, evictions = outcome.issue(session, moved)
     session._journal.entries.clear()
     if pipelined:
         wake_at = earliest(wake_at, nominations.next_lapse(session))
-    if session._overtaken or (pipelined and nominations.any_can_bind(session, moved)):
+    if session._unfinished or (pipelined and nominations.any_can_bind(session, moved)):
         wake_at = session._now
     session._result = CycleResult(
         binds=binds,
         pipelined=pipelined,
         evictions=evictions,
         refused=tuple(refused),
-        phases=FrozenMap(session._new_phases) if session._new_phases else EMPTY,
+        phases=FrozenMap(phases) if phases else EMPTY,
         wake_at=None if wake_at is None else max(wake_at, session._now),
     )
     return session._result

@@ -76,12 +76,14 @@ def _give_up_on(session: "Session", tasks: Iterable[Task]) -> None:
 
 def drop_partial(session: "Session") -> None:
     """A gang or subgroup that is not whole even with its nominees holds no room."""
+    mark = session._journal.mark()
     for job, tasks in nominees_by_job(session).items():
         if session._starts_whole(job):
             groups = [(task, task.subgroup) for task in tasks if task.subgroup]
             _release(session, [t for t, it in groups if it.counts.placed < it.policy.size])
             if not job.reaches_minimum("placed"):
                 _release(session, tasks)
+    session._unfinished |= session._journal.mark() > mark
 
 
 def bind_nominees(session: "Session", job: Job, *, anywhere: bool) -> bool:

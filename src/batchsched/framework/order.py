@@ -55,19 +55,30 @@ class Line:
     def __init__(self, session: "Session", jobs: Iterable[Job]):
         self._session = session
         self._jobs: dict[Queue, list[tuple[Key, Job]]] = {}
+        jobs = list(jobs)
+        self._alone = len(jobs) == 1
         for job in jobs:
-            self._jobs.setdefault(job.queue, []).append((job_key(session, job), job))
+            self._jobs.setdefault(job.queue, []).append((self._key(job), job))
         for heap in self._jobs.values():
             heapq.heapify(heap)
 
     def again(self, job: Job) -> None:
         """Give the job whose turn it is another one, in its new place in line."""
-        heapq.heappush(self._jobs[job.queue], (job_key(self._session, job), job))
+        heapq.heappush(self._jobs[job.queue], (self._key(job), job))
+
+    def _key(self, job: Job) -> Key:
+        return () if self._alone else job_key(self._session, job)
 
     def __iter__(self) -> Iterator[Job]:
+        if len(self._jobs) > 1:
+            yield from self._while_queues_compete()
+        for jobs in self._jobs.values():
+            while jobs:
+                yield heapq.heappop(jobs)[1]
+
+    def _while_queues_compete(self) -> Iterator[Job]:
         session = self._session
-        alone = len(self._jobs) == 1
-        queues = [(() if alone else queue_key(session, queue), queue) for queue in self._jobs]
+        queues = [(queue_key(session, queue), queue) for queue in self._jobs]
         heapq.heapify(queues)
         served = None
         while len(queues) > 1:
@@ -82,9 +93,6 @@ class Line:
                 heapq.heapreplace(queues, (queue_key(session, queue), queue))
             else:
                 heapq.heappop(queues)
-        for _, queue in queues:
-            while self._jobs[queue]:
-                yield heapq.heappop(self._jobs[queue])[1]
 
     def __repr__(self) -> str:
         return f"<Line of {sum(map(len, self._jobs.values()))} jobs>"

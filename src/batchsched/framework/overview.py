@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, M
 from types import MappingProxyType
 from typing import Any, TypeVar
 
+import numpy as np
+
 from batchsched.cluster import Budget, Job, Node, Queue, Tally, Task
 from batchsched.cluster.amounts import Units
 from batchsched.cluster.table import NodeTable
@@ -106,7 +108,7 @@ class Overview:
 
     def unclaimed(self, resource: str) -> float:
         """About how much is idle or being released on all nodes, and not promised to nominees."""
-        return float(self._table.columns(resource).future.clip(0).sum(dtype=float))
+        return float(np.maximum(self._table.columns(resource).future, 0).sum(dtype=float))
 
     @property
     def reserved(self) -> Units:

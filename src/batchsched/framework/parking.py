@@ -1,7 +1,8 @@
 """What a job that found no place is waiting for."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -11,24 +12,42 @@ from batchsched.cluster import Job, Node, Queue
 from batchsched.cluster.amounts import Units
 from batchsched.cluster.books import Books
 from batchsched.cluster.table import HUGE
+from batchsched.framework.eviction.hope import Hope
 from batchsched.framework.session import Session
 from batchsched.framework.shapes import Checks, Core, allowed_by
 from batchsched.model.frozen import FrozenMap
 
 
 @attrs.frozen(cache_hash=True)
-class Room:
-    """A node that passes the `filters` gains room for `demand`. Nominees are disregarded."""
+class Slot:
+    """Room for `demand` on a node that passes the `filters`. Nominees are disregarded."""
 
     demand: Units
     filters: Checks
-    scarcest: str
 
-    def appears_on(self, books: Books, node: Node) -> bool:
-        if any(_unheld(node, name) < amount for name, amount in self.demand.items()):
-            return False
+    def count_on(self, books: Books, node: Node) -> int:
+        count = min([_unheld(node, name) // amount for name, amount in self.demand.items()])
+        allowed = allowed_by(self.filters, books) if count > 0 else None
+        return count if count > 0 and (allowed is None or allowed[node._row]) else 0
+
+    def count(self, books: Books) -> tuple[int, str]:
+        """At most how many there are in all, and the resource that rules out most nodes."""
+        counts = {}
+        for name, amount in self.demand.items():
+            columns = books.table.columns(name)
+            unheld = columns.future + columns.pipelined if books.nominees else columns.future
+            counts[name] = unheld / float(min(amount, HUGE))
+        fewest = np.floor(np.minimum.reduce(list(counts.values())))
         allowed = allowed_by(self.filters, books)
-        return allowed is None or bool(allowed[node._row])
+        total = np.maximum(fewest if allowed is None else fewest[allowed], 0).sum()
+        return int(total), min(counts, key=lambda name: np.count_nonzero(counts[name] >= 1))
+
+
+class Room(NamedTuple):
+    """There are so many slots."""
+
+    slot: Slot
+    at_least: int
 
 
 @attrs.frozen(cache_hash=True)
@@ -39,7 +58,7 @@ class Quota:
     demand: Units
 
     def is_free(self, session: Session) -> bool:
-        return not any(limit.excess(self.demand) for limit in session.limits(self.queue))
+        return not any([limit.excess(self.demand) for limit in session.limits(self.queue)])
 
 
 def _unheld(node: Node, resource: str) -> int:
@@ -47,81 +66,114 @@ def _unheld(node: Node, resource: str) -> int:
 
 
 class Needs:
-    """The events without which a job surely cannot be placed, when actions only place."""
+    """The events without which a job surely finds no free room."""
 
     def __init__(self, session: Session):
         self._session = session
-        self._rooms: dict[Core, tuple[Room, int]] = {}
+        self._slots: dict[Core, Slot] = {}
+        self.counted: dict[Slot, tuple[int, str]] = {}
 
     def of(self, job: Job) -> list[Hashable]:
         """Empty if there is no telling."""
         session = self._session
-        cores = Counter(session._shapes.of(task).core for task in job.missing_tasks)
+        cores = Counter([session._shapes.of(task).core for task in job.missing_tasks])
         if not cores or job.counts.pipelined:
             return []
         missing = job.info.min_available - job.counts.placed
         needed = max(missing, 1) if session._starts_whole(job) else 1
-        rooms = [(*self._room(core), tasks) for core, tasks in cores.items()]
-        if sum(min(takes, tasks) for _, takes, tasks in rooms) < needed:
-            return [room for room, takes, tasks in rooms if takes < tasks]
-        least = {
-            name: min(it.demand.get(name, 0) for it in cores) for name in next(iter(cores)).demand
-        }
+        first = next(iter(cores)).demand
+        least = {name: min([core.demand.get(name, 0) for core in cores]) for name in first}
         quota = Quota(job.queue, FrozenMap({name: n * needed for name, n in least.items() if n}))
-        return [] if quota.is_free(session) else [quota]
+        over_quota = not quota.is_free(session)
+        # A share moves with every arrival, so room is the steadier thing to wait for.
+        slots = [(*self._count(core), tasks) for core, tasks in cores.items()]
+        if sum([min(count, tasks) for _, count, tasks in slots]) >= needed:
+            return [quota] if over_quota else []
+        if len(slots) == 1:
+            return [Room(slots[0][0], needed)]
+        return [Room(slot, count + 1) for slot, count, tasks in slots if count < tasks]
 
-    def _room(self, core: Core) -> tuple[Room, int]:
-        """The event for a core, and at most how many of its tasks the nodes could take."""
-        if core not in self._rooms:
-            books = self._session._books
-            takes = {}
-            for name, amount in core.demand.items():
-                columns = books.table.columns(name)
-                takes[name] = np.maximum(columns.future + columns.pipelined, 0) // min(amount, HUGE)
-            each = np.minimum.reduce(list(takes.values()))
-            allowed = core.allowed(books)
-            scarcest = min(takes, key=lambda name: np.count_nonzero(takes[name]))
-            room = Room(core.demand, core.fixed_filters, scarcest)
-            self._rooms[core] = (
-                room,
-                int((each if allowed is None else each[allowed]).sum(dtype=float)),
-            )
-        return self._rooms[core]
+    def _count(self, core: Core) -> tuple[Slot, int]:
+        slot = self._slots.get(core)
+        if slot is None:
+            slot = self._slots[core] = Slot(core.demand, core.fixed_filters)
+            if slot not in self.counted:
+                self.counted[slot] = slot.count(self._session._books)
+        return slot, self.counted[slot][0]
+
+
+@attrs.define(eq=False)
+class _Awaited:
+    """The counts of a slot that jobs wait for. There are `at_most` so many now."""
+
+    slot: Slot
+    scarcest: str
+    at_most: int
+    counts: set[int] = attrs.field(factory=set)
+
+    def amount(self) -> int:
+        return self.slot.demand[self.scarcest]
 
 
 class Watch:
     """The awaited events, filed so that a change is compared with few of them."""
 
     def __init__(self) -> None:
-        self._filed: set[Hashable] = set()
-        self._rooms: dict[str, SortedKeyList[Room, int]] = {}
-        self._quotas: list[Quota] = []
+        self._slots: dict[Slot, _Awaited] = {}
+        self._by_resource: dict[str, SortedKeyList[_Awaited, int]] = {}
+        self.quotas: dict[Quota, None] = {}
+        self.hopes: dict[Hope, None] = {}
+
+    def add(self, events: Iterable[Hashable], needs: Needs) -> None:
+        for event in events:
+            if isinstance(event, Quota):
+                self.quotas[event] = None
+            elif isinstance(event, Hope):
+                self.hopes[event] = None
+            elif isinstance(event, Room):
+                count, scarcest = needs.counted[event.slot]
+                awaited = self._slots.get(event.slot)
+                if awaited is None:
+                    awaited = self._slots[event.slot] = _Awaited(event.slot, scarcest, count)
+                    if scarcest not in self._by_resource:
+                        self._by_resource[scarcest] = SortedKeyList(key=_Awaited.amount)
+                    self._by_resource[scarcest].add(awaited)
+                awaited.at_most = count
+                awaited.counts.add(event.at_least)
+
+    def keep_only(self, events: Collection[Hashable]) -> None:
+        """Forget what is not among the events that some job still waits for."""
+        wanted = {event.slot for event in events if isinstance(event, Room)}
+        for slot in self._slots.keys() - wanted:
+            self._drop(self._slots[slot])
+        self.quotas = {it: None for it in self.quotas if it in events}
 
     def __len__(self) -> int:
-        return len(self._filed)
-
-    def add(self, events: Iterable[Hashable]) -> None:
-        for event in events:
-            if event not in self._filed:
-                self._filed.add(event)
-                if isinstance(event, Quota):
-                    self._quotas.append(event)
-                elif isinstance(event, Room):
-                    if event.scarcest not in self._rooms:
-                        self._rooms[event.scarcest] = SortedKeyList(key=_scarcest_amount)
-                    self._rooms[event.scarcest].add(event)
+        return len(self._slots) + len(self.quotas)
 
     def occurred(self, session: Session, roomier: Iterable[str]) -> Iterator[Hashable]:
+        """Each event is given once: whoever still fails waits for it anew."""
         books = session._books
-        yield from (quota for quota in self._quotas if quota.is_free(session))
-        seen: set[Room] = set()
-        for node in filter(None, map(books.nodes.get, roomier)):
-            for resource, rooms in self._rooms.items():
-                for room in rooms.irange_key(max_key=_unheld(node, resource)):
-                    if room not in seen and room.appears_on(books, node):
-                        seen.add(room)
-                        yield room
+        for quota in [quota for quota in self.quotas if quota.is_free(session)]:
+            del self.quotas[quota]
+            yield quota
+        grown: dict[Slot, _Awaited] = {}
+        for node in filter(None, map(books.nodes.get, roomier if self._slots else ())):
+            for resource, filed in self._by_resource.items():
+                for awaited in filed.irange_key(max_key=_unheld(node, resource)):
+                    if count := awaited.slot.count_on(books, node):
+                        awaited.at_most += count
+                        grown[awaited.slot] = awaited
+        for slot, awaited in grown.items():
+            if awaited.at_most >= min(awaited.counts):
+                if max(awaited.counts) > 1:
+                    awaited.at_most, _ = slot.count(books)
+                met = {count for count in awaited.counts if count <= awaited.at_most}
+                awaited.counts -= met
+                yield from (Room(slot, count) for count in met)
+                if not awaited.counts:
+                    self._drop(awaited)
 
-
-def _scarcest_amount(room: Room) -> int:
-    return room.demand[room.scarcest]
+    def _drop(self, awaited: _Awaited) -> None:
+        del self._slots[awaited.slot]
+        self._by_resource[awaited.scarcest].remove(awaited)

@@ -18,11 +18,10 @@ def note_starts(session: Session, jobs: Iterable[Job]) -> None:
 
 def update_phases(session: Session, jobs: Iterable[Job], just_bound: Mapping[Job, int]) -> None:
     for job in jobs:
-        if (
-            job.queue._known
-            and (phase := _phase(session, job, just_bound.get(job, 0))) != job.phase
-        ):
-            session._journal.set_phase(job, phase)
+        if job._known and job.queue._known:
+            phase = _phase(session, job, just_bound.get(job, 0))
+            if phase is not job.phase:
+                session._journal.set_phase(job, phase)
 
 
 def _phase(session: Session, job: Job, just_bound: int) -> JobPhase:

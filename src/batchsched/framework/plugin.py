@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from batchsched.cluster import Job, Queue, Subgroup, Task
 from batchsched.framework.nodes import Nodes
 from batchsched.framework.rules import Filter, Scorer
-from batchsched.framework.terms import Claim, Domain, Limit, Refusal, VictimUnit
+from batchsched.framework.terms import Claim, Domain, Kind, Limit, Refusal, VictimUnit
 from batchsched.model import CardShare, TaskInfo
 
 if TYPE_CHECKING:
@@ -162,14 +162,14 @@ class Action(abc.ABC):
     """A step of the cycle: a frozen attrs class of its arguments.
 
     Attributes:
-        only_places: Set it to True if the action never evicts, and a job that cannot fit has no
-            effect on it. Such jobs then stay parked until room for them appears.
-        evicts: The kinds of `Statement.make_room` that it uses, to warn if none is justified.
+        only_places: Set it to True if all that the action does is admit and place jobs, in free
+            room or by `make_room`. A job with no chance of either then stays parked.
+        evicts: The kinds of `Statement.make_room` that it uses.
     """
 
     __slots__ = ()
     only_places: ClassVar[bool] = False
-    evicts: ClassVar[Collection[str]] = ()
+    evicts: ClassVar[Collection[Kind]] = ()
 
     @abc.abstractmethod
     def run(self, session: "Session") -> None:

@@ -67,6 +67,10 @@ class _Asker:
         return [[_guarded(entry, hook) for entry in tier] for tier in self.entry_tiers(hook, flag)]
 
 
+def _distinct(entries: list[Entry]) -> list[Entry]:
+    return list({id(entry): entry for entry in entries}.values())
+
+
 class Judges:
     """The hooks that have a say on victims, for one kind of eviction."""
 
@@ -84,7 +88,8 @@ class Judges:
         justifiers = ask.entry_tiers(justifies, flags[0])
         self.up_to = [[_guarded(it, "preempts_up_to") for it in tier] for tier in justifiers]
         judging = [*ask.entries(justifies, *flags), *ask.entries("forbids", *flags)]
-        self.claim_key = [_guarded(entry, "claim_key") for entry in judging]
+        judging += ask.entries("shields", _RECLAIM) if kind == "reclaim" else []
+        self.claim_key = [_guarded(entry, "claim_key") for entry in _distinct(judging)]
 
 
 class Policy:
@@ -114,4 +119,15 @@ class Policy:
         ordering = [entry.name for entry in ask.entries("job_key", "enableJobOrder")]
         self.priority_leads = ordering[:1] == ["priority"]
         self.admits_all = "enqueue" not in config.actions
-        self.only_places = all(action.only_places for _, action in config._actions)
+        self.evicts = any(action.evicts for _, action in config._actions)
+        self.parks = _can_park(config)
+
+
+def _can_park(config: Config) -> bool:
+    """Whether a job that has neither room nor possible victims is sure to get nothing."""
+    evicted = False
+    for name, action in config._actions:
+        if not action.only_places or (evicted and not action.evicts and name != "backfill"):
+            return False
+        evicted |= bool(action.evicts)
+    return True

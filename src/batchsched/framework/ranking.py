@@ -91,7 +91,7 @@ class Ranking:
             self.scores[rows] = self._sum(self._view(rows), _ORIGINS[: len(rows)])
 
     def _sum(self, nodes: Nodes, totals: Totals) -> Totals:
-        for check in self._core.scorers:
+        for check in self._core.scorers if self._books.table.size > 1 else ():
             totals = totals + _raw_scores(check, nodes)
         return totals
 

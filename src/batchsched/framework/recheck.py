@@ -25,6 +25,7 @@ class Plan:
     job_info: JobInfo
     victims: Sequence[Victim]
     moves: dict[Task, tuple[State, State]]
+    standing: Sequence[object]
     writes_before: Sequence[Entry]
     writes: Sequence[Entry]
 
@@ -41,10 +42,29 @@ def take_back(session: Session, mark: int) -> tuple[list[Plan], list[Entry]]:
         moves = {t: (old, t._state) for t, old in statement._moved.items() if t not in evicted}
         before = _writes(session, entries[previous : statement._start])
         within = _writes(session, entries[statement._start :])
-        plans.append(Plan(statement, statement.job.info, victims, moves, before, within))
+        plans.append(
+            Plan(
+                statement,
+                statement.job.info,
+                victims,
+                moves,
+                _standing(statement, victims),
+                before,
+                within,
+            )
+        )
     session._journal.unwind(mark)
     session._committed = []
     return plans[::-1], after
+
+
+def _standing(statement: Statement, victims: Sequence[Victim]) -> list[object]:
+    """What justified the evictions. Their protections are simply asked again."""
+    if not victims:
+        return []
+    jobs = [statement.job, *(victim.job for victim in victims)]
+    tasks = [(task.info.priority, task.info.may_preempt) for task in statement._moved]
+    return [tasks, [(job.info.priority, job.info.queue) for job in jobs]]
 
 
 def _writes(session: Session, entries: Sequence[Entry]) -> list[Entry]:
@@ -87,6 +107,8 @@ def _repeat(session: Session, statement: Statement, plan: Plan) -> str | None:
             return f"task {task.name!r} was removed or replaced"
         if (task.status, task.node) != old[:2] or (task in plan.moves and task.job is not job):
             return f"task {task.name!r} is now {task.status}{f' on {task.node}' * bool(task.node)}"
+    if _standing(plan.statement, plan.victims) != plan.standing:
+        return "the priorities or queues that justified its evictions have changed"
     _write(session, plan.writes)
     session.limits(job.queue)
     for victim in plan.victims:

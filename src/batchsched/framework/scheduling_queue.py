@@ -1,5 +1,6 @@
 """When to try something again: now, after a delay, or once an event could help it."""
 
+import heapq
 import itertools
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, Generic, Literal, TypeVar
@@ -48,7 +49,9 @@ class SchedulingQueue(Generic[T]):
         self._key = key
         self._backoff_range = initial_backoff, max_backoff
         self._entries: dict[T, _Entry] = {}
-        self._active: SortedList[tuple[Any, ...]] = SortedList()
+        self._active: dict[T, int] = {}
+        self._order: list[tuple[Any, ...]] = []
+        """A heap of the active items. Entries for those that have left are skipped."""
         self._backing_off: SortedList[tuple[Any, ...]] = SortedList()
         self._waiting_for: dict[Hashable, dict[T, None]] = {}
         self._in_flight = 0
@@ -87,7 +90,7 @@ class SchedulingQueue(Generic[T]):
             self._put(item, self._entries.setdefault(item, _Entry()), "active")
         elif entry.pool == "in flight":
             entry.readded = True
-        else:
+        elif entry.pool != "active" or (self._key and self._key(item) != entry.place[0]):
             self._wake(item, entry, urgent=False)
 
     def remove(self, item: T) -> None:
@@ -98,16 +101,14 @@ class SchedulingQueue(Generic[T]):
 
     def pop(self, now: float) -> T | None:
         """Start an attempt with the first active item, or return None."""
-        while self._backing_off and self._backing_off[0][0] <= now:
-            due = self._backing_off[0][-1]
-            self._wake(due, self._entries[due], urgent=True)
-        if not self._active:
-            return None
-        item: T = self._active[0][-1]
-        entry = self._entries[item]
-        self._take(item, entry)
-        self._put(item, entry, "in flight")
-        return item
+        self._end_backoffs(now)
+        while self._order:
+            place = heapq.heappop(self._order)
+            item: T = place[-1]
+            if self._active.get(item) == place[1]:
+                self._start(item)
+                return item
+        return None
 
     def retry(self, item: T, now: float, *, unless: Iterable[Hashable] = ()) -> None:
         """Try an item again after its back-off, or on an urgent event among `unless`."""
@@ -137,6 +138,31 @@ class SchedulingQueue(Generic[T]):
             self._recent[event, urgent] = next(self._ticks)
         for item in list(self._waiting_for.get(event, ())):
             self._wake(item, self._entries[item], urgent=urgent)
+
+    def _end_backoffs(self, now: float) -> None:
+        while self._backing_off and self._backing_off[0][0] <= now:
+            due = self._backing_off[0][-1]
+            self._wake(due, self._entries[due], urgent=True)
+
+    def _start(self, item: T) -> None:
+        entry = self._entries[item]
+        self._take(item, entry)
+        self._put(item, entry, "in flight")
+
+    def _pop_all(self, now: float) -> list[T]:
+        self._end_backoffs(now)
+        items = list(self._active)
+        for item in items:
+            self._start(item)
+        return items
+
+    def _start_all(self, event: Hashable) -> list[T]:
+        """Start an attempt with each item that is parked for `event`, and tell no others."""
+        items = [item for item in self._waiting_for[event] if self.pool(item) == "parked"]
+        for item in items:
+            self._forget_events(item, self._entries[item])
+            self._start(item)
+        return items
 
     def _fail(self, entry: _Entry, now: float) -> None:
         initial, longest = self._backoff_range
@@ -176,8 +202,9 @@ class SchedulingQueue(Generic[T]):
     def _put(self, item: T, entry: _Entry, pool: Pool) -> None:
         entry.pool = pool
         if pool == "active":
-            entry.place = (self._key(item) if self._key else 0, next(self._ticks), item)
-            self._active.add(entry.place)
+            tick = self._active[item] = next(self._ticks)
+            entry.place = (self._key(item) if self._key else 0, tick, item)
+            heapq.heappush(self._order, entry.place)
         elif pool == "backoff":
             entry.place = (entry.not_before, next(self._ticks), item)
             self._backing_off.add(entry.place)
@@ -187,7 +214,9 @@ class SchedulingQueue(Generic[T]):
 
     def _take(self, item: T, entry: _Entry) -> None:
         if entry.pool == "active":
-            self._active.remove(entry.place)
+            del self._active[item]
+            if not self._active:
+                self._order.clear()
         elif entry.pool == "backoff":
             self._backing_off.remove(entry.place)
         elif entry.pool == "in flight":

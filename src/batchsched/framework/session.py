@@ -2,6 +2,7 @@
 
 from collections.abc import (
     Callable,
+    Collection,
     Hashable,
     Iterator,
     Mapping,
@@ -16,6 +17,7 @@ from batchsched.cluster.task import Moment
 from batchsched.errors import NotFoundError, UsageError, suggestion
 from batchsched.framework.domains import offered
 from batchsched.framework.eviction.holders import Holders
+from batchsched.framework.eviction.hope import Hope
 from batchsched.framework.eviction.victims import smallest_victim
 from batchsched.framework.order import Line, job_key, queue_rank
 from batchsched.framework.overview import Overview, cached
@@ -42,15 +44,18 @@ class Session(Overview):
         super().__init__(workspace, now)
         self._policy = workspace.policy
         self._moment = Moment(now)
-        self._awake: Sequence[Job] = ()
+        self._awake: list[Job] = []
+        self._hopes: dict[Job, Hope] | None = None
+        self._hopeless: Collection[Job] = ()
         self._evictors: set[Job] = set()
         self._held: set[Job] = set()
         self._statement: Statement | None = None
         self._committed: list[Statement] = []
         self._cursors: dict[Job, tuple[list[Task], int]] = {}
         self._result: CycleResult | None = None
-        self._new_phases: dict[str, JobPhase] = {}
-        self._closed = self._overtaken = False
+        self._rephased: list[Job] = []
+        self._closed = self._unfinished = False
+        """`_unfinished` says that something changed after the actions had run."""
         self._commits = self._setbacks = 0
         """How many statements were kept, and how many plans with victims were undone."""
         self._follow_books()
@@ -135,7 +140,8 @@ class Session(Overview):
     def starving_jobs(self, where: Callable[[Job], object] | None = None) -> Line:
         """The jobs that may have others evicted, admitted or not, in turn."""
         jobs = (j for j in self._awake if j.counts.pending or j.phase is _UNADMITTED)
-        return Line(self, (j for j in filter(where, jobs) if j.queue._known and self.starves(j)))
+        jobs = (job for job in jobs if job.queue._known and job not in self._hopeless)
+        return Line(self, filter(self.starves, filter(where, jobs)))
 
     def domains(self, job: Job, *, evicting: bool = False) -> Iterator[Domain]:
         """The sets of nodes that the job may be placed within, tightest first.

@@ -1,5 +1,6 @@
 """Tasks with equal demands and rules share one shape, and so all that is cached for it."""
 
+import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, TypeVar, cast
@@ -51,6 +52,10 @@ class Check:
             verdict = self.rule.passes(nodes) if self.is_filter else self.rule.score(nodes)
             if type(verdict) is not np.ndarray or verdict.shape != (len(nodes),):
                 verdict = np.broadcast_to(verdict, len(nodes))
+            if verdict.dtype.kind not in "biuf":
+                raise TypeError(
+                    f"expected a number or truth value for each node, got {verdict[:1]}"
+                )
             return verdict.astype(bool, copy=False) if self.is_filter else verdict
         except Exception as error:
             raise blame(self.plugin, self.rule, error)  # noqa: B904
@@ -62,7 +67,8 @@ class Check:
             raise blame(self.plugin, self.rule, error)  # noqa: B904
 
     def on_descriptions(self, books: Books) -> NDArray[Any]:
-        return books.table.derived(self, lambda: self.run(Nodes(books)))
+        verdict: NDArray[Any] = books.table.derived(self, lambda: self.run(Nodes(books)))
+        return verdict
 
 
 Checks = tuple[Check, ...]
@@ -110,7 +116,7 @@ class Shape:
 class _Watched:
     """Stands in for a TaskInfo, and notes which fields a plugin reads."""
 
-    __slots__ = ("_info", "_read")
+    __slots__ = ("__weakref__", "_info", "_read")
 
     def __init__(self, info: TaskInfo, read: set[str]):
         self._info = info
@@ -163,16 +169,22 @@ class Shapes:
     def _ask(self, task: Task) -> Shape:
         known = len(self._fields)
         watched = _Watched(task.info, self._fields)
-        checks = tuple(
-            self._check(entry.name, rule)
-            for entry, hook in (*self._policy.filters, *self._policy.scorers)
-            for rule in hook(watched)
-        )
+        checks = self._checks_for(watched)
+        kept = weakref.ref(watched)
+        del watched
+        if kept() is not None:  # a rule holds on to the task, and may read anything later
+            self._fields |= _FIELDS
         if len(self._fields) > known:
             self._key = _key_of(self._fields)
             self._by_task.clear()
         shape = self._intern(task.demand, task.nominal, checks)
         return remember(self._by_task, self._key(task.info), shape)
+
+    def _checks_for(self, task: _Watched) -> Checks:
+        hooks = (*self._policy.filters, *self._policy.scorers)
+        return tuple(
+            [self._check(entry.name, rule) for entry, hook in hooks for rule in hook(task)]
+        )
 
     def _check(self, plugin: str, rule: Rule) -> Check:
         if not isinstance(rule, Filter | Scorer):

@@ -119,28 +119,39 @@ class _Reversed(str):
 def scopes(session: "Session", method: Method, claim: Claim) -> list[Scope]:
     """Ever wider scopes, in the order of victim queues."""
     job, task = claim.job, claim.task
-    judges = session._policy.judges[method.kind]
     best_effort = task is not None and task.best_effort
-    if not judges.justifies:
+    if not session._policy.judges[method.kind].justifies:
         return []
     if method.kind == "preempt":
         if method.own_tasks and task is not None:
             return [Scope(frozenset([job.queue]), task.info.priority - 1, job, best_effort)]
-        ceiling = max(min(_or_unbounded(hook(job)) for hook in tier) for tier in judges.up_to)
-        return [Scope(frozenset([job.queue]), ceiling, None, best_effort)]
-    queues = [
-        queue
-        for queue in session._books.queues.known.values()
-        if queue is not job.queue
-        and queue._jobs
-        and queue.info.reclaimable
-        and first_answer(judges.shields, session, claim, queue) is None
-    ]
+        return [Scope(frozenset([job.queue]), highest_victim(session, job), None, best_effort)]
+    queues = unshielded(session, claim)
     widening, included = [], frozenset[Queue]()
     for rank in _ranked(session, job.queue, queues):
         included = included.union(rank)
         widening.append(Scope(included, math.inf, None, best_effort))
     return widening
+
+
+def highest_victim(session: "Session", job: Job) -> float:
+    """The highest priority that any tier could justify preempting for the job."""
+    tiers = session._policy.judges["preempt"].up_to
+    ceilings = [min([_or_unbounded(hook(job)) for hook in tier]) for tier in tiers]
+    return max(ceilings, default=-math.inf)
+
+
+def unshielded(session: "Session", claim: Claim) -> list[Queue]:
+    """The queues that the claim may reclaim anything from."""
+    shields = session._policy.judges["reclaim"].shields
+    return [
+        queue
+        for queue in session._books.queues.known.values()
+        if queue is not claim.job.queue
+        and queue.own.allocated.get(SLOTS)
+        and queue.info.reclaimable
+        and first_answer(shields, session, claim, queue) is None
+    ]
 
 
 def _ranked(session: "Session", claimant: Queue, queues: list[Queue]) -> list[list[Queue]]:

@@ -132,7 +132,8 @@ class Solver:
             return False
         # A share is tested before each victim, so the largest should be the last.
         lack = self._lack | self._over
-        return self._extend(sorted(candidates, key=lambda task: _size(task.demand, lack)))
+        smallest = {task: next(self.chooser.units(task), []) for task in candidates}
+        return self._extend(sorted(candidates, key=lambda task: _size(smallest[task], lack)))
 
     def _extend(self, candidates: Sequence[Task]) -> bool:
         journal, mark = self._session._journal, self._session._journal.mark()
@@ -207,5 +208,5 @@ class Solver:
         Sparing(self._session, problem.victims, problem.method, wanted, holds).run(self._mark)
 
 
-def _size(demand: Units, lack: Units) -> float:
-    return sum([demand.get(resource, 0) / short for resource, short in lack.items()])
+def _size(tasks: Sequence[Task], lack: Units) -> float:
+    return sum([task.demand.get(it, 0) / short for it, short in lack.items() for task in tasks])

@@ -1,0 +1,56 @@
+"""Whether eviction could possibly help a job, judged from its queue's sums alone."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+import attrs
+
+from batchsched.cluster import Job, Queue
+from batchsched.cluster.amounts import Units
+from batchsched.framework.eviction.scope import highest_victim, unshielded
+from batchsched.framework.terms import Claim, Kind
+from batchsched.model.frozen import FrozenMap
+
+if TYPE_CHECKING:
+    from batchsched.framework.session import Session
+
+
+@attrs.frozen(cache_hash=True)
+class Hope:
+    """All that the answer depends on, so that equal jobs share it."""
+
+    queue: Queue
+    ceiling: float
+    demand: Units
+    keys: tuple[Hashable, ...]
+
+    @classmethod
+    def of(cls, session: "Session", job: Job) -> "Hope | None":
+        """None unless the job holds nothing and its pending tasks all demand the same."""
+        demands = {id(task.demand): task.demand for task in job.missing_tasks}
+        if len(demands) != 1 or job.counts.placed:
+            return None
+        (each,) = demands.values()
+        needed = max(job.info.min_available, 1) if session._starts_whole(job) else 1
+        demand = FrozenMap({name: amount * needed for name, amount in each.items()})
+        hooks, claim = session._policy.judges["reclaim"].claim_key, _claim(job, demand)
+        keys = (job.info.priority, *[key(session, claim) for key in hooks])
+        return cls(job.queue, highest_victim(session, job), demand, keys)
+
+    def remains(self, session: "Session", kind: Kind, job: Job) -> bool:
+        """`job` is any of those that have this hope."""
+        limits = session.limits(self.queue)
+        if kind == "reclaim":
+            if any([it.excess(self.demand) for it in limits if not it.subtree]):
+                return False  # others' victims free none of this queue's own limit
+            return bool(unshielded(session, _claim(job, self.demand)))
+        evictable = session._books.standing.up_to(self.queue, self.ceiling)
+        return bool(evictable) and not any(
+            over > evictable.get(name, 0)
+            for limit in limits
+            for name, over in limit.excess(self.demand).items()
+        )
+
+
+def _claim(job: Job, demand: Units) -> Claim:
+    return Claim("reclaim", job, None, demand, frozenset(demand))
