@@ -31,6 +31,10 @@ SYSTEM_CLASSES = {
 }
 
 
+def _unknown_class(name: str) -> str:
+    return f"PriorityClass {name!r} is not in the input, so the default one applies"
+
+
 class Context:
     """The state of one reading: priority classes, namespaces, shared values and warnings."""
 
@@ -50,12 +54,13 @@ class Context:
             self.classes.pop(name, None)
         else:
             self.classes[name] = priority
+            self._notes.pop(_unknown_class(name), None)  # it has only come late
         defaults = [known for known in self.classes.values() if known.is_default]
         self.default_class = min(defaults, default=PriorityClass(0))
 
     def priority_class(self, name: str) -> PriorityClass:
         if name and name not in self.classes:
-            self.warn(f"PriorityClass {name!r} is not in the input, so the default one applies")
+            self.warn(_unknown_class(name))
         return self.classes.get(name, self.default_class)
 
     def cached(self, content: tuple[Any, ...], parse: Callable[..., T], *arguments: Any) -> T:
