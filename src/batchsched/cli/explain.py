@@ -27,8 +27,7 @@ def run(options: argparse.Namespace) -> int:
         finding = inspect.explain(loaded.scheduler, options.name, loaded.now)
     if options.output == "json":
         fixes = [
-            {"change": str(fix.change), "evicts": fix.evicts, "delays": fix.delays}
-            for fix in finding.fixes
+            attrs.asdict(fix, recurse=False) | {"change": str(fix.change)} for fix in finding.fixes
         ]
         more = {"decisions": finding.decisions, "fixes": fixes, "differences": finding.differences}
         print_json(attrs.asdict(finding.explanation, recurse=False) | more | loaded.remarks)

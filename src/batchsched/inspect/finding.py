@@ -97,7 +97,7 @@ def _outcome(ours: Rehearsal, subject: Task | Job) -> str:
     members = set(_members(subject))
     placed = [task for task in ours.placed if task in members]
     if not placed:
-        return "the next cycle evicts " + ("it" if isinstance(subject, Task) else "from it")
+        return f"the next cycle evicts {'it' if isinstance(subject, Task) else 'tasks of it'}"
     if all(task.status is BOUND for task in placed):
         return "it starts in the next cycle"
     return "room is held for it, and it starts once terminating tasks have left"

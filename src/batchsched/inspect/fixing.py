@@ -16,6 +16,7 @@ from batchsched.inspect.changes import Change
 from batchsched.inspect.proposals import PRECEDENCE, Proposal, proposals
 from batchsched.inspect.proposals.case import some
 from batchsched.inspect.rehearsal import Rehearsal, rehearsal
+from batchsched.inspect.volcano import Difference, in_decisions
 from batchsched.model import JobPhase
 from batchsched.scheduler import Scheduler
 
@@ -36,15 +37,18 @@ class Fix:
     Attributes:
         evicts: The tasks that are then evicted for it.
         delays: The jobs that would start in that cycle without the change, and then do not.
+        differences: Why the change would not start it under Volcano, if it rests on a guarantee.
     """
 
     change: Change
     evicts: Sequence[str] = ()
     delays: Sequence[str] = ()
+    differences: Sequence[Difference] = ()
 
     def __str__(self) -> str:
         effects = [f"evicts {some(self.evicts)}"] * bool(self.evicts)
         effects += [f"delays {some(self.delays)}"] * bool(self.delays)
+        effects += [f"under Volcano, also {it.closest}" for it in self.differences]
         return str(self.change) + f" ({'; '.join(effects)})" * bool(effects)
 
 
@@ -115,9 +119,16 @@ class Search:
                         self._build_on(step, trial, subject, overtaken=not alone)
                         return
                     if not alone:
-                        gone = {name for _, name in change.remove}
-                        delays = tuple(sorted(self._starters - _starters(trial) - gone))
-                        self._found[step.kinds] = Fix(change, tuple(trial.evicted_for(job)), delays)
+                        self._found[step.kinds] = self._fix(change, trial, job)
+
+    def _fix(self, change: Change, trial: Rehearsal, job: Job) -> Fix:
+        gone = {name for _, name in change.remove}
+        return Fix(
+            change,
+            evicts=tuple(trial.evicted_for(job)),
+            delays=tuple(sorted(self._starters - _starters(trial) - gone)),
+            differences=tuple(it for it in in_decisions(trial) if it.job == job.name),
+        )
 
     def _run(self, trial: Rehearsal, subject: Task | Job, only: Job | None) -> None:
         def is_certain() -> bool:

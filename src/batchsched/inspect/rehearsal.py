@@ -8,6 +8,7 @@ from batchsched.cluster import Job, Task
 from batchsched.cluster.status import ALLOCATED, BOUND, PENDING, TERMINATING
 from batchsched.framework import Session, Statement, cycle, nominations
 from batchsched.framework.eviction.victims import Victim
+from batchsched.model import JobPhase
 from batchsched.scheduler import Scheduler
 
 
@@ -57,7 +58,7 @@ class Rehearsal:
                 session._cursors.clear()
                 session._plans.clear()
                 self._placing = not action.evicts and name != "backfill"
-                phases = {job: job.phase for job in session._awake} if action.evicts else {}
+                phases = _phases_of_waiting(session) if action.evicts else {}
                 committed = len(session._committed)
                 action.run(cast(Session, self))
                 self.admitted_by |= {j: name for j, old in phases.items() if j.phase is not old}
@@ -90,6 +91,10 @@ class Rehearsal:
         moves = [i for i, entry in enumerate(journal.entries) if entry[1] is task]
         if moves and task.status is BOUND:
             journal.unwind(moves[-1] + 1)
+
+
+def _phases_of_waiting(session: Session) -> dict[Job, JobPhase]:
+    return {job: job.phase for job in session._awake if job.counts.pending or not job.tasks}
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import attrs
 import numpy as np
 
-from batchsched.cluster import Cluster, Node, Queue, Task
+from batchsched.cluster import Cluster, Job, Node, Queue, Task
 from batchsched.cluster.amounts import Units, as_resource
 from batchsched.cluster.status import OCCUPYING, REQUESTED
 from batchsched.cluster.table import HUGE, Mask, NodeTable
@@ -90,7 +90,7 @@ def _queue_usage(session: Session, queue: Queue) -> QueueUsage:
         open=queue.info.open,
         weight=queue.info.weight,
         jobs=len(jobs),
-        waiting_jobs=sum(job._waits for job in jobs),
+        waiting_jobs=sum(_waits(job) for job in jobs),
         deserved=None if deserved is None else as_resource(deserved),
         allocated=queue.allocated,
         waiting=(queue.requested - queue.allocated).positive(),
@@ -98,6 +98,11 @@ def _queue_usage(session: Session, queue: Queue) -> QueueUsage:
         guarantee=queue.info.guarantee,
         fault=queue.fault if queue._known else "it does not exist",
     )
+
+
+def _waits(job: Job) -> bool:
+    """A job that runs may still be Pending in what the host last said."""
+    return job.counts.valid > job.counts.ready if job.tasks else job._waits
 
 
 def _limit(session: Session, queue: Queue, deserved: Units | None) -> Units:

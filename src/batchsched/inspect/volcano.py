@@ -29,7 +29,7 @@ class Difference:
     others: Sequence[str] = ()
 
     def __str__(self) -> str:
-        return f"{self.job}: {self.instead}. Closest setting: {self.closest}."
+        return f"{self.job}: {self.instead}. To come closest, {self.closest}."
 
 
 def volcano_differences(scheduler: Scheduler, now: float | None = None) -> list[Difference]:
@@ -72,7 +72,7 @@ def in_decisions(ours: Rehearsal) -> Iterator[Difference]:
             gangs = whole.setdefault((victim.claim.job, action), set())
             gangs |= {victim.job.name} if victim.ends is victim.job else set()
     for (job, action), gangs in whole.items():
-        closest = f"the action gang{action} in place of {action}"
+        closest = f"use gang{action} in place of {action}"
         if gangs:
             names = sorted(gangs)
             instead = (
@@ -107,7 +107,7 @@ def among_waiting(fork: Scheduler, now: float, waiting: set[Job]) -> Iterator[Di
                 f"it waits because room is held for {listed(nominees)}; Volcano holds none from "
                 "one cycle to the next, and would give it that room"
             )
-            yield Difference(name, instead, "none; only a higher priority keeps a nominee ahead")
+            yield Difference(name, instead, "give the nominee a higher priority")
 
 
 def _served_past_later_tiers(
