@@ -91,9 +91,10 @@ class Host:
 
     def run(self) -> None:
         """Run a cycle after each event, and whenever the last one asked for it."""
-        while True:
-            while self.mirror.stale:  # with pods missing, nodes would look empty
+        while not self.mirror.stopped.is_set():
+            if self.mirror.stale:  # with pods missing, nodes would look empty
                 time.sleep(0.1)
+                continue
             for warning in self._translator.take_warnings():
                 log.warning("%s", warning)
             result = self.scheduler.run_cycle()

@@ -6,11 +6,12 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
 
-from batchsched import Config, TaskStatus, check_invariants
+from batchsched import Config, TaskInfo, TaskStatus, check_invariants
 from examples import kubernetes_scheduler
 from tests.examples.control_plane import VOLCANO, Cable, ControlPlane, eventually, running
 
@@ -75,6 +76,17 @@ class World:
         self.stack.callback(host.mirror.stopped.set)
         self.wait(lambda: not host.mirror.stale)
         return host
+
+    def start_here(self):
+        """As `start`, from a thread, which saves the seconds that importing the client takes."""
+        host = self.host()
+        loop = self.stack.enter_context(ThreadPoolExecutor(1)).submit(host.run)
+
+        @self.stack.callback
+        def stop():
+            host.mirror.stopped.set()
+            host.cluster.inbox.remove(TaskInfo, "any event wakes it")
+            loop.result()
 
     def wait(self, condition):
         return eventually(condition, [it for it in (*self.plane.processes, self.scheduler) if it])
@@ -168,7 +180,7 @@ def test_a_gang_binds_whole_or_not_at_all(world):
 
 def preempt(world):
     world.running_gang("low")
-    world.start()
+    world.start_here()
     world.gang("urgent", priorityClassName="urgent")
     world.wait(lambda: world.terminating("low") == 2)
     assert world.nominated("urgent") == ["n1", "n2"]
@@ -295,19 +307,19 @@ def test_what_changed_during_a_broken_watch_is_found(world):
     world.wait(lambda: world.nodes("train") == ["n1", "n2"])
 
 
-def test_a_malformed_object_stops_nothing_else(world):
+def test_a_malformed_object_stops_nothing_else(world, caplog):
     world.group("listed", "several")
     world.gang("train")
-    world.start()
+    world.start_here()
 
     world.wait(lambda: world.nodes("train") == ["n1", "n2"])
-    assert "ignored PodGroup default/listed: spec.minMember" in world.log.read_text()
+    assert "ignored PodGroup default/listed: spec.minMember" in caplog.text
 
     world.group("watched", "several")
     world.group("sound", 1)
     world.pod("sound", 0, "sound")
     world.wait(lambda: world.nodes("sound"))
-    assert "ignored PodGroup default/watched: spec.minMember" in world.log.read_text()
+    assert "ignored PodGroup default/watched: spec.minMember" in caplog.text
 
 
 @pytest.mark.parametrize("arguments", [[], ["--kubeconfig="]])
