@@ -1,12 +1,13 @@
+from batchsched import Cluster
 from batchsched.formats import Translator
 
 
 def test_a_priority_class_that_comes_late_takes_its_warning_back():
-    translator = Translator()
+    translator = Translator(Cluster())
     for name in ("late", "never"):
         spec = {"priorityClassName": name}
-        translator.translate({"kind": "PodGroup", "metadata": {"name": name}, "spec": spec})
+        translator.apply({"kind": "PodGroup", "metadata": {"name": name}, "spec": spec})
 
-    translator.translate({"kind": "PriorityClass", "metadata": {"name": "late"}, "value": 1})
+    translator.apply({"kind": "PriorityClass", "metadata": {"name": "late"}, "value": 1})
 
     assert ["'never'" in warning for warning in translator.take_warnings()] == [True]
