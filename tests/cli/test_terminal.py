@@ -53,6 +53,18 @@ def test_a_terminal_gets_colour_unless_asked_not_to(attach, monkeypatch):
     assert terminal.getvalue() == "waits\n"
 
 
+def test_a_terminal_wraps_text_at_its_indent_and_keeps_names_in_tables_whole(attach, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    terminal = attach("stdout")
+
+    output.say("word " * 7, indent=2)
+    output.say()
+    output.table([["a-name-" * 6, "n1"]])
+
+    wrapped = ["  word word word word word", "  word word", "", "a-name-" * 6 + "  n1"]
+    assert terminal.getvalue().splitlines() == wrapped
+
+
 @pytest.mark.parametrize("has_rich", [True, False])
 def test_names_stay_text(attach, monkeypatch, has_rich):
     if not has_rich:

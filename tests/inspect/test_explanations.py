@@ -9,6 +9,7 @@ from batchsched import (
     NotFoundError,
     QueueInfo,
     Resource,
+    SubgroupPolicy,
     Taint,
     TaskInfo,
     Topology,
@@ -57,6 +58,15 @@ def test_a_member_that_fits_is_told_which_one_does_not():
     big = TaskInfo("a-big", gpus(9), job="a", priority=1)
 
     assert "a-big" in explained("a-0", node("n1"), gang("a", 1, 1, minimum=2), big).reason
+
+
+def test_a_subgroup_with_too_few_tasks_is_named():
+    pairs = SubgroupPolicy("pair", keys=["part"], size=2)
+    tasks = [TaskInfo(f"a-{i}", gpus(1), job="a", labels={"part": str(i // 2)}) for i in range(3)]
+
+    explanation = explained("a", node("n1"), gang("a", 0, 0, minimum=3, subgroups=[pairs]), tasks)
+
+    assert "subgroup pair/1 has only 1 of 2" in explanation.reason
 
 
 def test_a_topology_reason_names_the_roomiest_domain():

@@ -89,6 +89,17 @@ FIXES = {
         [node("n1"), node("n2"), RACKS, gang("a", 2, 8, topology=Topology(1))],
         NETWORK,
     ),
+    "drop its node selector or affinity (zone=a), and drop its host port 80": (
+        [
+            node("n1"),
+            gang("a", 2, 1, tasks={"constraints": [*IN_ZONE["constraints"], HostPort(80)]}),
+        ],
+        "default",
+    ),
+    "let it tolerate spot:NoSchedule, and stop or wait for job b": (
+        [node("n1", taints=[Taint("spot")]), gang("b", 1, 8, on="n1"), gang("a", 1, 8)],
+        "default",
+    ),
     "open queue default, and uncordon n1": (
         [node("n1", unschedulable=True), QueueInfo("default", open=False), gang("a", 1, 8)],
         "default",

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import rich.text
 
 _PATIENCE = 1.0
+_NARROWEST = 20
 _STATUS_WIDTH = 60
 _ERASE = "\r" + " " * _STATUS_WIDTH + "\r"
 
@@ -37,13 +38,18 @@ Cell = str | Styled
 
 
 def say(*parts: Cell, indent: int = 0) -> None:
-    """Print a line."""
-    if console := _console():
-        from rich.padding import Padding
-
-        console.print(Padding(_rich_text(*parts), (0, 0, 0, indent), expand=False))
-    else:
+    """Print a line. On a terminal it wraps at its indent."""
+    console = _console()
+    if console is None or not parts:
         print(" " * indent + "".join(_plain(part, sys.stdout) for part in parts))
+        return
+    text = _rich_text(*parts)
+    indent += len(text) - len(text.plain.lstrip())
+    text = text[len(text) - len(text.plain.lstrip()) :]
+    for line in text.wrap(console, max(console.width - indent, _NARROWEST), overflow="fold"):
+        line.rstrip()
+        line.pad_left(indent)
+        console.print(line, soft_wrap=True)
 
 
 def heading(text: str) -> None:
@@ -61,27 +67,20 @@ def table(
 ) -> None:
     """Print columns. Those at the positions in `right` are aligned to the right."""
     rows = [[Styled(title, "dim") for title in header], *rows] if header else rows
-    if not rows:
-        return
-    if console := _console():
-        from rich.padding import Padding
-        from rich.table import Table
-
-        grid = Table.grid(padding=(0, 2))
-        for position in range(len(rows[0])):
-            grid.add_column(justify="right" if position in right else "left", overflow="fold")
-        for row in rows:
-            grid.add_row(*map(_rich_text, row))
-        console.print(Padding(grid, (0, 0, 0, indent), expand=False))
-        return
     texts = [[_plain(cell, sys.stdout) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-    for line in texts:
-        cells = (
-            text.rjust(width) if position in right else text.ljust(width)
-            for position, (text, width) in enumerate(zip(line, widths, strict=True))
-        )
-        print((" " * indent + "  ".join(cells)).rstrip())
+    console = _console()
+    for row, line in zip(rows, texts, strict=True):
+        cells = [Styled(" " * indent, "")]
+        for position, (cell, text, width) in enumerate(zip(row, line, widths, strict=True)):
+            padded = text.rjust(width) if position in right else text.ljust(width)
+            cells.append(Styled(f"{padded}  ", getattr(cell, "style", "")))
+        if console is None:
+            print("".join(cell.text for cell in cells).rstrip())
+        else:
+            styled = _rich_text(*cells)
+            styled.rstrip()
+            console.print(styled, soft_wrap=True)
 
 
 def print_json(answer: object) -> None:

@@ -8,7 +8,7 @@ from batchsched.cli.loading import add_dump_arguments, load
 from batchsched.cli.output import Cell, Styled, print_json, say, table
 from batchsched.inspect import QueueUsage
 
-_BAR = 24
+_BAR = 16
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -107,6 +107,10 @@ def _gang_cause(job: Job, witness: _Witness, before: int) -> Cause:
     if job.counts.valid - gated < minimum or (last is None and gated):
         return Cause(Gate.GANG, f"{needs}, and scheduling gates hold {gated} back")
     if last is None or last.task is None:
+        for group in job.subgroups:
+            if (size := group.counts.valid) < group.policy.size:
+                part = f"its subgroup {group.name} has only {size} of {group.policy.size}"
+                return Cause(Gate.GANG, f"{needs}, and {part}")
         if job.info.topology or any(it.topology for it in job.info.subgroups):
             return Cause(
                 Gate.TOPOLOGY, f"{needs}, and no domain within its topology limit has room"

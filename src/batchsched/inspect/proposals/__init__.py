@@ -52,4 +52,5 @@ def proposals(rehearsed: Rehearsal, job: Job, cause: Cause) -> list[Proposal]:
 def _propose(case: Case) -> Iterator[Proposal]:
     for proposer in _PROPOSERS:
         for change in proposer(case):
-            yield Proposal(proposer.__name__, change)
+            repeatable = proposer in (jobs.drop_constraint, jobs.request_less)
+            yield Proposal(change.description if repeatable else proposer.__name__, change)

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from batchsched.cluster import Task, TaskStatus
+from batchsched.framework.explanation.eviction import possible_rows
 from batchsched.framework.explanation.values import Gate
 from batchsched.inspect.changes import Change
 from batchsched.inspect.proposals.case import Case
@@ -62,7 +63,10 @@ def tolerate(case: Case) -> Iterator[Change]:
     if task is None:
         return
     own = [it for it in task.info.constraints if isinstance(it, Toleration)]
-    takes = case.takes(task) * (case.passing(task, Tolerable) & ~case.passing(task))
+    tainted = case.passing(task, Tolerable) & ~case.passing(task)
+    takes = case.takes(task) * tainted
+    if not takes.any() and not possible_rows(case.session, case.cause):
+        takes = takes + tainted  # they are full, but no others will ever do
     gains: dict[tuple[Taint, ...], int] = {}
     for row in np.flatnonzero(takes):
         taints = case.session._table.nodes[row].info.taints
