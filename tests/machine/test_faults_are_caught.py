@@ -166,7 +166,7 @@ def test_a_plugin_with_state_of_its_own_is_caught():
             yield Filter.of(lambda node: node.name == chosen)
 
     configuration = Config(actions="allocate", tiers=[[RoundRobin()]])
-    with pytest.raises(AssertionError, match="guarantee (9|10)"):
+    with pytest.raises(AssertionError, match=r"guarantee (9|10)"):
         play(configuration, [NODE, OTHER, URGENT], Cycle(forked=True))
 
 

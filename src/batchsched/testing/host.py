@@ -82,8 +82,10 @@ class Host:
         )
         if make.chance(0.03):
             return [Cycle(after, crash=dice.randrange(8))]
-        meanwhile = [it for _ in range(make.chance(0.15) * 2) for it in self.changes()]
-        return [Cycle(after, tuple(meanwhile), forked=make.chance(0.35))]
+        if not make.chance(0.15):
+            return [Cycle(after, forked=make.chance(0.35))]
+        work = [*self._submit()] if make.chance(0.5) else []  # so that there is a plan to overtake
+        return [*work, Cycle(after, (*self.changes(), *self.changes()), forked=make.chance(0.35))]
 
     def changes(self) -> list[Change]:
         moves, weights = list(self._changes), list(self._changes.values())

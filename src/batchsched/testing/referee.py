@@ -1,6 +1,7 @@
 """Plays events to a scheduler and to the host's own ledger, and checks each outcome."""
 
 import random
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -10,8 +11,10 @@ from batchsched import (
     Bind,
     Cluster,
     Config,
+    ConfigWarning,
     CycleResult,
     Decision,
+    Inbox,
     JobInfo,
     PluginError,
     Scheduler,
@@ -19,7 +22,6 @@ from batchsched import (
     TaskStatus,
     check_invariants,
 )
-from batchsched.cluster.cluster import Inbox
 from batchsched.testing.checks import books, filters, gangs, progress, room, victims
 from batchsched.testing.courier import Courier, PlannedCrashError
 from batchsched.testing.ledger import Ledger, reborn
@@ -66,6 +68,11 @@ class Referee:
         self._rests_until: float | None = None
 
     def play(self, event: Event) -> None:
+        # A hostile host gives plugins much to warn of.
+        with warnings.catch_warnings(action="ignore", category=ConfigWarning):
+            self._play(event)
+
+    def _play(self, event: Event) -> None:
         match event:
             case Cycle():
                 self._cycle(event)

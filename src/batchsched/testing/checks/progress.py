@@ -19,8 +19,9 @@ _PERMISSIVE = frozenset(
 def check_turns(scene: Scene, scheduler: Scheduler) -> None:
     """No task is told that it only awaits its turn, when no further cycle would place it."""
     if scene.promises.steady and {"allocate", "backfill"} <= scene.promises.actions:
-        for entry in scene.ledger.in_state("waiting"):
-            explanation = scheduler.explain(entry.info.name)
+        waiting = scene.ledger.in_state("waiting")
+        for name in {entry.job: entry.info.name for entry in waiting}.values():
+            explanation = scheduler.explain(name)
             if explanation.gate in ("turn", "back-off"):
                 raise BrokenGuaranteeError(10, "a reason is not the true cause", str(explanation))
 
