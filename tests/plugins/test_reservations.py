@@ -352,6 +352,36 @@ def test_a_nominee_gets_the_room_that_was_freed_for_it(action):
     assert [bind.task for bind in last.binds] == ["urgent-0"]
 
 
+@pytest.mark.parametrize("action", ["easy", "fcfs"])
+def test_a_parked_job_that_loses_its_admission_leaves_the_line(action):
+    cluster = Cluster([*nodes(1), TaskInfo("running", Resource({GPU: 4}), node="n0")])
+    cluster.apply(JobInfo("j", uid="1"))
+    cluster.apply(TaskInfo("j-0", Resource({GPU: 1}), job="j"))
+    scheduler = Scheduler(cluster, easy("capacity", actions=f"enqueue, {action}"))
+    for now in range(2):
+        scheduler.run_cycle(now=now)
+
+    cluster.apply(JobInfo("j", uid="2", min_resources=Resource({GPU: 99})))
+    cluster.remove(TaskInfo, "running")
+
+    assert not scheduler.run_cycle(now=2).binds
+
+
+@pytest.mark.parametrize("policy", ["easy", "fcfs"])
+def test_a_job_whose_bind_was_refused_late_stays_in_line(policy):
+    cluster = Cluster([*nodes(1), TaskInfo("first", Resource({GPU: 4}))])
+    scheduler = Scheduler(cluster, Config.preset(policy))
+    [bind] = scheduler.run_cycle(now=0).binds
+    scheduler.run_cycle(now=0)
+    cluster.refuse(bind)
+    cluster.apply(TaskInfo("intruder", Resource({GPU: 4}), node="n0"))
+    scheduler.run_cycle(now=10)
+
+    cluster.remove(TaskInfo, "intruder")
+
+    assert [bind.task for bind in scheduler.run_cycle(now=11).binds] == ["first"]
+
+
 def test_there_must_be_at_least_one_reservation():
     with pytest.raises(ConfigError, match="reservations"):
         easy(reservations=0)

@@ -3,13 +3,16 @@
 import bisect
 import heapq
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from batchsched.framework import Job, Queue, Session
+from batchsched.model import JobPhase
 from batchsched.model.resource import SLOTS
 
 Entry = tuple[Any, int, "Waiter"]
+
+_UNADMITTED = JobPhase.PENDING
 
 
 class Waiter:
@@ -40,12 +43,23 @@ class Waiter:
         return self.job.queue.info.priority, self.job.info.priority
 
 
+def _is_waiting(job: Job) -> bool:
+    """A job that ended, or went back before admission, is not woken to say so."""
+    return job.phase is not _UNADMITTED and job.counts.pending + job.counts.pipelined > 0
+
+
 def _needed(session: Session, job: Job) -> int:
     if not session.starts_whole(job):
         return 0 if job.counts.placed else 1
     if job.reaches_minimum("placed"):
         return 0
     return max(job.info.min_available - job.counts.placed, 1)
+
+
+def _popped(heaps: Iterable[list[Entry]]) -> Iterator[Waiter]:
+    for heap in heaps:
+        while heap:
+            yield heapq.heappop(heap)[2]
 
 
 class Backlog:
@@ -60,7 +74,7 @@ class Backlog:
 
     def waiter(self, job: Job | None) -> Waiter | None:
         filed = self._filed.get(job) if job else None
-        return filed[1][2] if filed and job and job.counts.pending else None
+        return filed[1][2] if filed and job and _is_waiting(job) else None
 
     def open(self, session: Session, awake: list[Job]) -> None:
         """File the jobs that changed. Those that only grow are in line for this cycle alone."""
@@ -75,7 +89,7 @@ class Backlog:
             else:
                 passing.append(entry)
         if len(self._filed) > self._sweep_at:
-            for job in [job for job in self._filed if not job.counts.pending]:
+            for job in [job for job in self._filed if not _is_waiting(job)]:
                 self.drop(job)
             self._sweep_at = 2 * len(self._filed) + 64
         self._heaps = {queue: line.copy() for queue, line in self._lines.items()}
@@ -83,9 +97,9 @@ class Backlog:
             heapq.heappush(self._heaps.setdefault(entry[2].job.queue, []), entry)
 
     def close(self, session: Session, awake: list[Job]) -> None:
-        """Park the jobs that are filed, but for those that another action may serve."""
+        """Park the filed jobs, unless another action may serve them or need to admit them again."""
         for job in awake:
-            waiter = self.waiter(job)
+            waiter = self.waiter(job) if job.phase is JobPhase.INQUEUE else None
             if waiter and not waiter.best_effort and not job.counts.pipelined:
                 session.hold(job)
 
@@ -109,11 +123,11 @@ class Backlog:
     def turns(self, session: Session) -> Iterator[Waiter]:
         """Queues go by the plugins' keys, and where those are equal by their first jobs."""
         heaps = self._heaps
-        if len(heaps) > 1:
-            yield from self._merged(session)
-        for heap in heaps.values():
-            while heap:
-                yield heapq.heappop(heap)[2]
+        for waiter in self._merged(session) if len(heaps) > 1 else _popped(heaps.values()):
+            if _is_waiting(waiter.job):
+                yield waiter
+            else:
+                self.drop(waiter.job)
 
     def _merged(self, session: Session) -> Iterator[Waiter]:
         heaps = self._heaps
