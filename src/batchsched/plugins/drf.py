@@ -1,7 +1,6 @@
 """Dominant resource fairness between jobs, and between the branches of a tree of queues."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
 
 import attrs
 
@@ -43,15 +42,12 @@ class DominantShare(Plugin):
         return dominant_share(left, session.total) >= _new_share(session, claim) - _TOLERANCE
 
     def justifies_reclaim(self, session: Session, claim: Claim, victims: Sequence[Task]) -> bool:
-        job = victims[0].job or claim.job
-        ours, theirs = claim.job.queue, job.queue
+        loss = combined({}, [task.demand for task in victims])
         tree = ShareTree.of(session).catch_up(session)
-        loss = combined({}, [task.demand for task in victims], -1)
-        with tree.imagining(claim.job, claim.demand), tree.imagining(job, loss):
-            mine, other = tree.plain_rank(ours), tree.plain_rank(theirs)
-            depth = min(len(mine), len(other))
-            # Saturation flips as tasks come and go; alone, it would let two queues take turns.
-            return _leads(mine, other, depth) and _leads(tree.rank(ours), tree.rank(theirs), depth)
+        return tree.leads(claim.job, claim.demand, victims[0].job or claim.job, loss)
+
+    def reclaims_from(self, session: Session, claim: Claim, queue: Queue) -> bool:
+        return ShareTree.of(session).catch_up(session).could_lead(claim.job, claim.demand, queue)
 
     def claim_key(self, session: Session, claim: Claim) -> Hashable:
         if claim.kind == "reclaim":
@@ -61,7 +57,3 @@ class DominantShare(Plugin):
 
 def _new_share(session: Session, claim: Claim) -> float:
     return dominant_share(combined(claim.job.held, [claim.demand]), session.total)
-
-
-def _leads(ours: Sequence[Any], theirs: Sequence[Any], depth: int) -> bool:
-    return tuple(ours[:depth]) < tuple(theirs[:depth])

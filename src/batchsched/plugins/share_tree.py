@@ -1,7 +1,16 @@
 """Hierarchical dominant shares: a weighted tree of queues, whose leaves are jobs."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Reversible, Sequence
+from collections.abc import (
+    Callable,
+    Collection,
+    Hashable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Reversible,
+    Sequence,
+)
 from contextlib import contextmanager
 from typing import NamedTuple, cast
 
@@ -19,6 +28,7 @@ _DEEPEST = 100
 _ONE = 2**40
 """Scaled amounts are kept as integers, so that taking a job out leaves no rounding behind."""
 _DIGITS = 12
+_MOST_VERDICTS = 4096
 _WAITING = (TaskStatus.PENDING, TaskStatus.GATED)
 
 Rank = tuple[tuple[bool, float], ...]
@@ -68,6 +78,7 @@ class ShareTree:
         self._branches: dict[Queue, _Branch] = {}
         self._leaves: dict[Job, _Leaf] = {}
         self._exhausted: frozenset[str] | None = None
+        self._verdicts: dict[Hashable, bool] = {}
         self.faults: dict[Queue, str] = {}
         for _, queue in sorted(session.queues.items()):
             steps = _steps(queue)
@@ -87,27 +98,79 @@ class ShareTree:
             changed = {*self._leaves, *(job for queue in self._branches for job in queue.jobs)}
             self._filled = True
         for job in changed:
+            self._verdicts.clear()
             self._put(job, self._leaf(job))
         return self
 
     def rank(self, queue: Queue) -> Rank:
         """From the top down: the unsaturated go first, and then the lower share by weight."""
         if self._exhausted is None:
-            held, total = self._root.held, self._total
-            self._exhausted = frozenset(it for it in total if held.get(it, 0) >= total[it])
+            self._exhausted = self._run_out(self._root.held)
         rank = []
         for branch in self._branches[queue].path:
             use = self._use(branch, self._exhausted)
             rank.append((use.saturated, round(use.share / branch.weight, _DIGITS)))
         return tuple(rank + rank[-1:] * (self._depth - len(rank)))
 
-    def plain_rank(self, queue: Queue) -> Sequence[float]:
-        """The shares by weight from the top down, with no regard to saturation."""
-        path = self._branches[queue].path
-        return [round(dominant_share(it.held, self._total) / it.weight, _DIGITS) for it in path]
+    def leads(self, job: Job, gain: Units, victim: Job, loss: Units) -> bool:
+        """Whether the job's queue would still come strictly before the victim's.
+
+        It must by plain shares too: saturation flips as tasks come and go, and alone would let
+        two queues take turns for ever.
+        """
+        # A search asks the same for each of a job's tasks, and again for each way to combine them.
+        key = (job, frozenset(gain.items()), victim, frozenset(loss.items()))
+        return self._verdict(key, lambda: self._would_lead(job, gain, victim, loss))
+
+    def could_lead(self, job: Job, gain: Units, queue: Queue) -> bool:
+        """False if `leads` holds for no victim in the queue: a loss only moves a branch ahead."""
+        ours, theirs = self._branches[job.queue].path, self._branches[queue].path
+        if not self._leads_plainly(ours, gain, theirs, {}):
+            return False
+        mine, other = next(it for it in zip(ours, theirs, strict=False) if it[0] is not it[1])
+        if self._use(other, self._run_out(combined(self._root.held, [gain]))).saturated:
+            return True
+
+        def stays_unsaturated() -> bool:
+            with self._imagining(job, gain):
+                return not self._use(mine, frozenset()).saturated
+
+        return self._verdict((job, frozenset(gain.items()), mine), stays_unsaturated)
+
+    def _verdict(self, key: Hashable, judge: Callable[[], bool]) -> bool:
+        if key not in self._verdicts:
+            if len(self._verdicts) >= _MOST_VERDICTS:
+                self._verdicts.clear()
+            self._verdicts[key] = judge()
+        return self._verdicts[key]
+
+    def _would_lead(self, job: Job, gain: Units, victim: Job, loss: Units) -> bool:
+        ours, theirs = self._branches[job.queue].path, self._branches[victim.queue].path
+        if not self._leads_plainly(ours, gain, theirs, loss):
+            return False
+        depth = min(len(ours), len(theirs))
+        with self._imagining(job, gain), self._imagining(victim, combined({}, [loss], -1)):
+            return self.rank(job.queue)[:depth] < self.rank(victim.queue)[:depth]
+
+    def _run_out(self, held: Units) -> frozenset[str]:
+        return frozenset([name for name, size in self._total.items() if held.get(name, 0) >= size])
+
+    def _leads_plainly(
+        self, ours: Sequence[_Branch], gain: Units, theirs: Sequence[_Branch], loss: Units
+    ) -> bool:
+        for mine, other in zip(ours, theirs, strict=False):
+            if mine is not other:
+                after = self._plain_share(mine, gain, 1), self._plain_share(other, loss, -1)
+                if after[0] != after[1]:
+                    return after[0] < after[1]
+        return False
+
+    def _plain_share(self, branch: _Branch, change: Units, sign: int) -> float:
+        share = dominant_share(combined(branch.held, [change], sign), self._total)
+        return round(share / branch.weight, _DIGITS)
 
     @contextmanager
-    def imagining(self, job: Job, gain: Units) -> Iterator[None]:
+    def _imagining(self, job: Job, gain: Units) -> Iterator[None]:
         """As if the job held that much more of what it asks for. A loss is negative."""
         before = self._leaves.get(job)
         wanted = combined(combined({}, [task.demand for task in _waiting(job)]), [gain], -1)
