@@ -68,7 +68,8 @@ def test_a_bad_argument_is_refused_on_loading():
 
 
 def test_the_guarantees_hold():
-    seen = check_config(configure(most=2), steps=500)
+    # Victims come back, so under a limit of a few cycles the cluster would never come to rest.
+    seen = check_config(configure(most=2, seconds=900), steps=500)
 
     assert seen["binds"] > 0
-    assert seen["evictions"] > 0
+    assert seen["evictions with a cause"] > 0
