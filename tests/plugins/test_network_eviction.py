@@ -154,3 +154,16 @@ def test_the_highest_victim_priority_is_the_least_that_any_rack_needs(seed):
     assert (len(placed), len(racks_of(placed))) == ((0, 0) if least is None else (size, 1))
     priorities = [scheduler.cluster.tasks[it.task].info.priority for it in result.evictions]
     assert max(priorities, default=-1) == (-1 if least is None else least)
+
+
+def test_a_gang_that_moves_takes_its_nominees_and_no_stand_ins():
+    """Guarantee 8: a smaller member that fits now does not end the nomination of another."""
+    half = Resource(cpu=1)
+    job, nominee = gang("w", 1, topology=Topology(required=False))
+    tasks = [attrs.evolve(nominee, nominated_node="a-0"), TaskInfo("w-1", half, job="w")]
+    load = [TaskInfo("leaving", half, node="a-0", phase="terminating")]
+
+    _, result = schedule(hall("a", size=1), load, [job, *tasks])
+
+    assert not result.binds
+    assert [(it.task, it.node) for it in result.pipelined] == [("w-0", "a-0")]

@@ -80,10 +80,14 @@ class Turn:
             return False
         if not self._whole or job.reaches_minimum() or not job.reaches_minimum("placed"):
             return False
-        for task in [task for task in job._tasks.values() if task.status is PIPELINED]:
+        nominees = [task for task in job._tasks.values() if task.status is PIPELINED]
+        for task in nominees:
             self._journal.move(task, (PENDING, None, (), self._session._moment))
-        tasks = in_order(self._session, job, job._tasks.values())
-        return self.start(tasks, None) or self._undo(mark)
+        nominees = in_order(self._session, job, nominees)
+        moved = self.start(nominees, None) and all(
+            task.status is not PENDING or self.grow(task, None) for task in nominees
+        )
+        return (moved and all(task.status is not PENDING for task in nominees)) or self._undo(mark)
 
     def _fill(self, tasks: Sequence[Task], within: Domain | None) -> bool:
         job = self._job
