@@ -106,3 +106,25 @@ def test_an_eviction_holds_when_the_task_turns_out_to_be_on_another_node():
     assert (old.status, old.node) == (TaskStatus.TERMINATING, "m")
     cluster.refuse(eviction)
     assert (old.status, old.node) == (TaskStatus.BOUND, "m")
+
+
+def test_a_job_that_is_removed_in_mid_cycle_does_not_stay_admitted():
+    courier = Courier()
+    scheduler = scheduler_of(
+        NODE, JobInfo("gone"), TaskInfo("orphan", ONE, job="gone"), plugin=courier
+    )
+    courier.errand = lambda: scheduler.cluster.inbox.remove(JobInfo, "gone")
+    scheduler.run_cycle(now=0)
+    scheduler.cluster.apply(TaskInfo("new", ONE))
+
+    assert [bind.task for bind in scheduler.run_cycle(now=1).binds] == ["new"]
+
+
+def test_a_gang_is_released_though_the_member_whose_bind_was_refused_is_then_deleted():
+    members = [TaskInfo(f"gang-{i}", ONE, job="gang") for i in range(2)]
+    scheduler = scheduler_of(NODE, JobInfo("gang", min_available=2), *members)
+    kept, refused = scheduler.run_cycle(now=0).binds
+    scheduler.cluster.refuse(refused)
+    scheduler.cluster.remove(TaskInfo, refused.task)
+
+    assert [it.task for it in scheduler.run_cycle(now=1).evictions] == [kept.task]

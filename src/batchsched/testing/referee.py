@@ -347,18 +347,20 @@ class Referee:
         self._compare("the order of the input matters", *results)
 
     def _settle(self) -> None:
-        if "shuffle" in self._promises.actions:
-            return  # it may well evict for ever
         for _ in range(_MOST_ROUNDS):
             for entry in list(self.ledger.in_state("leaving")):
                 self.play(Removal(TaskInfo, entry.info.name))
                 if entry.info.managed:
                     self.play(Report(reborn(entry.info, self.now)))
             scene = self._cycle(Cycle(after=_BEYOND_BACKOFF))
-            if scene and not (scene.newcomers or scene.result.evictions):
+            assert scene is not None
+            evictions = scene.result.evictions
+            if not self._promises.plain_actions and any(it.for_job is None for it in evictions):
+                return  # an action such as shuffle may well evict for ever
+            if not (scene.newcomers or evictions):
                 self.seen["settlings"] += 1
                 progress.check_starvation(scene)
                 progress.check_turns(scene, self.scheduler)
                 return
-        details = f"after {_MOST_ROUNDS} cycles, still {scene and scene.result}"
+        details = f"after {_MOST_ROUNDS} cycles, it still evicts or places tasks"
         raise BrokenGuaranteeError(8, "an unchanged cluster does not converge", details)

@@ -14,6 +14,7 @@ from batchsched.testing.scene import BrokenGuaranteeError
 from batchsched.testing.shrinking import shrink
 
 STEPS_PER_CLUSTER = 100
+_CYCLES_TO_SHRINK_IN = 5000
 
 
 def check_config(config: Config, *, steps: int = 2000, seed: int = 0) -> Mapping[str, int]:
@@ -58,8 +59,12 @@ def _play(config: Config, dice: random.Random, steps: int) -> Counter[str]:
 def _simplest(
     config: Config, history: Sequence[Event], error: Exception, referee: Referee
 ) -> Exception:
+    cycles = 0
+
     def fails(events: Sequence[Event]) -> bool:
-        nonlocal error, referee
+        nonlocal error, referee, cycles
+        if cycles > _CYCLES_TO_SHRINK_IN:
+            return False
         trial = Referee(config)
         try:
             for event in events:
@@ -68,6 +73,8 @@ def _simplest(
             if _kind(another) == _kind(error):
                 error, referee = another, trial
                 return True
+        finally:
+            cycles += 1 + trial.seen["cycles"]
         return False
 
     shrink(history, fails)

@@ -11,17 +11,14 @@ from batchsched.testing.moves import Cycle, Event, Report
 
 Fails = Callable[[Sequence[Event]], bool]
 
-_MOST_TRIES = 2500
-
 
 def shrink(history: Sequence[Event], fails: Fails) -> list[Event]:
     """Drop events, and put fields back to their defaults, while it still `fails`."""
-    best, tries = list(history), 0
+    best = list(history)
 
     def adopt(candidate: list[Event]) -> bool:
-        nonlocal best, tries
-        tries += 1
-        if tries > _MOST_TRIES or not fails(candidate):
+        nonlocal best
+        if not fails(candidate):
             return False
         best = candidate
         return True
