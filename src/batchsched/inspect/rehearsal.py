@@ -52,15 +52,13 @@ class Rehearsal:
         """Run the actions for all waiting jobs or `only` one, and stop early `until` is true."""
         session, self._until = self.session, until
         mark = session._journal.mark()
-        cycle._attend(session, list(session._awake) if only is None else [only])
+        cycle.attend(session, list(session._awake) if only is None else [only])
         with suppress(_EnoughError):
             for name, action in session.config._actions:
-                session._cursors.clear()
-                session._plans.clear()
                 self._placing = not action.evicts and name != "backfill"
                 phases = _phases_of_waiting(session) if action.evicts else {}
                 committed = len(session._committed)
-                action.run(cast(Session, self))
+                cycle.run_action(cast(Session, self), action)
                 self.admitted_by |= {j: name for j, old in phases.items() if j.phase is not old}
                 for statement in session._committed[committed:]:
                     self.victims += [(name, victim) for victim in statement._victims.since()]
