@@ -26,7 +26,7 @@ from batchsched.errors import (
     UsageError,
 )
 from batchsched.framework.config import Config
-from batchsched.framework.explanation import Explanation
+from batchsched.framework.explanation import Explanation, Gate
 from batchsched.framework.result import CycleResult, Overtaken
 from batchsched.framework.scheduling_queue import SchedulingQueue
 from batchsched.model import (
@@ -78,6 +78,7 @@ __all__ = [
     "Decision",
     "Eviction",
     "Explanation",
+    "Gate",
     "HostPort",
     "HyperNodeInfo",
     "Inbox",

@@ -73,8 +73,11 @@ class Books:
     @property
     def standing(self) -> Standing:
         if self._standing is None:
-            self._standing = Standing(self.tasks.values())
+            self._standing = Standing(self.all_jobs())
         return self._standing
+
+    def all_jobs(self) -> list[Job]:
+        return [*self.jobs.values(), *self.solo_jobs.values(), *self.missing_jobs.values()]
 
     def total(self) -> Sums:
         """The allocatable of all nodes. It has `pods` only if every node limits them."""
@@ -156,6 +159,7 @@ class Books:
                 self.nominees[task] = None
             else:
                 del self.nominees[task]
+                self.changes.roomier.add(name)
         elif task.status is TERMINATING:
             self.terminating += sign
         if self.tallies:

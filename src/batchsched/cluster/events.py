@@ -151,10 +151,8 @@ def _reported_state(books: Books, task: Task, info: TaskInfo) -> State:
     status, node, cards = _STATUS_ON_A_NODE[info.phase], info.node, info.cards
     if task.status in OCCUPYING and node in (None, task.node):
         node, cards = task.node, cards or task.cards
-        evicted = task._eviction is not None and status is BOUND
         overdue = task.status is STUCK and status is TERMINATING and info.phase is task.info.phase
-        if evicted or overdue:
-            status = task.status
+        status = STUCK if overdue else status
     elif node is None and status in OCCUPYING:
         if status is not BOUND or not info.managed:
             status = ABSENT
@@ -167,6 +165,8 @@ def _reported_state(books: Books, task: Task, info: TaskInfo) -> State:
             node = None if told_before == info.nominated_node else info.nominated_node
             status = PENDING if node is None else PIPELINED
         cards = ()
+    if task._eviction is not None and status is BOUND:
+        status = task.status
     unchanged = status is task.status and node == task.node
     return status, node, cards, task._since if unchanged else books.moment
 
@@ -231,25 +231,26 @@ def refuse(books: Books, decision: Decision, reason: str) -> None:
     task = books.tasks.get(decision.task)
     if task is None or task.job is None or _replaces(decision.uid, task.info.uid):
         return
+    served: Job | None = task.job
     if isinstance(decision, Bind):
         if task._bind is None or task._bind.serial != decision._serial:
             return
         _refuse_bind(books, task, task._bind.before)
-        served = task.job
-        served._refusal = reason
+        task.job._refusal = reason
     elif isinstance(decision, Eviction):
         if task._eviction is None or task._eviction.serial != decision._serial:
             return
-        served = task._eviction.serves or task.job
+        served = task._eviction.serves
         _refuse_eviction(books, task, task._eviction.before, served)
     elif task.status is PIPELINED and task.node == decision.node:
-        served = task.job
         books.move(task, (PENDING, None, (), books.moment))
     else:
         return
     changes = books.changes
     changes.any = True
-    changes.jobs[task.job] = changes.jobs[served] = changes.refused[served] = None
+    changes.jobs[task.job] = None
+    if served is not None:
+        changes.jobs[served] = changes.refused[served] = None
 
 
 def _refuse_bind(books: Books, task: Task, before: State) -> None:
@@ -264,11 +265,11 @@ def _refuse_bind(books: Books, task: Task, before: State) -> None:
     books.move(task, before)
 
 
-def _refuse_eviction(books: Books, task: Task, before: State, served: Job) -> None:
+def _refuse_eviction(books: Books, task: Task, before: State, served: Job | None) -> None:
     task._eviction = None
     books.move(task, (BOUND, task.node, task.cards, before[3]))
     for budget in books.budgets.covering(task.info):
         books.set_spent((budget, task), False)
-    for nominee in served._tasks.values():
+    for nominee in () if served is None else served._tasks.values():
         if nominee.status is PIPELINED:
             books.move(nominee, (PENDING, None, (), books.moment))

@@ -35,7 +35,7 @@ def check_invariants(cluster: Cluster) -> None:
     _check_nodes(books)
     _check_columns(books)
     _check_tallies(books)
-    jobs = [*books.jobs.values(), *books.solo_jobs.values(), *books.missing_jobs.values()]
+    jobs = books.all_jobs()
     _check_jobs(books, jobs)
     _check_queues(books, jobs)
 
@@ -157,7 +157,7 @@ def _check_queues(books: Books, jobs: list[Job]) -> None:
             _expect(f"own {sums} of {name!r}", getattr(queue.own, sums), getattr(own[name], sums))
             _expect(f"{sums} of {name!r}", getattr(queue.total, sums), getattr(total[name], sums))
     if books._standing is not None:
-        for queue, levels in Standing(books.tasks.values()).levels.items():
+        for queue, levels in Standing(jobs).levels.items():
             for priority, sums in levels.items():
                 booked = books.standing.levels.get(queue, {}).get(priority, {})
                 _expect(f"held at priority {priority} in {queue.name!r}", booked, sums)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from batchsched.cluster import Job
 from batchsched.cluster.books import Changes
 from batchsched.framework.eviction.hope import Hope
+from batchsched.framework.nominations import may_move
 from batchsched.framework.parking import Needs, Watch
 from batchsched.framework.scheduling_queue import SchedulingQueue
 from batchsched.framework.session import Session
@@ -48,7 +49,6 @@ class Agenda:
                 queue.add(job)
             else:
                 queue.remove(job)
-                session._workspace.notes.pop(job, None)
         for job in changes.decided:
             # Room and quota that a job awaits are no nearer for what was decided about it.
             if job._waits and not self._awaits_room(job):
@@ -61,7 +61,7 @@ class Agenda:
                 )
         if changes.released:
             queue.notify(_FREED, urgent=True)
-        if changes.layout:
+        if changes.layout or (stirred and may_move(session)):
             queue.notify(_LAYOUT)
             self._watch = Watch()
         if stirred:
@@ -131,10 +131,10 @@ class Agenda:
 
 def _awaited_by(job: Job, session: Session, needs: Needs) -> list[Hashable]:
     policy = session._policy
-    if job in session._held and policy.parks and not policy.evicts:
-        return [_LAYOUT]
     if not policy.parks or job.phase is _UNADMITTED:
         return [_ANY_CHANGE]
+    if job in session._held and not policy.evicts:
+        return [_LAYOUT]
     hopes = [Hope.of(session, job)] if policy.evicts else []
     events = needs.of(job) if all(hopes) else []
     return [*events, *hopes, _LAYOUT] if events else [_ANY_CHANGE]

@@ -12,6 +12,7 @@ from batchsched.errors import UsageError
 from batchsched.framework import nominations, outcome, recheck
 from batchsched.framework.agenda import Agenda, earliest
 from batchsched.framework.phases import note_starts, update_phases
+from batchsched.framework.plugin import Action
 from batchsched.framework.result import CycleResult, Overtaken
 from batchsched.framework.session import Session
 from batchsched.framework.workspace import Workspace
@@ -28,21 +29,20 @@ def run_cycle(workspace: Workspace, agenda: Agenda, now: float) -> CycleResult:
             reported = changes.jobs | changes.decided
             note_starts(session, reported)
             stirred = changes.any or agenda.is_due(now)
-            lapse = nominations.next_lapse(session)
+            lapse = nominations.next_lapse(session) if books.nominees else None
             if lapse is not None and (stirred or lapse <= now):
                 nominations.review(session)
+                changes.roomier |= books.changes.roomier
                 stirred = True
-            _attend(session, agenda.wake(session, changes, stirred=stirred))
+            attend(session, agenda.wake(session, changes, stirred=stirred))
             mark = session._journal.mark()
             for _, action in workspace.config._actions:
-                session._cursors.clear()
-                session._plans.clear()
                 if action.evicts and workspace.policy.parks:
                     agenda.before_evicting(session, action.evicts)
-                action.run(session)
-                _expect_no_statement(session)
+                run_action(session, action)
             refused = _recheck(session, mark)
-            nominations.drop_partial(session)
+            if books.nominees:
+                nominations.drop_partial(session)
             _release_short_gangs(session)
             moved = _finish(session, reported)
             agenda.park(session, session._awake)
@@ -62,8 +62,8 @@ def open_session(workspace: Workspace, agenda: Agenda, now: float) -> Iterator[S
     with _opened(workspace, now) as session:
         _prepare(session)
         due = agenda.queue.wake_at is not None and agenda.queue.wake_at <= now
-        jobs = (job for job in _all_jobs(session._books) if job._waits)
-        _attend(session, [job for job in jobs if due or agenda.queue.pool(job) != "backoff"])
+        jobs = (job for job in session._books.all_jobs() if job._waits)
+        attend(session, [job for job in jobs if due or agenda.queue.pool(job) != "backoff"])
         mark = session._journal.mark()
         yield session
         if session._statement is not None:
@@ -84,7 +84,7 @@ def dry_session(workspace: Workspace, now: float) -> Iterator[Session]:
     books.moment.time = now
     try:
         _prepare(session)
-        session._awake = [job for job in _all_jobs(books) if job._waits]
+        session._awake = [job for job in books.all_jobs() if job._waits]
         yield session
     finally:
         session._journal.unwind(0)
@@ -131,28 +131,25 @@ def _prepare(session: Session) -> None:
     nominations.review(session)
 
 
-def _all_jobs(books: Books) -> list[Job]:
-    return [*books.jobs.values(), *books.solo_jobs.values(), *books.missing_jobs.values()]
-
-
 def _take_changes(books: Books, agenda: Agenda) -> Changes:
     changes, books.changes = books.changes, Changes(agenda)
     if changes.reader is not agenda:  # another scheduler has read some that this one has not
         changes.any = changes.layout = True
-        changes.decided = dict.fromkeys(_all_jobs(books))
+        changes.decided = dict.fromkeys(books.all_jobs())
         changes.jobs |= {job: None for job in agenda.queue._entries if not job._known}
     return changes
 
 
-def _attend(session: Session, jobs: list[Job]) -> None:
+def attend(session: Session, jobs: list[Job]) -> None:
     session._awake = jobs
-    for job in jobs if session._workspace.notes else ():
-        session._workspace.notes.pop(job, None)
     if session._policy.admits_all:
         session.admit()
 
 
-def _expect_no_statement(session: Session) -> None:
+def run_action(session: Session, action: Action) -> None:
+    session._cursors.clear()
+    session._plans.clear()
+    action.run(session)
     if session._statement is not None:
         raise UsageError(f"an action left {session._statement} open")
 
@@ -222,7 +219,7 @@ def _conclude(
     session._journal.entries.clear()
     if pipelined:
         wake_at = earliest(wake_at, nominations.next_lapse(session))
-    if session._unfinished or (pipelined and nominations.any_can_bind(session, moved)):
+    if session._unfinished or nominations.need_another_cycle(session, moved):
         wake_at = session._now
     session._result = CycleResult(
         binds=binds,

@@ -220,7 +220,8 @@ class Nodes:
         if len(grouping.values) == self._table.size and missing is None:
             return column
         codes = self._select(grouping.codes)
-        sums = np.bincount(codes, weights=column, minlength=len(grouping.values))
+        some = np.flatnonzero(column != 0)
+        sums = np.bincount(codes[some], weights=column[some], minlength=len(grouping.values))
         if missing is not None:
             sums[missing] = 0
-        return sums[codes]
+        return sums.take(codes)

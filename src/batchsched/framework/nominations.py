@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from batchsched.cluster import Job, Task
 from batchsched.cluster.status import PENDING, PIPELINED, STUCK, TERMINATING
-from batchsched.framework.fit import FUTURE, NOW
+from batchsched.framework.fit import FUTURE, NOW, has_room
+from batchsched.framework.nodes import Nodes
 from batchsched.framework.order import job_key, task_key
 from batchsched.framework.placing import Placer, occupy_if_fits
 from batchsched.framework.turn import Turn
@@ -29,15 +32,30 @@ def next_lapse(session: "Session") -> float | None:
     return None if first is None else first + session.config.nomination_timeout
 
 
-def any_can_bind(session: "Session", moved: Iterable[Task]) -> bool:
-    """Whether a job was just nominated to room that no terminating task stands in."""
+def need_another_cycle(session: "Session", moved: Iterable[Task]) -> bool:
+    """Whether a nominee was displaced, or a new one has room that nobody stands in."""
+    if session._evictors:
+        victims = [victim for it in session._committed for victim in it._victims.since()]
+        if any(old[0] is PIPELINED for victim in victims for old in victim.before.values()):
+            return True
     nodes = session._books.nodes
     fresh = {task.job for task in moved if task.status is PIPELINED}
-    return any(
+    return bool(fresh) and any(
         not any(nodes[task.node or ""].releasing for task in tasks if task.node in nodes)
         for job, tasks in nominees_by_job(session).items()
         if job in fresh
     )
+
+
+def may_move(session: "Session") -> bool:
+    """Whether a nominee might bind elsewhere, and so leave room in the middle of the cycle."""
+    nominees = session._books.nominees
+    for core in {session._shapes.of(task).core for task in nominees}:
+        nodes = Nodes(session._books)
+        room = [has_room(nodes, name, amount, NOW) for name, amount in core.demand.items()]
+        if np.logical_and.reduce(room).any():
+            return True
+    return False
 
 
 def review(session: "Session") -> None:
@@ -49,13 +67,16 @@ def review(session: "Session") -> None:
     blocked = {job for job in jobs if session.blocked(job) is not None}
     mark = journal.mark()
     _release(session, held)
+    standing = []
     for task, (_, name, _, since) in held.items():
         node = books.nodes.get(name or "")
-        if node is not None and task.job not in blocked:
-            if _overdue(session, since.time):
-                _give_up_on(session, node._tasks.values())
-            elif occupy_if_fits(session, task, node, FUTURE):
-                task._since = since
+        if node is not None and _overdue(session, since.time):
+            _give_up_on(session, node._tasks.values())
+        elif node is not None and task.job not in blocked:
+            standing.append((task, node, since))
+    for task, node, since in standing:
+        if occupy_if_fits(session, task, node, FUTURE):
+            task._since = since
     if all(task._state == state for task, state in held.items()):
         del journal.entries[mark:]  # nothing changed, so there is nothing to undo
     for job in jobs:
@@ -76,14 +97,14 @@ def _give_up_on(session: "Session", tasks: Iterable[Task]) -> None:
 
 def drop_partial(session: "Session") -> None:
     """A gang or subgroup that is not whole even with its nominees holds no room."""
-    mark = session._journal.mark()
+    before = len(session._books.nominees)
     for job, tasks in nominees_by_job(session).items():
         if session._starts_whole(job):
             groups = [(task, task.subgroup) for task in tasks if task.subgroup]
             _release(session, [t for t, it in groups if it.counts.placed < it.policy.size])
             if not job.reaches_minimum("placed"):
                 _release(session, tasks)
-    session._unfinished |= session._journal.mark() > mark
+    session._unfinished |= len(session._books.nominees) < before
 
 
 def bind_nominees(session: "Session", job: Job, *, anywhere: bool) -> bool:

@@ -20,13 +20,13 @@ from batchsched.model.frozen import FrozenMap
 
 @attrs.frozen(cache_hash=True)
 class Slot:
-    """Room for `demand` on a node that passes the `filters`. Nominees are disregarded."""
+    """Room for `demand` on a node that passes the `filters`."""
 
     demand: Units
     filters: Checks
 
     def count_on(self, books: Books, node: Node) -> int:
-        count = min([_unheld(node, name) // amount for name, amount in self.demand.items()])
+        count = min([node._future(name) // amount for name, amount in self.demand.items()])
         allowed = allowed_by(self.filters, books) if count > 0 else None
         return count if count > 0 and (allowed is None or allowed[node._row]) else 0
 
@@ -34,9 +34,7 @@ class Slot:
         """At most how many there are in all, and the resource that rules out most nodes."""
         counts = {}
         for name, amount in self.demand.items():
-            columns = books.table.columns(name)
-            unheld = columns.future + columns.pipelined if books.nominees else columns.future
-            counts[name] = unheld / float(min(amount, HUGE))
+            counts[name] = books.table.columns(name).future / float(min(amount, HUGE))
         fewest = np.floor(np.minimum.reduce(list(counts.values())))
         allowed = allowed_by(self.filters, books)
         total = np.maximum(fewest if allowed is None else fewest[allowed], 0).sum()
@@ -59,10 +57,6 @@ class Quota:
 
     def is_free(self, session: Session) -> bool:
         return not any([limit.excess(self.demand) for limit in session.limits(self.queue)])
-
-
-def _unheld(node: Node, resource: str) -> int:
-    return node._future(resource) + node._pipelined.get(resource, 0)
 
 
 class Needs:
@@ -160,7 +154,7 @@ class Watch:
         grown: dict[Slot, _Awaited] = {}
         for node in filter(None, map(books.nodes.get, roomier if self._slots else ())):
             for resource, filed in self._by_resource.items():
-                for awaited in filed.irange_key(max_key=_unheld(node, resource)):
+                for awaited in filed.irange_key(max_key=node._future(resource)):
                     if count := awaited.slot.count_on(books, node):
                         awaited.at_most += count
                         grown[awaited.slot] = awaited

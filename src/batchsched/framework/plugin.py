@@ -130,6 +130,10 @@ class Plugin:
         """The highest priority that `justifies_preempt` could accept. It only saves time."""
         return None
 
+    def reclaims_from(self, session: "Session", claim: Claim, queue: Queue) -> bool:
+        """Whether `justifies_reclaim` could accept any task of the queue. It only saves time."""
+        return True
+
     def protects(self, session: "Session", victims: Sequence[Task]) -> str | None:
         """Why nobody may evict these tasks of one job, if that is so. It holds from any tier."""
         return None

@@ -87,6 +87,10 @@ class Judges:
         self.justifies = ask.tiers(justifies, flags[0])
         justifiers = ask.entry_tiers(justifies, flags[0])
         self.up_to = [[_guarded(it, "preempts_up_to") for it in tier] for tier in justifiers]
+        self.reclaims_from = [
+            [_guarded(it, "reclaims_from") for it in tier if it.offers("reclaims_from")]
+            for tier in justifiers
+        ]
         judging = [*ask.entries(justifies, *flags), *ask.entries("forbids", *flags)]
         judging += ask.entries("shields", _RECLAIM) if kind == "reclaim" else []
         self.claim_key = [_guarded(entry, "claim_key") for entry in _distinct(judging)]

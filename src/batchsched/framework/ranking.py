@@ -127,13 +127,12 @@ class Rankings:
         self._capacity = max(8, min(1024, _KEPT_SCORES // max(books.table.size, 1)))
         self.last: Ranking | None = None
 
-    def clear(self) -> None:
-        self._kept.clear()
-
     def best_row(self, shape: Shape, when: When, rows: Rows | None, more: int = 0) -> int:
         """The best of `rows` for the shape, or -1. `more` equal tasks are likely to follow."""
         key = (shape.core, when)
         ranking = self._kept.pop(key, None)
+        if ranking is None or shape.late_scorers:
+            more = 0  # it may be one of a kind, or its next nodes cannot be told in advance
         if ranking is None:
             ranking = Ranking(self._books, shape.core, when)
             if len(self._kept) >= self._capacity:

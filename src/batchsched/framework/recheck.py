@@ -90,8 +90,9 @@ def make_again(session: Session, plans: Sequence[Plan], writes: Sequence[Entry])
 
 
 def _write(session: Session, entries: Sequence[Entry]) -> None:
-    for entry in entries:
-        session._journal.set(*entry)
+    for setter, subject, old, new in entries:
+        if setter is not session._journal.phase_setter or (subject._known and subject.phase is old):
+            session._journal.set(setter, subject, old, new)
 
 
 def _repeat(session: Session, statement: Statement, plan: Plan) -> str | None:

@@ -54,8 +54,9 @@ class Session(Overview):
         self._cursors: dict[Job, tuple[list[Task], int]] = {}
         self._result: CycleResult | None = None
         self._rephased: list[Job] = []
-        self._closed = self._unfinished = False
-        """`_unfinished` says that something changed after the actions had run."""
+        self._closed = False
+        self._unfinished = False
+        """Whether anything changed after the actions had run."""
         self._commits = self._setbacks = 0
         """How many statements were kept, and how many plans with victims were undone."""
         self._follow_books()
@@ -76,10 +77,6 @@ class Session(Overview):
         if self._result is None:
             raise UsageError("a session has its result only once it has closed")
         return self._result
-
-    def note(self, job: Job, reason: str) -> None:
-        """Tell `explain` why an action holds the job back. It stands until its next attempt."""
-        self._workspace.notes[job] = reason
 
     def hold(self, job: Job) -> None:
         """Leave a waiting job parked until it or the layout changes: the action remembers it."""
@@ -135,7 +132,9 @@ class Session(Overview):
     def waiting_jobs(self, where: Callable[[Job], object] | None = None) -> Line:
         """The admitted jobs that have pending or nominated tasks, and pass `where`, in turn."""
         jobs = (job for job in self._awake if job.counts.pending or job.counts.pipelined)
-        return Line(self, filter(where, (j for j in jobs if j.phase is not _UNADMITTED)))
+        return Line(
+            self, filter(where, (j for j in jobs if j.phase is not _UNADMITTED and j.queue._known))
+        )
 
     def starving_jobs(self, where: Callable[[Job], object] | None = None) -> Line:
         """The jobs that may have others evicted, admitted or not, in turn."""

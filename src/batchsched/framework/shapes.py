@@ -62,7 +62,10 @@ class Check:
 
     def normalize(self, scores: Scores) -> Scores:
         try:
-            return np.broadcast_to(self.rule.normalize(scores), len(scores))
+            rescaled: Scores = self.rule.normalize(scores)
+            if np.shape(rescaled) != scores.shape or rescaled.dtype.kind not in "biuf":
+                raise TypeError(f"expected a number for each score, got {rescaled!r:.60}")
+            return rescaled
         except Exception as error:
             raise blame(self.plugin, self.rule, error)  # noqa: B904
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
-from batchsched.cluster import Cluster, Job
+from batchsched.cluster import Cluster
 from batchsched.cluster.table import NodeTable
 from batchsched.framework.config import Config
 from batchsched.framework.eviction.holders import Holders
@@ -23,7 +23,6 @@ class Workspace:
         self.config = config
         self.policy = Policy(config)
         self.store: dict[Hashable, Any] = {}
-        self.notes: dict[Job, str] = {}
 
     def follow_nodes(self) -> NodeTable:
         """Start the caches afresh if any node's description has changed."""

@@ -7,7 +7,6 @@ import attrs
 from batchsched.cluster.amounts import footprint
 from batchsched.framework import Plugin, Scorer, Session, Task, argument, register_plugin
 from batchsched.model import NodeAffinity, TaskInfo, Toleration
-from batchsched.model.constraints import TaskTerm
 from batchsched.model.resource import CPU, MEMORY
 from batchsched.plugins.rules import affinity, description, load, spread
 
@@ -49,8 +48,7 @@ class NodeOrder(Plugin):
         others = affinity.terms_about(session, task, required=False)
         if not others and not task.info.constraints:
             return ()
-        terms = [it for it in task.info.constraints if isinstance(it, TaskTerm) and it.weight]
-        own = tuple(affinity.Term.of(it, task.info.namespace) for it in terms)
+        own = affinity.preferences(task.info.constraints, task.info.namespace)
         return [affinity.Attraction(own, others, self.task_affinity)] if own or others else ()
 
     def _by_load(self, task: TaskInfo) -> Iterator[Scorer]:

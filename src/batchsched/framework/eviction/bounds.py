@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from batchsched.cluster.amounts import Units
 from batchsched.cluster.table import HUGE, Mask, NodeTable, Rows
-from batchsched.framework.eviction.holders import Holders
+from batchsched.framework.eviction.holders import Selection
 
 _ROUNDING = 1e-12
 
@@ -26,9 +26,30 @@ class Bounds:
 
 
 def bound(
-    table: NodeTable, holders: Holders, selected: Mask, rows: Mask, demand: Units, *, wide: bool
-) -> Bounds:
-    """With `wide`, a victim on another node may be what turns the task away."""
+    table: NodeTable, selection: Selection, rows: Mask, demand: Units, *, wide: bool, needed: int
+) -> Bounds | None:
+    """None if the nodes could not take the `needed` tasks with all of the selection gone.
+
+    With `wide`, a victim on another node may be what turns the task away.
+    """
+    takes, most = np.where(rows, np.inf, 0), np.inf
+    for resource, amount in demand.items():
+        columns = table.columns(resource)
+        if (largest := float(columns.allocatable.max(initial=0))) < HUGE:
+            room = (selection.total(resource) + columns.future) * (1 + _ROUNDING)
+            np.minimum(takes, room / amount, out=takes)
+            most = min(most, largest / amount)
+    rows = takes >= 1
+    capacity = float(np.floor(takes[rows]).sum())
+    if capacity < needed:
+        return None
+    return Bounds(*_costs(table, selection, rows, demand, wide=wide), capacity, most)
+
+
+def _costs(
+    table: NodeTable, selection: Selection, rows: Mask, demand: Units, *, wide: bool
+) -> tuple[Rows, NDArray[np.float64]]:
+    holders, selected = selection.holders, selection.mask
     lowest_anywhere = holders.priority[selected].min(initial=np.inf) if wide else np.inf
     chosen = np.flatnonzero(selected & rows[holders.row])
     nodes = np.flatnonzero(rows)
@@ -39,19 +60,13 @@ def bound(
 
     last, count = start.copy(), np.zeros(len(nodes))
     lacks, breaks = np.zeros(len(nodes), dtype=bool), np.zeros(len(nodes), dtype=bool)
-    takes, most = np.full(len(nodes), np.inf), np.inf
     for resource, amount in demand.items():
-        columns = table.columns(resource)
-        room = columns.future[nodes].astype(float)
-        room[room >= HUGE] = np.inf
-        most = min(most, float(columns.allocatable.max(initial=0)) / min(amount, HUGE))
+        room = table.columns(resource).future[nodes]
+        if not (short := room < min(amount, HUGE)).any():
+            continue
         held = holders.amounts(resource)[chosen]
         running = np.concatenate([[0], np.cumsum(held)])
-        slack = _ROUNDING * (running[-1] + amount)
-        takes = np.minimum(takes, (room + running[end] - running[start] + slack) // amount)
-        if not (short := columns.future[nodes] < min(amount, HUGE)).any():
-            continue
-        lack = np.where(short, amount - room - slack, 0)
+        lack = np.where(short, float(amount) - room - _ROUNDING * (running[-1] + amount), 0)
         lacks |= short
         last = np.maximum(last, np.searchsorted(running, running[start] + lack) - 1)
         count = np.maximum(count, np.ceil(lack / np.maximum(_highest(held, start, end), 1)))
@@ -63,9 +78,9 @@ def bound(
     youngest = _highest(holders.started[chosen], start, end)
     count[youngest == np.inf] = 0  # displacing a nominee stops nothing
     costs = np.column_stack([level, breaks, count, np.where(lacks, -youngest, -np.inf)])
-    viable = np.flatnonzero((level < np.inf) & (takes >= 1))
+    viable = np.flatnonzero(level < np.inf)
     viable = viable[np.lexsort(costs[viable].T[::-1])]
-    return Bounds(nodes[viable], costs[viable], float(np.maximum(takes, 0).sum()), most)
+    return nodes[viable], costs[viable]
 
 
 def _highest(values: NDArray[np.float64], start: Rows, end: Rows) -> NDArray[np.float64]:

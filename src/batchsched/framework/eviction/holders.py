@@ -1,6 +1,7 @@
 """Every evictable task as a row of a flat table, sorted by node and then by priority."""
 
-from collections.abc import Collection, Sequence
+import itertools
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -16,6 +17,24 @@ from batchsched.framework.eviction.victims import is_evictable
 Floats = NDArray[np.float64]
 
 
+class Selection:
+    """Some of the holders, and what they hold on each node."""
+
+    def __init__(self, holders: "Holders", mask: Mask, nodes: int):
+        self.holders = holders
+        self.mask = mask
+        self._nodes = nodes
+        self._totals: dict[str, Floats] = {}
+
+    def total(self, resource: str) -> Floats:
+        if resource not in self._totals:
+            amounts = self.holders.amounts(resource) * self.mask
+            self._totals[resource] = np.bincount(self.holders.row, amounts, self._nodes).astype(
+                float
+            )
+        return self._totals[resource]
+
+
 class Holders:
     """Lives as long as one node table. `refresh` reads only the nodes that changed."""
 
@@ -25,6 +44,7 @@ class Holders:
 
     def _rebuild(self) -> None:
         self._demands: dict[int, tuple[int, Units]] = {}
+        self._by_demand: dict[str, Floats] = {}
         self._queues: dict[Queue, int] = {}
         self._adopt(self._read(self._table.nodes))
 
@@ -73,11 +93,16 @@ class Holders:
         self.version = self._table.version
         self._amounts: dict[str, Floats] = {}
         self._surplus: Mask | None = None
+        self._selections: dict[Hashable, Selection] = {}
 
     def amounts(self, resource: str) -> Floats:
         if resource not in self._amounts:
-            distinct = [float(demand.get(resource, 0)) for _, demand in self._demands.values()]
-            self._amounts[resource] = np.array(distinct, dtype=float)[self._demand]
+            known = self._by_demand.get(resource, np.zeros(0))
+            if unseen := len(self._demands) - len(known):
+                newest = itertools.islice(reversed(self._demands.values()), unseen)
+                fresh = [float(demand.get(resource, 0)) for _, demand in newest]
+                known = self._by_demand[resource] = np.append(known, fresh[::-1])
+            self._amounts[resource] = known[self._demand]
         return self._amounts[resource]
 
     @property
@@ -93,3 +118,12 @@ class Holders:
         listed = np.array([queue in queues for queue in self._queues], dtype=bool)
         selected: Mask = listed[self._queue] & (self.priority <= ceiling)
         return selected
+
+    def selection(self, queues: frozenset[Queue], ceiling: float) -> Selection:
+        """As `select`, but kept until the next refresh."""
+        if (queues, ceiling) not in self._selections:
+            if len(self._selections) >= 64:
+                self._selections.clear()
+            mask = self.select(queues, ceiling)
+            self._selections[queues, ceiling] = Selection(self, mask, self._table.size)
+        return self._selections[queues, ceiling]

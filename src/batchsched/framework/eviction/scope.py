@@ -143,14 +143,15 @@ def highest_victim(session: "Session", job: Job) -> float:
 
 def unshielded(session: "Session", claim: Claim) -> list[Queue]:
     """The queues that the claim may reclaim anything from."""
-    shields = session._policy.judges["reclaim"].shields
+    judges = session._policy.judges["reclaim"]
     return [
         queue
         for queue in session._books.queues.known.values()
         if queue is not claim.job.queue
         and queue.own.allocated.get(SLOTS)
         and queue.info.reclaimable
-        and first_answer(shields, session, claim, queue) is None
+        and first_answer(judges.shields, session, claim, queue) is None
+        and any([all([it(session, claim, queue) for it in tier]) for tier in judges.reclaims_from])
     ]
 
 

@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections.abc import Hashable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from batchsched.framework.eviction.victims import Cost, cost_of
 from batchsched.framework.nodes import Nodes
 from batchsched.framework.terms import Domain
 
+if TYPE_CHECKING:
+    from batchsched.framework.session import Session
+
 _RIVALS = 8
 """Once the lowest priority is certain, this many nodes compete on the rest of the cost."""
 _MOST_CHANGES = 64
@@ -25,26 +29,37 @@ _NO_BOUNDS = Bounds(np.zeros(0, dtype=np.intp), np.zeros((0, 4)), math.inf, 0)
 
 def cheapest_node(problem: Problem, scope: Scope, within: Domain | None, more: int) -> Node | None:
     """Evict the cheapest victims that let the task onto a node, and return that node."""
-    if problem.shape.wide_filters or scope.own is not None:
-        return Search(problem, scope, within).run(problem, more)
-    searches: dict[Hashable, Search] = problem.session._for_planner("searches", dict)
+    session = problem.session
+    searches: dict[Hashable, Search] = session._for_planner("searches", dict)
     key = (problem.shape.core, problem.method, problem.barred, scope, within)
-    search = searches.get(key)
+    reusable = not problem.shape.wide_filters and scope.own is None
+    search = searches.get(key) if reusable else None
     if search is None or not search.catch_up():
-        if len(searches) >= _MOST_SEARCHES:
-            searches.clear()
-        search = searches[key] = Search(problem, scope, within)
+        rows = _candidate_rows(problem, within)
+        bounds: Bounds | None = _NO_BOUNDS
+        if scope.own is None:
+            selection = session._holders().selection(scope.queues, scope.ceiling)
+            demand, wide = problem.task.demand, bool(problem.shape.wide_filters)
+            bounds = bound(session._table, selection, rows, demand, wide=wide, needed=more + 1)
+        if bounds is None:
+            return None
+        search = Search(session, scope, rows, bounds)
+        if reusable:
+            if len(searches) >= _MOST_SEARCHES:
+                searches.clear()
+            searches[key] = search
     return search.run(problem, more)
 
 
 class Search:
     """Serves equal tasks one after another: a node is solved again only if it may have changed."""
 
-    def __init__(self, problem: Problem, scope: Scope, within: Domain | None):
-        self._session = session = problem.session
+    def __init__(self, session: "Session", scope: Scope, rows: Mask, bounds: Bounds):
+        self._session = session
         self._table = table = session._table
         self._scope = scope
-        self._rows = _candidate_rows(problem, within)
+        self._rows = rows
+        self._bounds = bounds
         self._version = table.version
         self._next = 0
         """How many of the nodes in the bounds' order have been solved."""
@@ -53,15 +68,8 @@ class Search:
         self._changed: set[int] = set()
         self._changed_by_others: set[int] = set()
         self._failed = _Failures(session._setbacks)
-        if scope.own is None:
-            holders = session._holders()
-            selected = holders.select(scope.queues, scope.ceiling)
-            demand, wide = problem.task.demand, bool(problem.shape.wide_filters)
-            self._bounds = bound(table, holders, selected, self._rows, demand, wide=wide)
-        else:
-            self._bounds = _NO_BOUNDS
-            for task in scope.own._tasks.values():
-                self._note_change(task.node)
+        for task in () if scope.own is None else scope.own._tasks.values():
+            self._note_change(task.node)
 
     def catch_up(self) -> bool:
         """Note the nodes that others changed. False if new bounds would be quicker."""
@@ -77,7 +85,8 @@ class Search:
     def run(self, problem: Problem, more: int) -> Node | None:
         """`more` equal tasks must follow, or there is no point in starting."""
         node, mark = None, self._session._journal.mark()
-        if more < self._bounds.capacity + len(self._changed_by_others) * self._bounds.most:
+        gained = len(self._changed_by_others) * self._bounds.most if self._changed_by_others else 0
+        if more < self._bounds.capacity + gained:
             self._changed |= self._failed.to_reconsider(problem)
             node = _Round(self, problem, mark).best_node()
         self._version = self._table.version  # the trials left no trace

@@ -47,6 +47,11 @@ def _binding(constraints: Sequence[Constraint], namespace: str) -> list[tuple[Te
     ]
 
 
+@functools.lru_cache(maxsize=4096)
+def preferences(constraints: Sequence[Constraint], namespace: str) -> tuple[Term, ...]:
+    return tuple(term for term, _ in _binding(constraints, namespace) if term.weight)
+
+
 def _repels(term: TaskTerm) -> bool:
     return not isinstance(term, TaskAffinity)
 
@@ -143,4 +148,5 @@ class Attraction(Scorer):
     def normalize(self, scores: Scores) -> Scores:
         lowest = scores.min()
         span = scores.max() - lowest
-        return np.floor(100 * (scores - lowest) / (span or 1)) * self.weight
+        percent: Scores = np.floor(100 * (scores - lowest) / (span or 1))
+        return percent * self.weight

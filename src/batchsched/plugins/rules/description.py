@@ -27,7 +27,7 @@ def _matching(nodes: Nodes, affinity: NodeAffinity) -> Mask:
 
 def _percent_of_highest(scores: Scores) -> Scores:
     highest = scores.max()
-    return 100 * scores // highest if highest else scores
+    return np.floor(100 * scores / highest) if highest else scores
 
 
 @attrs.frozen
@@ -79,7 +79,7 @@ class PreferredNodes(Scorer):
     reads = Reads.NODE_DESCRIPTION
 
     def score(self, nodes: Nodes) -> Scores:
-        scores = np.zeros(len(nodes), dtype=np.int64)
+        scores = np.zeros(len(nodes))
         for affinity in self.affinities:
             scores += _matching(nodes, affinity) * (affinity.weight or 0)
         return scores
@@ -96,7 +96,7 @@ class FewestTaints(Scorer):
     reads = Reads.NODE_DESCRIPTION
 
     def score(self, nodes: Nodes) -> Scores:
-        return nodes.by_field("taints", self._untolerated).astype(np.int64)
+        return nodes.by_field("taints", self._untolerated).astype(float)
 
     def normalize(self, scores: Scores) -> Scores:
         return (100 - _percent_of_highest(scores)) * self.weight
