@@ -183,6 +183,12 @@ class Contest:
         guaranteed = self.before.queues[queue].guarantee.units.get("cpu", 0)
         return left >= guaranteed and left + max(units) > self.before.deserved[queue]["cpu"]
 
+    def splits(self, victims, fewer):
+        """Whether `fewer` keeps part of a job that reclaim took as one victim, which it may."""
+        jobs = [{t.name for t in self.before.members(job, BOUND)} for job in self.jobs.values()]
+        whole = [it for it in jobs if it <= victims and "gangs spared" in self.twists]
+        return self.kind == "reclaim" and any(set() < it & fewer < it for it in whole)
+
     def fits(self, victims, nodes=None):
         """Whether the gang has a place without them: on these `nodes`, or by greedy choice."""
         naive, job = self.before, self.jobs["urgent"]

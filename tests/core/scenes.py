@@ -12,6 +12,10 @@ def node(name, gpus, **fields):
     return NodeInfo(name, Resource({"cpu": 64, GPU: gpus}), **fields)
 
 
+OUT_OF_REACH = node("cordoned", 99, unschedulable=True)
+"""It lifts a queue's share, which would otherwise hold a task back before the nodes do."""
+
+
 def task(name, gpus=1, **fields):
     return TaskInfo(name, Resource({GPU: gpus}), **fields)
 

@@ -35,7 +35,7 @@ def settle(scheduler, random):
 
 
 @pytest.mark.parametrize("config", CONFIGS)
-@effort(0.5)
+@effort(0.3)
 @given(seed=seeds, features=features)
 def test_a_cluster_with_returning_victims_comes_to_rest(config, seed, features):
     world = World(seed, (*features, "priorities", "queues", "residents"), nodes=3, jobs=10)

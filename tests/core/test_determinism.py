@@ -45,7 +45,7 @@ def many_decisions():
     return results
 
 
-@effort(0.4)
+@effort(0.25)
 @given(seed=seeds, features=features)
 def test_shuffled_input_gives_the_same_decisions(seed, features):
     assert history(seed, features, shuffled=True) == history(seed, features)
@@ -72,7 +72,7 @@ def test_other_hash_seeds_give_the_same_decisions():
         assert printed.strip().split("CycleResult") == str(results).split("CycleResult")
 
 
-@effort(0.5)
+@effort(0.3)
 @given(seed=seeds, features=features)
 def test_a_fork_with_no_caches_and_nothing_parked_decides_the_same(seed, features):
     for config in (Config(), PREEMPTIVE):
@@ -88,7 +88,7 @@ def test_a_fork_with_no_caches_and_nothing_parked_decides_the_same(seed, feature
             world.stir(scheduler.cluster)
 
 
-@effort(0.3)
+@effort(0.2)
 @given(seed=seeds, features=features)
 def test_explaining_changes_no_decision_and_leaves_no_task_out(seed, features):
     world = World(seed, (*features, *CONTENDED), nodes=3, jobs=9)

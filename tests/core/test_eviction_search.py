@@ -21,7 +21,8 @@ def test_no_eviction_is_forbidden_futile_or_needless(kind, seed, twists):
         assert victims in permitted
         assert len(nodes) == contest.jobs["urgent"].min_available
         assert contest.fits(victims, nodes)
-        assert not [fewer for fewer in permitted if fewer < victims and contest.fits(fewer, nodes)]
+        smaller = [it for it in permitted if it < victims and not contest.splits(victims, it)]
+        assert not [it for it in smaller if contest.fits(it, nodes)]
 
 
 @effort(1.5)

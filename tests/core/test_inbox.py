@@ -24,7 +24,7 @@ from batchsched import (
     check_invariants,
 )
 from batchsched.framework import Action
-from tests.core.scenes import GPU, node, scene, task, where
+from tests.core.scenes import GPU, OUT_OF_REACH, node, scene, task, where
 from tests.core.worlds import World, effort, features, seeds
 
 
@@ -110,7 +110,8 @@ def a_gang_and_a_bystander():
     members = [task(f"g-{i}", 2, job="g", uid="1", constraints=PORT) for i in range(2)]
     bystander = [NodeInfo("n3", Resource(memory=1)), TaskInfo("web", Resource(memory=1))]
     job = JobInfo("g", queue="q", min_available=2)
-    return Cluster([QueueInfo("q"), node("n1", 2), node("n2", 2), job, *members, *bystander])
+    nodes = [node("n1", 2), node("n2", 2), OUT_OF_REACH]
+    return Cluster([QueueInfo("q"), *nodes, job, *members, *bystander])
 
 
 @pytest.mark.parametrize("event", OVERTAKING)
@@ -156,7 +157,8 @@ SAVING = {
 
 @pytest.mark.parametrize("event", SAVING)
 def test_an_overtaken_eviction_is_refused_with_whatever_relied_on_it(event):
-    cluster = Cluster([node("n1", 4), LOW, task("high", 2, priority=9), task("follower", 2)])
+    waiting = [task("high", 2, priority=9), task("follower", 2)]
+    cluster = Cluster([node("n1", 4), OUT_OF_REACH, LOW, *waiting])
 
     result = overtaken(cluster, SAVING[event])
 

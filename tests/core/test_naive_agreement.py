@@ -1,5 +1,6 @@
 """Columns, shapes, lookahead and parking must never change a decision."""
 
+import pytest
 from hypothesis import given
 
 from batchsched import (
@@ -7,6 +8,7 @@ from batchsched import (
     JobInfo,
     JobPhase,
     NodeAffinity,
+    NodeInfo,
     Resource,
     Scheduler,
     TaskInfo,
@@ -33,6 +35,7 @@ def agreed_cycle(scheduler, now):
     return result
 
 
+@effort(0.8)
 @given(seed=seeds, features=features)
 def test_the_fast_path_decides_as_the_naive_scheduler(seed, features):
     world = World(seed, features)
@@ -43,6 +46,17 @@ def test_the_fast_path_decides_as_the_naive_scheduler(seed, features):
 
 
 @effort(0.15)
+@given(seed=seeds)
+def test_they_agree_when_gangs_of_two_shapes_take_turns(seed):
+    """What was foreseen for one shape goes stale when the other lands on the same nodes."""
+    world = World(seed, ("big gangs", "few shapes"), nodes=8, jobs=6)
+    scheduler = Scheduler(Cluster(world.objects))
+    for now in range(4):
+        agreed_cycle(scheduler, now)
+        world.stir(scheduler.cluster)
+
+
+@effort(0.1)
 @given(seed=seeds)
 def test_they_agree_on_a_crowded_cluster_where_most_jobs_park(seed):
     world = World(seed, ("queues", "quotas", "selectors", "terminating"), nodes=2, jobs=8)
@@ -78,3 +92,24 @@ def test_they_agree_on_many_nodes():
         bound += len(agreed_cycle(scheduler, now).binds)
         world.stir(cluster)
     assert bound >= 81
+
+
+@pytest.mark.parametrize("churn", [0, 15, 200])
+def test_they_agree_on_a_shape_that_was_last_scored_long_ago(churn):
+    """It catches up row by row, or all at once, or finds the record of changes cut short."""
+    cluster = Cluster(NodeInfo(name, Resource(cpu=8, memory="8Gi")) for name in "abc")
+    scheduler = Scheduler(cluster)
+    for info in gang("first", 6, {"cpu": 1}):
+        cluster.apply(info)
+    agreed_cycle(scheduler, 0)
+    for name in "ab":
+        cluster.apply(TaskInfo(f"on-{name}", Resource(cpu=5), node=name, created=0))
+    for _ in range(churn):
+        cluster.apply(TaskInfo("blink", Resource(cpu=1), node="c"))
+        cluster.remove(TaskInfo, "blink")
+    agreed_cycle(scheduler, 1)
+
+    for info in gang("second", 7, {"cpu": 1}):
+        cluster.apply(info)
+
+    assert len(agreed_cycle(scheduler, 2).binds) == 7

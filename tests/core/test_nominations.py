@@ -4,7 +4,18 @@ import attrs
 import pytest
 
 from batchsched import Config, NodeInfo, QueueInfo, Resource, TaskInfo, TaskStatus
-from tests.core.scenes import GPU, PREEMPTIVE, apply, gang, node, report, scene, task, where
+from tests.core.scenes import (
+    GPU,
+    OUT_OF_REACH,
+    PREEMPTIVE,
+    apply,
+    gang,
+    node,
+    report,
+    scene,
+    task,
+    where,
+)
 
 
 def nominated(*others, config=PREEMPTIVE):
@@ -12,7 +23,7 @@ def nominated(*others, config=PREEMPTIVE):
     cluster, scheduler = scene(
         [node("n1", 4), task("low", 4, node="n1")],
         [node("n2", 4), task("spare", 4, node="n2", priority=1)],
-        task("high", 4, priority=9),
+        [task("high", 4, priority=9), OUT_OF_REACH],
         *others,
         config=config,
     )
@@ -141,7 +152,7 @@ def test_a_nomination_that_can_no_longer_be_met_ends(event):
 def test_members_that_fit_wait_with_the_one_that_does_not():
     """Guarantee 3: Volcano holds their room for one cycle only."""
     leaving = task("old", node="n2", phase="terminating")
-    cluster, scheduler = scene(node("n1", 1), node("n2", 1), leaving, gang("g", 2))
+    cluster, scheduler = scene(node("n1", 1), node("n2", 1), OUT_OF_REACH, leaving, gang("g", 2))
 
     first = scheduler.run_cycle(now=0)
     cluster.apply(task("older", created=-1))
@@ -170,7 +181,7 @@ def test_a_gang_that_loses_one_nomination_gives_up_the_others():
 def test_of_two_restored_nominations_to_one_room_the_higher_priority_keeps_it():
     claimant = task("a", 4, nominated_node="n1")
     cluster, scheduler = scene(
-        node("n1", 4),
+        [node("n1", 4), OUT_OF_REACH],
         task("old", 4, node="n1", phase="terminating"),
         [claimant, attrs.evolve(claimant, name="b", priority=1)],
     )

@@ -21,7 +21,7 @@ from batchsched import (
     Toleration,
 )
 from batchsched.framework import Plugin
-from tests.core.scenes import GPU, PREEMPTIVE, apply, gang, node, scene, task, where
+from tests.core.scenes import GPU, OUT_OF_REACH, PREEMPTIVE, apply, gang, node, scene, task, where
 
 N1 = node("n1", 2)
 T = task("t", labels={"app": "t"})
@@ -129,6 +129,28 @@ PERMISSIONS = {
     "victim demoted": ([OLD, T], but(OLD, priority=-1)),
     "task promoted": ([OLD, T], HIGH),
     "victim unprotected": ([but(OLD, preemptable=False), HIGH], OLD),
+    "victim's job unprotected": (
+        [JobInfo("g", preemptable=False), but(OLD, job="g"), HIGH],
+        JobInfo("g"),
+    ),
+    "victim's job demoted": ([JobInfo("g", priority=9), but(OLD, job="g"), HIGH], JobInfo("g")),
+    "victim's job described": ([but(OLD, job="g"), HIGH], JobInfo("g")),
+    "victim moved in": ([QueueInfo("q", reclaimable=False), but(OLD, queue="q"), HIGH], OLD),
+    "victim adopted": ([but(OLD, managed=False), HIGH], OLD),
+    "victim heard of again": ([but(OLD, phase="unknown"), HIGH], OLD),
+    "task may preempt": ([OLD, but(HIGH, may_preempt=False)], HIGH),
+    "protected partner gone": (
+        [JobInfo("g", min_available=2), but(OLD, job="g"), but(DB, job="g", critical=True), HIGH],
+        (TaskInfo, "db"),
+    ),
+    "victim's guarantee dropped": (
+        [QueueInfo("q", guarantee=OLD.requests), but(OLD, queue="q"), T],
+        QueueInfo("q"),
+    ),
+    "third queue's demand gone": (
+        [QueueInfo("q"), QueueInfo("r"), but(OLD, queue="q"), task("giant", 9, queue="r"), T],
+        (TaskInfo, "giant"),
+    ),
     "budget raised": ([but(OLD, labels=DB.labels), BUDGET, HIGH], but(BUDGET, allowed=1)),
     "budget removed": ([but(OLD, labels=DB.labels), BUDGET, HIGH], (BudgetInfo, "b")),
     "queue reclaimable": (
@@ -225,3 +247,29 @@ def test_a_parked_job_is_not_tried_until_something_could_help_it():
     scheduler.run_cycle(now=4)
 
     assert set(witness.tried) == {"web"}
+
+
+@pytest.mark.parametrize("freed", ["a", "b"])
+def test_a_parked_job_of_two_shapes_wakes_on_room_for_either(freed):
+    tasks = [task(f"to-{it}", job="g", constraints=[NodeAffinity({"at": it})]) for it in "ab"]
+    cluster, scheduler = scene(
+        [node(it, 1, labels={"at": it}) for it in "ab"],
+        [task(f"on-{it}", node=it) for it in "ab"],
+        [JobInfo("g"), *tasks],
+    )
+    come_to_rest(scheduler)
+
+    cluster.remove(TaskInfo, f"on-{freed}")
+
+    assert where(scheduler.run_cycle(now=3).binds) == {f"to-{freed}": freed}
+
+
+def test_a_parked_job_takes_the_room_of_a_nomination_that_ends():
+    leaving = but(OLD, phase="terminating")
+    cluster, scheduler = scene(N1, OUT_OF_REACH, leaving, task("first", 2), T)
+    for now in range(3):
+        assert where(scheduler.run_cycle(now=now).pipelined) == {"first": "n1"}
+
+    cluster.remove(TaskInfo, "first")
+
+    assert where(scheduler.run_cycle(now=3).pipelined) == {"t": "n1"}

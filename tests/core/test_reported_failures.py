@@ -17,6 +17,7 @@ from batchsched import (
 )
 from tests.core.scenes import (
     GPU,
+    OUT_OF_REACH,
     PREEMPTIVE,
     apply,
     finish_evictions,
@@ -90,7 +91,7 @@ def test_a_lost_gpu_turns_away_only_gpu_tasks():
 
 
 def test_a_gpu_that_is_lost_in_use_and_found_again_is_counted_once():
-    cluster, scheduler = scene(node("n1", 4), task("resident", 4))
+    cluster, scheduler = scene(node("n1", 4), OUT_OF_REACH, task("resident", 4))
     assert scheduler.run_cycle(now=0).binds
     apply(cluster, task("trainer"))
 
@@ -156,7 +157,8 @@ def test_preemption_does_not_depend_on_the_order_of_queues(queues):
 def test_freed_room_waits_for_a_preemptor_that_backs_off():
     """Guarantee 8: the victim's replacement took the room, for ever (kubernetes#93505)."""
     low = task("low", 4, node="n1", uid="1")
-    cluster, scheduler = scene(node("n1", 4), low, task("high", 4, priority=9), config=PREEMPTIVE)
+    high = task("high", 4, priority=9)
+    cluster, scheduler = scene(node("n1", 4), OUT_OF_REACH, low, high, config=PREEMPTIVE)
 
     first = scheduler.run_cycle(now=0)
     assert where(first.evictions) == {"low": "n1"}
@@ -185,7 +187,7 @@ def test_freed_room_waits_for_a_preemptor_that_backs_off():
 @pytest.mark.parametrize("priority", [0, 9])
 def test_a_newcomer_that_could_not_evict_the_nominee_leaves_its_room_alone(priority):
     cluster, scheduler = scene(
-        node("n1", 4),
+        [node("n1", 4), OUT_OF_REACH],
         gang("low", 2, 2, on=["n1"] * 2),
         task("high", 4, priority=9),
         config=PREEMPTIVE,

@@ -30,9 +30,9 @@ from batchsched import (
 
 GPU = "nvidia.com/gpu"
 FEATURES = (
-    *("admission", "affinity", "anti-affinity", "best effort", "big gangs", "gates", "images"),
-    *("node events", "ports", "priorities", "queues", "quotas", "residents", "roles"),
-    *("selectors", "slots", "spread", "taints", "terminating"),
+    *("admission", "affinity", "anti-affinity", "best effort", "big gangs", "few shapes"),
+    *("gates", "images", "node events", "ports", "priorities", "queues", "quotas"),
+    *("residents", "roles", "selectors", "slots", "spread", "taints", "terminating"),
 )
 SOFT = TaintEffect.PREFER_NO_SCHEDULE
 
@@ -91,6 +91,8 @@ class World:
     def requests(self):
         if self.has("best effort", 0.25):
             return Resource()
+        if self.has("few shapes"):
+            return self.pick([Resource(cpu=1, memory="1Gi"), Resource(cpu=0.5, memory="3Gi")])
         amounts = {
             "cpu": self.pick([0, 0.25, 0.5, 1, 1, 2, 3]),
             "memory": self.pick([0, "300Mi", "1Gi", "1Gi", "5Gi"]),
