@@ -158,7 +158,7 @@ def _check_queues(books: Books, jobs: list[Job]) -> None:
             _expect(f"{sums} of {name!r}", getattr(queue.total, sums), getattr(total[name], sums))
     if books._standing is not None:
         for queue, levels in Standing(jobs).levels.items():
-            for priority, sums in levels.items():
+            for priority, held in levels.items():
                 booked = books.standing.levels.get(queue, {}).get(priority, {})
-                _expect(f"held at priority {priority} in {queue.name!r}", booked, sums)
+                _expect(f"held at priority {priority} in {queue.name!r}", booked, held)
     _expect("reserved in all queues", books.queues.everyone.reserved, everyone.reserved)

@@ -9,7 +9,6 @@ from batchsched.framework.nominations import may_move
 from batchsched.framework.parking import Needs, Watch
 from batchsched.framework.scheduling_queue import SchedulingQueue
 from batchsched.framework.session import Session
-from batchsched.framework.terms import Kind
 from batchsched.model import JobPhase
 
 _UNADMITTED = JobPhase.PENDING
@@ -77,7 +76,7 @@ class Agenda:
         entry = self.queue._entries.get(job)
         return entry is not None and _LAYOUT in entry.events and job in self._parked_last
 
-    def before_evicting(self, session: Session, kinds: Collection[Kind]) -> None:
+    def before_evicting(self, session: Session, kinds: Collection[str]) -> None:
         """Wake the parked jobs that eviction might help, and set aside the others that it cannot.
 
         The same test serves both, so being parked changes no outcome.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from batchsched.cluster import Job, Queue, Subgroup, Task
 from batchsched.framework.nodes import Nodes
 from batchsched.framework.rules import Filter, Scorer
-from batchsched.framework.terms import Claim, Domain, Kind, Limit, Refusal, VictimUnit
+from batchsched.framework.terms import Claim, Domain, Limit, Refusal, VictimUnit
 from batchsched.model import CardShare, TaskInfo
 
 if TYPE_CHECKING:
@@ -173,7 +173,7 @@ class Action(abc.ABC):
 
     __slots__ = ()
     only_places: ClassVar[bool] = False
-    evicts: ClassVar[Collection[Kind]] = ()
+    evicts: ClassVar[Collection[str]] = ()
 
     @abc.abstractmethod
     def run(self, session: "Session") -> None:

@@ -56,7 +56,8 @@ class Check:
                 raise TypeError(
                     f"expected a number or truth value for each node, got {verdict[:1]}"
                 )
-            return verdict.astype(bool, copy=False) if self.is_filter else verdict
+            checked: NDArray[Any] = verdict.astype(bool, copy=False) if self.is_filter else verdict
+            return checked
         except Exception as error:
             raise blame(self.plugin, self.rule, error)  # noqa: B904
 
@@ -95,9 +96,10 @@ class Core:
 def allowed_by(filters: Checks, books: Books) -> Mask | None:
     if not filters:
         return None
-    return books.table.derived(
+    allowed: Mask = books.table.derived(
         filters, lambda: np.logical_and.reduce([check.on_descriptions(books) for check in filters])
     )
+    return allowed
 
 
 @attrs.frozen(eq=False)

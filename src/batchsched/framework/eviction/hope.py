@@ -8,7 +8,7 @@ import attrs
 from batchsched.cluster import Job, Queue
 from batchsched.cluster.amounts import Units
 from batchsched.framework.eviction.scope import highest_victim, unshielded
-from batchsched.framework.terms import Claim, Kind
+from batchsched.framework.terms import Claim
 from batchsched.model.frozen import FrozenMap
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Hope:
         keys = (job.info.priority, *[key(session, claim) for key in hooks])
         return cls(job.queue, highest_victim(session, job), demand, keys)
 
-    def remains(self, session: "Session", kind: Kind, job: Job) -> bool:
+    def remains(self, session: "Session", kind: str, job: Job) -> bool:
         """`job` is any of those that have this hope."""
         limits = session.limits(self.queue)
         if kind == "reclaim":

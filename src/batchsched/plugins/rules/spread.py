@@ -120,7 +120,8 @@ class Levelling(Scorer):
             crowding += level.sums(nodes) * math.log(domains + 2) + (level.spread.max_skew - 1)
         crowding = np.floor(crowding + 0.5)
         counted = crowding[keyed]
-        if not len(counted) or not (highest := counted.max()):
-            return keyed * 100.0 * self.weight
-        scores: Scores = np.floor(100 * (highest + counted.min() - crowding) / highest)
-        return scores * keyed * self.weight
+        percent: Scores = np.full(len(nodes), 100.0)
+        if len(counted) and (highest := counted.max()):
+            percent = np.floor(100 * (highest + counted.min() - crowding) / highest)
+        scores: Scores = percent * keyed * self.weight
+        return scores
