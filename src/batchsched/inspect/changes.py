@@ -6,7 +6,9 @@ from typing import Any
 import attrs
 
 from batchsched.cluster import Cluster, Job, TaskStatus
+from batchsched.errors import InputError
 from batchsched.framework.config import Config
+from batchsched.inspect.arguments import check_cluster, check_scheduler, check_text
 from batchsched.inspect.names import resolve
 from batchsched.inspect.settings import changed_object
 from batchsched.model import Info, JobInfo, NodeInfo, TaskInfo, Toleration
@@ -16,8 +18,31 @@ from batchsched.scheduler import Scheduler
 Removal = tuple[type[Info], str]
 
 
-def _as_tuple(items: Iterable[Any]) -> tuple[Any, ...]:
+def _listed(field: str, items: Iterable[Any]) -> tuple[Any, ...]:
+    if isinstance(items, str) or not isinstance(items, Iterable):
+        raise InputError(f"expected a list, got {items!r:.60}", subject="Change", field=field)
     return tuple(items)
+
+
+def _objects(items: Iterable[Info]) -> tuple[Info, ...]:
+    objects = _listed("apply", items)
+    for info in objects:
+        if not isinstance(info, Info):
+            problem = f"expected a value such as a NodeInfo, got {info!r:.60}"
+            raise InputError(problem, subject="Change", field="apply")
+    return objects
+
+
+def _removals(items: Iterable[Removal]) -> tuple[Removal, ...]:
+    removals = []
+    for item in _listed("remove", items):
+        match item:
+            case (type() as kind, str() as name) if issubclass(kind, Info):
+                removals.append((kind, name))
+            case _:
+                problem = f"expected a pair such as (NodeInfo, 'n1'), got {item!r:.60}"
+                raise InputError(problem, subject="Change", field="remove")
+    return tuple(removals)
 
 
 @attrs.frozen
@@ -28,9 +53,9 @@ class Change:
     """
 
     description: str
-    apply: Sequence[Info] = attrs.field(default=(), kw_only=True, converter=_as_tuple, repr=False)
+    apply: Sequence[Info] = attrs.field(default=(), kw_only=True, converter=_objects, repr=False)
     remove: Sequence[Removal] = attrs.field(
-        default=(), kw_only=True, converter=_as_tuple, repr=False
+        default=(), kw_only=True, converter=_removals, repr=False
     )
     config: Config | None = attrs.field(default=None, kw_only=True, repr=False)
 
@@ -40,6 +65,8 @@ class Change:
 
         Other schedulers' tasks that tolerate the cordon stay, as a DaemonSet's do.
         """
+        check_cluster(cluster)
+        check_text("node", node)
         drained = cluster.nodes[resolve("node", node, cluster.nodes)]
         tasks = [task for _, task in sorted(drained.tasks.items()) if not _stays(task.info)]
         returning = [
@@ -56,6 +83,8 @@ class Change:
     @classmethod
     def set(cls, cluster: Cluster, setting: str) -> "Change":
         """Set a field of a queue, job or node, written as `queue/research.weight=4`."""
+        check_cluster(cluster)
+        check_text("setting", setting)
         info = changed_object(cluster, setting)
         if isinstance(info, NodeInfo):
             info = cordoned(info, info.unschedulable)
@@ -65,6 +94,7 @@ class Change:
 
     def fork(self, scheduler: Scheduler) -> Scheduler:
         """A fork of the scheduler with this change made."""
+        check_scheduler(scheduler)
         fork = scheduler.fork(self.config)
         self._make(fork.cluster)
         return fork

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import attrs
 
 from batchsched.cluster import TaskStatus
+from batchsched.errors import InputError
+from batchsched.inspect.arguments import check_scheduler
 from batchsched.inspect.changes import Change
 from batchsched.inspect.settling import MAX_CYCLES, settle
 from batchsched.inspect.volcano import Difference, volcano_differences
@@ -50,6 +52,9 @@ def diff(
     scheduler: Scheduler, change: Change, now: float | None = None, *, max_cycles: int = MAX_CYCLES
 ) -> Diff:
     """Compare where the cluster settles with a change and without it. Nothing is changed."""
+    check_scheduler(scheduler)
+    if not isinstance(change, Change):
+        raise InputError(f"expected a Change, got {change!r:.60}", field="change")
     now = _time(now)
     running, plain, changed = _running(scheduler), scheduler.fork(), change.fork(scheduler)
     differences = volcano_differences(changed, now)

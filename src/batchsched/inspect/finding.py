@@ -11,6 +11,7 @@ from batchsched.framework.explanation.building import cause_of, describe, job_of
 from batchsched.framework.explanation.eviction import eviction_prospects, listed
 from batchsched.framework.explanation.values import Section, render, sections
 from batchsched.inspect import volcano
+from batchsched.inspect.arguments import check_scheduler
 from batchsched.inspect.fixing import Fix, Search, cause_in_turn
 from batchsched.inspect.names import find
 from batchsched.inspect.rehearsal import Rehearsal, rehearsal
@@ -44,6 +45,7 @@ def explain(scheduler: Scheduler, name: str, now: float | None = None) -> Findin
 
     `name` is looked up by `find`. Nothing is changed.
     """
+    check_scheduler(scheduler)
     name, now = find(scheduler.cluster, name), _time(now)
     fork = scheduler.fork()
     subject = fork.cluster.tasks.get(name) or fork.cluster.jobs[name]

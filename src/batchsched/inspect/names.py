@@ -5,6 +5,7 @@ from collections.abc import Collection
 from batchsched.cluster import Cluster
 from batchsched.errors import InputError, NotFoundError
 from batchsched.framework.explanation.names import not_found
+from batchsched.inspect.arguments import check_cluster
 
 _LISTED = 5
 
@@ -15,6 +16,7 @@ def find(cluster: Cluster, name: str) -> str:
     The namespace may be left out, and a unique prefix is enough. A prefix that fits only one job
     and its tasks stands for the job. Raises `NotFoundError` with the nearest or the rival names.
     """
+    check_cluster(cluster)
     if not isinstance(name, str):
         raise InputError(f"expected a name, got {name!r:.60}", field="name")
     jobs, tasks = cluster.jobs, cluster.tasks

@@ -7,6 +7,7 @@ import attrs
 
 from batchsched.cluster import Bind, Cluster, Eviction, Nomination, TaskStatus
 from batchsched.errors import InputError
+from batchsched.inspect.arguments import check_scheduler
 from batchsched.model import TaskInfo
 from batchsched.scheduler import Scheduler
 
@@ -35,6 +36,7 @@ def settle(
     Between cycles, bound tasks start and terminating ones are removed. That changes the
     scheduler's cluster; pass `scheduler.fork()` to keep it as it is.
     """
+    check_scheduler(scheduler)
     if not isinstance(max_cycles, int) or max_cycles < 1:
         raise InputError(f"must be at least 1, got {max_cycles!r:.60}", field="max_cycles")
     now = time.time() if now is None else now

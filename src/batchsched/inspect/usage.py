@@ -10,6 +10,7 @@ from batchsched.cluster.amounts import Units, as_resource
 from batchsched.cluster.status import OCCUPYING, REQUESTED
 from batchsched.cluster.table import HUGE, Mask, NodeTable
 from batchsched.framework import Session, cycle
+from batchsched.inspect.arguments import check_cluster, check_scheduler
 from batchsched.model import Resource
 from batchsched.model.resource import SLOTS
 from batchsched.scheduler import Scheduler, _time
@@ -67,6 +68,7 @@ class NodeUsage:
 
 def queues(scheduler: Scheduler, now: float | None = None) -> list[QueueUsage]:
     """All queues as they stand, each before those below it. Queues that only jobs name are last."""
+    check_scheduler(scheduler)
     with cycle.dry_session(scheduler._workspace, _time(now)) as session:
         tops = [queue for _, queue in sorted(session.queues.items()) if not queue.ancestors]
         missing = [queue for _, queue in sorted(session._books.queues.missing.items())]
@@ -120,6 +122,7 @@ def nodes(cluster: Cluster) -> list[NodeUsage]:
     A free resource is stranded if the node is cordoned, or if no running or waiting task that
     asks for it has requests that fit in what the node has free.
     """
+    check_cluster(cluster)
     table = cluster._books.table
     demands = {task.demand for task in cluster.tasks.values() if _is_live(task)}
     usable: dict[str, Mask] = {}

@@ -10,6 +10,7 @@ from batchsched.errors import ConfigWarning
 from batchsched.framework import Claim, Plugin, Session, VictimUnit
 from batchsched.framework.config import Config, Entry
 from batchsched.framework.explanation.eviction import listed
+from batchsched.inspect.arguments import check_scheduler
 from batchsched.inspect.rehearsal import Rehearsal, rehearsal
 from batchsched.scheduler import Scheduler, _time
 
@@ -38,6 +39,7 @@ def volcano_differences(scheduler: Scheduler, now: float | None = None) -> list[
     It covers admission for preemption, gangs evicted whole or for a topology, protections from
     a later tier, and room held for a nominee. Nothing is changed.
     """
+    check_scheduler(scheduler)
     if not may_differ(scheduler):
         return []
     fork, now = scheduler.fork(), _time(now)
