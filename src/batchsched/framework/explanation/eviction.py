@@ -88,7 +88,7 @@ def listed(tasks: Sequence[Task], most: int = 4) -> str:
     return ", ".join(names[:most]) + more or "nobody"
 
 
-def _census(session: Session, job: Job, cause: Cause, kinds: set[Kind]) -> Iterator[str]:
+def _census(session: Session, job: Job, cause: Cause, kinds: set[str]) -> Iterator[str]:
     holders = _holders(session, job, cause)
     if not holders:
         yield "cannot help: no other job holds what it lacks on a node that it could use"
@@ -125,7 +125,7 @@ def _holders(session: Session, job: Job, cause: Cause) -> list[Task]:
     ]
 
 
-def _verdict(session: Session, job: Job, cause: Cause, kinds: set[Kind], task: Task) -> str:
+def _verdict(session: Session, job: Job, cause: Cause, kinds: set[str], task: Task) -> str:
     owner = task.job
     if owner is None:
         return "placed by another scheduler"
