@@ -96,9 +96,11 @@ class Books:
     def forget_old_changes(self) -> None:
         """Whoever has fallen far behind starts afresh, so that no log grows for ever."""
         self.table.trim_log()
-        for reader, seen in list(self.watchers.items()):
-            if len(seen) > 2 * len(self.tasks) + 1000:
-                del self.watchers[reader]
+        most, changes = 2 * (len(self.tasks) + len(self.jobs)) + 1000, self.changes
+        for reader in [reader for reader, seen in self.watchers.items() if len(seen) > most]:
+            del self.watchers[reader]
+        if len(changes.jobs) + len(changes.decided) > 2 * most:
+            changes.jobs, changes.decided, changes.roomier, changes.reader = {}, {}, set(), None
 
     def tally(self, tally: Tally) -> TallyBook:
         book = self.tallies.get(tally)

@@ -60,7 +60,7 @@ class Agenda:
                 )
         if changes.released:
             queue.notify(_FREED, urgent=True)
-        if changes.layout or (stirred and may_move(session)):
+        if changes.layout or (stirred and session._books.nominees and may_move(session)):
             queue.notify(_LAYOUT)
             self._watch = Watch()
         if stirred:

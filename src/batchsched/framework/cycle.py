@@ -43,14 +43,16 @@ def run_cycle(workspace: Workspace, agenda: Agenda, now: float) -> CycleResult:
             refused = _recheck(session, mark)
             if books.nominees:
                 nominations.drop_partial(session)
-            _release_short_gangs(session)
+            # A job whose refused task has since been deleted has nothing to wake for.
+            answered = [*session._awake, *(job for job in changes.refused if not job._waits)]
+            _release_short_gangs(session, answered)
             moved = _finish(session, reported)
             agenda.park(session, session._awake)
         except BaseException:
             agenda.abandon(session._awake)
             books.changes.reader = None  # so that the next cycle looks at everything
             raise
-        for job in session._awake:
+        for job in answered:
             if job not in books.changes.refused:
                 job._refusal = None
         return _conclude(session, moved, refused, agenda.wake_at)
@@ -170,8 +172,8 @@ def _recheck(session: Session, mark: int) -> list[Overtaken]:
     return recheck.make_again(session, plans, writes)
 
 
-def _release_short_gangs(session: Session) -> None:
-    for job in session._awake:
+def _release_short_gangs(session: Session, jobs: Iterable[Job]) -> None:
+    for job in jobs:
         if job._refusal is None or job in session._books.changes.refused:
             continue
         if job.counts.bound and not job.reaches_minimum("placed") and session._starts_whole(job):
@@ -185,7 +187,9 @@ def _release_short_gangs(session: Session) -> None:
 def _finish(session: Session, reported: Iterable[Job]) -> dict[Task, State]:
     """Returns the tasks that the session moved, with their states before it."""
     moved = session._journal.moved_since(0)
-    just_bound = Counter(task.job for task in moved if task.status is BOUND and task.job)
+    just_bound = (
+        Counter([it.job for it in moved if it.status is BOUND and it.job]) if moved else EMPTY
+    )
     late = session._books.changes.jobs if session._unfinished else ()
     jobs = dict.fromkeys([*reported, *late, *session._awake, *(t.job for t in moved if t.job)])
     update_phases(session, jobs, just_bound)

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from batchsched.cluster import Job, Task
+from batchsched.cluster.amounts import Units
 from batchsched.cluster.status import PENDING, PIPELINED, STUCK, TERMINATING
+from batchsched.cluster.table import HUGE
 from batchsched.framework.fit import FUTURE, NOW, has_room
 from batchsched.framework.nodes import Nodes
 from batchsched.framework.order import job_key, task_key
@@ -49,13 +51,21 @@ def need_another_cycle(session: "Session", moved: Iterable[Task]) -> bool:
 
 def may_move(session: "Session") -> bool:
     """Whether a nominee might bind elsewhere, and so leave room in the middle of the cycle."""
-    nominees = session._books.nominees
-    for core in {session._shapes.of(task).core for task in nominees}:
-        nodes = Nodes(session._books)
-        room = [has_room(nodes, name, amount, NOW) for name, amount in core.demand.items()]
-        if np.logical_and.reduce(room).any():
-            return True
+    nodes = Nodes(session._books)
+    for job, tasks in nominees_by_job(session).items():
+        demands = {task.demand for task in tasks}
+        alike = len(demands) == 1 and not job.counts.pending and session._starts_whole(job)
+        needed = job.info.min_available - job.counts.ready if alike else 1
+        for demand in demands:
+            room = [has_room(nodes, name, amount, NOW) for name, amount in demand.items()]
+            if np.logical_and.reduce(room).any() and _idle_slots(nodes, demand) >= needed:
+                return True
     return False
+
+
+def _idle_slots(nodes: Nodes, demand: Units) -> float:
+    each = np.minimum.reduce([nodes.idle(name) / min(n, HUGE) for name, n in demand.items()])
+    return float(np.floor(np.maximum(each, 0)).sum())
 
 
 def review(session: "Session") -> None:
