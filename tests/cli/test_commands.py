@@ -78,7 +78,11 @@ def test_an_added_job_gets_the_priority_of_a_class_in_the_dump(run, tmp_path):
 
     status, _, err = answer = run(line, tmp_path / "big.yaml")
 
-    assert (status, err) == (0, "")
+    assert status == 0
+    assert err.splitlines() == [
+        "warning: job/pretrain.queue=none: no queue is named 'none'; "
+        "choose from default, product, research"
+    ]
     assert [it["task"] for it in answer.json["starts"]] == ["shop/retrain-worker-0"]
 
 
@@ -163,3 +167,24 @@ def test_a_bad_config_map_is_named_and_can_be_overridden(run, tmp_path):
 
     assert "map.yaml: ConfigMap default/conf: unknown action" in run("queues", tmp_path).err
     assert run("queues cluster.yaml --config default", tmp_path).status == 0
+
+
+@pytest.mark.parametrize(
+    ("setting", "warning"),
+    [
+        ("queue/research.capability.gpu=1", "no node has 'gpu', and no task asks for it"),
+        ("node/gpu-a.allocatable.nvidia.com/gpus=16", f"did you mean '{GPU}'?"),
+        ("job/pretrain.queue=prodcut", "no queue is named 'prodcut'; did you mean 'product'?"),
+        ("queue/research.parent=prodcut", "no queue is named 'prodcut'"),
+        (f"queue/research.capability.{GPU}=1", None),
+        ("queue/research.capability.pods=1", None),
+        ("job/pretrain.queue=product", None),
+        ("queue/research.parent=", None),
+        ("node/gpu-a.labels.queue=new", None),
+    ],
+)
+def test_a_setting_warns_of_a_name_that_the_cluster_does_not_know(run, setting, warning):
+    status, _, err = run("diff cluster.yaml --set", setting)
+
+    assert status == 0
+    assert warning in err if warning else not err

@@ -11,6 +11,7 @@ from batchsched.cli.loading import Loaded, add_dump_arguments, load, named_confi
 from batchsched.cli.output import Cell, Styled, heading, print_json, progress, say, table, warn
 from batchsched.errors import InputError
 from batchsched.inspect import Change, Diff
+from batchsched.inspect.settings import likely_typo
 
 _EFFECTS = {
     "starts": ("Start", "green"),
@@ -76,7 +77,10 @@ def _parts(options: argparse.Namespace, loaded: Loaded, cluster: Cluster) -> Ite
         report_remarks(added)
         yield Change(f"add {', '.join(options.add)}", apply=added.objects)
     for setting in options.set:
-        yield Change.set(cluster, setting)
+        change = Change.set(cluster, setting)
+        if typo := likely_typo(cluster, setting):
+            warn(f"warning: {setting}: {typo}")
+        yield change
     for node in options.drain:
         yield Change.drain(cluster, node)
 

@@ -10,6 +10,7 @@ from batchsched.cluster import Cluster
 from batchsched.errors import InputError, suggestion
 from batchsched.inspect.names import resolve
 from batchsched.model import Info, Resource
+from batchsched.model.resource import SLOTS
 
 
 def _whole(text: str) -> int:
@@ -57,7 +58,21 @@ def changed_object(cluster: Cluster, setting: str) -> Info:
         raise InputError(error.problem, subject=setting) from None
 
 
-def _changed(cluster: Cluster, setting: str) -> Info:
+def likely_typo(cluster: Cluster, setting: str) -> str | None:
+    """What a valid setting names that the cluster does not know: a queue or a resource."""
+    _, field, key, text, parse = _parsed(cluster, setting)
+    if field in ("queue", "parent") and text not in ("", "root", *cluster.queues):
+        return f"no queue is named {text!r}{suggestion(text, cluster.queues)}"
+    if parse is Resource:
+        known = {name for node in cluster.nodes.values() for name in node.info.allocatable}
+        known.update(name for task in cluster.tasks.values() for name in task.info.requests)
+        if key not in known | {SLOTS}:
+            return f"no node has {key!r}, and no task asks for it{suggestion(key, known)}"
+    return None
+
+
+def _parsed(cluster: Cluster, setting: str) -> tuple[Info, str, str, str, Parser]:
+    """The object, its field, the key within that, the new value's text and its parser."""
     target, equals, text = setting.partition("=")
     kind, slash, path = target.partition("/")
     if not (equals and slash and "." in path):
@@ -67,8 +82,11 @@ def _changed(cluster: Cluster, setting: str) -> Info:
         raise InputError(f"unknown kind {kind!r}{suggestion(kind, _FIELDS)}")
     views: Mapping[str, Any] = getattr(cluster, f"{kind}s")
     name, field, key = _split(path, _FIELDS[kind], views)
-    info: Info = views[resolve(kind, name, views)].info
-    parse = _FIELDS[kind][field]
+    return views[resolve(kind, name, views)].info, field, key, text, _FIELDS[kind][field]
+
+
+def _changed(cluster: Cluster, setting: str) -> Info:
+    info, field, key, text, parse = _parsed(cluster, setting)
     if parse is not Resource and parse is not dict:
         if key:
             raise InputError(f"{field} has no part {key!r}")
