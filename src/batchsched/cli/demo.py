@@ -44,7 +44,8 @@ def run(options: argparse.Namespace) -> int:
     say(Styled("would start ", "green"), _names(settle(fork, now=120).binds), indent=3)
 
     heading("Now try your own cluster:")
-    say("kubectl get nodes,pods,podgroups,queues,priorityclasses -A -o json >dump.json", indent=3)
+    say("kubectl get -A -o json >dump.json \\", indent=3)
+    say("nodes,namespaces,pods,podgroups,queues,priorityclasses,pdb,configmaps", indent=5)
     say("batchsched explain dump.json NAME-OF-A-STUCK-JOB", indent=3)
     return 0
 
