@@ -60,6 +60,15 @@ def test_a_fork_keeps_nominations_and_spent_budgets():
     assert (result.evictions, result.pipelined, result.wake_at) == ((), first.pipelined, 600)
 
 
+def test_a_fork_spends_its_own_budgets():
+    budget = BudgetInfo("db", selector={"app": "db"}, allowed=1)
+    low = task("low", node="n1", labels={"app": "db"})
+    _, scheduler = scene(node("n1", 1), low, budget, task("high", priority=9), config=PREEMPTIVE)
+
+    assert scheduler.fork().run_cycle(now=0).evictions
+    assert scheduler.run_cycle(now=0).evictions
+
+
 def test_a_fork_has_its_own_copy_of_the_store():
     _, scheduler = scene()
     with scheduler.session(now=0) as session:

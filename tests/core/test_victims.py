@@ -9,13 +9,14 @@ from batchsched import (
     HostPort,
     JobInfo,
     JobPhase,
+    NodeAffinity,
     NodeInfo,
     QueueInfo,
     Resource,
     TaskAntiAffinity,
     TaskInfo,
 )
-from tests.core.scenes import GPU, PREEMPTIVE, gang, node, scene, task, where
+from tests.core.scenes import GPU, OUT_OF_REACH, PREEMPTIVE, gang, node, scene, task, where
 
 HIGH = task("high", 2, priority=9)
 DB = {"app": "db"}
@@ -89,6 +90,38 @@ def test_many_preemptors_each_take_the_cheapest_victim_that_is_left():
     waiting = [*gang("g", 70, 2, priority=99), *(task(f"s{i}", 2, priority=98) for i in range(5))]
 
     assert evicted(nodes, residents, waiting) == {f"t{i}" for i in range(75)}
+
+
+def on(name):
+    return NodeAffinity({"metadata.name": name})
+
+
+def test_room_left_over_by_one_preemptor_makes_a_node_cheaper_for_the_next():
+    victims = evicted(
+        [node("n1", 2), node("n2", 4), node("n3", 2), OUT_OF_REACH],
+        [task("first", 2, node="n1"), task("dear", 2, node="n3", priority=3)],
+        [task("big", 3, node="n2", priority=5), task("small", node="n2")],
+        [task("a", 2, priority=9), task("b", 2, priority=9, constraints=[on("n2")])],
+        task("c", 2, priority=9),
+    )
+
+    assert victims == {"first", "big", "small"}
+
+
+def test_a_budget_that_a_failed_gang_gave_back_serves_a_later_task():
+    """Meanwhile `b` takes the port on n1, so `c` needs the victim that the gang was refused."""
+    port = [HostPort(80)]
+    victims = evicted(
+        [node("n1", 2), node("n2", 2), OUT_OF_REACH, BudgetInfo("b", selector=DB, allowed=1)],
+        [task(f"low-{i}", 2, node=f"n{i}", priority=i, labels=DB) for i in (1, 2)],
+        JobInfo("a", min_available=2, priority=9),
+        [task(f"a-{i}", 2, job="a", constraints=port) for i in range(2)],
+        TaskInfo("b", Resource(cpu=1), priority=9, constraints=[*port, on("n1")]),
+        task("c", 2, priority=9, constraints=port),
+        config=PREEMPTIVE.with_actions("preempt"),
+    )
+
+    assert victims == {"low-2"}
 
 
 def test_task_priority_ranks_only_within_a_job():
