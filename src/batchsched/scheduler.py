@@ -33,7 +33,9 @@ class Scheduler:
         if not isinstance(cluster, Cluster):
             raise InputError(f"expected a Cluster, got {cluster!r:.60}", field="cluster")
         if not isinstance(config, Config | None):
-            problem = f"expected a Config, such as Config.from_dict(...), got {config!r:.60}"
+            problem = (
+                f"expected a Config, from Config.preset or Config.from_dict, got {config!r:.60}"
+            )
             raise InputError(problem, field="config")
         self._workspace = Workspace(cluster, config or Config())
         self._agenda = Agenda()
@@ -89,6 +91,9 @@ class Scheduler:
     def _dry_session(self) -> AbstractContextManager[Session]:
         return cycle.dry_session(self._workspace, _time(self._agenda.last_cycle))
 
+    def __deepcopy__(self, memo: object) -> "Scheduler":
+        return self.fork()
+
     def __repr__(self) -> str:
         return f"<Scheduler of {self.cluster!r} with {self.config!r}>"
 
@@ -96,6 +101,8 @@ class Scheduler:
 def _time(now: float | None) -> float:
     if now is None:
         return time.time()
+    if type(now) in (float, int) and abs(now) < 1e300:
+        return float(now)
     if isinstance(now, bool) or not isinstance(now, numbers.Real) or not math.isfinite(now):
         raise InputError(f"expected a finite number of seconds, got {now!r:.60}", field="now")
     return float(now)

@@ -2,8 +2,8 @@
 
 import threading
 import typing
-from collections import ChainMap, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from types import MappingProxyType
 from typing import Any
@@ -38,8 +38,14 @@ class Cluster:
     """
 
     def __init__(self, objects: Iterable[Info] = ()):
+        if not isinstance(objects, Iterable):
+            example = "dump.objects" if hasattr(objects, "objects") else "[NodeInfo(...), ...]"
+            raise InputError(f"expected several, such as {example}", field="objects")
         self._books = Books()
         self._inbox = Inbox(self)
+        self._nodes = MappingProxyType(self._books.nodes)
+        self._tasks = MappingProxyType(self._books.tasks)
+        self._jobs = _Jobs(self._books)
         # Tasks last: one that finds its node and job is counted only once.
         with collector.Paused():
             for info in sorted(objects, key=lambda info: type(info) is TaskInfo):
@@ -53,17 +59,17 @@ class Cluster:
     @property
     def nodes(self) -> Mapping[str, Node]:
         """Views of the nodes, by name."""
-        return MappingProxyType(self._books.nodes)
+        return self._nodes
 
     @property
     def tasks(self) -> Mapping[str, Task]:
         """Views of the tasks, by name."""
-        return MappingProxyType(self._books.tasks)
+        return self._tasks
 
     @property
     def jobs(self) -> Mapping[str, Job]:
         """Views of the jobs, by name. A task without a job is here as a job of its own name."""
-        return MappingProxyType(ChainMap(self._books.jobs, self._books.solo_jobs))
+        return self._jobs
 
     @property
     def queues(self) -> Mapping[str, Queue]:
@@ -160,6 +166,25 @@ class Cluster:
     def __repr__(self) -> str:
         counts = f"{len(self.nodes)} nodes, {len(self.queues)} queues, {len(self.jobs)} jobs"
         return f"<Cluster of {counts}, {len(self.tasks)} tasks>"
+
+
+class _Jobs(Mapping[str, Job]):
+    """A job hides a lone task's of the same name."""
+
+    def __init__(self, books: Books):
+        self._named, self._solo = books.jobs, books.solo_jobs
+
+    def __getitem__(self, name: str) -> Job:
+        return self._named.get(name) or self._solo[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._named | self._solo)
+
+    def __len__(self) -> int:
+        return len(self._named) + len(self._solo) - len(self._named.keys() & self._solo.keys())
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
 
 class Inbox:

@@ -68,7 +68,9 @@ class Agenda:
             self._alarm = None
             if len(self._watch) > 2 * len(queue.awaited) + 16:
                 self._watch.keep_only(queue.awaited)
-            for event in list(self._watch.occurred(session, changes.roomier)):
+            for event in list(
+                self._watch.occurred(session, changes.roomier) if self._watch else ()
+            ):
                 queue.notify(event)
         return queue._pop_all(now)
 
@@ -139,5 +141,5 @@ def _awaited_by(job: Job, session: Session, needs: Needs) -> list[Hashable]:
     return [*events, *hopes, _LAYOUT] if events else [_ANY_CHANGE]
 
 
-def earliest(*times: float | None) -> float | None:
-    return min((time for time in times if time is not None), default=None)
+def earliest(one: float | None, other: float | None) -> float | None:
+    return other if one is None else one if other is None else min(one, other)

@@ -36,6 +36,14 @@ class Entry:
     plugin: Plugin
     off: frozenset[str] = frozenset()
 
+    def as_written(self) -> object:
+        """Its name, or as much more as differs from the defaults."""
+        cls = type(self.plugin)
+        fields = attrs.fields(cls) if attrs.has(cls) else ()
+        plain = all(getattr(self.plugin, field.name) == field.default for field in fields)
+        name = self.name if plain else self.plugin
+        return {"name": name, **dict.fromkeys(sorted(self.off), False)} if self.off else name
+
     def offers(self, hook: str, *flags: str) -> bool:
         """Whether the plugin has this hook, and one of the flags is on if any is given."""
         overridden = getattr(type(self.plugin), hook) is not getattr(Plugin, hook)
@@ -99,13 +107,21 @@ class Config:
             raise ConfigError(f"unknown preset {name!r}{suggestion(name, PRESETS)}")
         return cls.from_dict(PRESETS[name])
 
-    def with_plugin(self, plugin: str | Plugin | Mapping[str, Any], *, tier: int = -1) -> "Config":
-        """A copy with one more plugin at the end of a tier, or in place of one of its name."""
+    def with_plugin(
+        self, plugin: str | Plugin | Mapping[str, Any], *, tier: int | None = None
+    ) -> "Config":
+        """A copy with a plugin at the end of that tier, counted from 0, or else of the last.
+
+        It replaces a plugin of its name, and without a `tier` takes that one's place.
+        """
         added = _entry(plugin, "plugin")
         tiers = [[added if it.name == added.name else it for it in old] for old in self._tiers]
-        if added.name not in self.plugins:
-            tiers = tiers or [[]]
-            tiers[tier].append(added)
+        if tier is not None or added.name not in self.plugins:
+            tiers = [[it for it in old if it is not added] for old in tiers] or [[]]
+            index = -1 if tier is None else _value(tier, int, "tier")
+            if not -len(tiers) <= index < len(tiers):
+                raise ConfigError(f"there are {len(tiers)} tiers, counted from 0", field="tier")
+            tiers[index].append(added)
         actions = [action for _, action in self._actions]
         return Config(actions=actions, tiers=tiers, nomination_timeout=self._nomination_timeout)
 
@@ -163,7 +179,7 @@ class Config:
         return hash((self.actions, tuple(self.plugins)))
 
     def __repr__(self) -> str:
-        tiers = [[entry.name for entry in tier] for tier in self._tiers]
+        tiers = [[entry.as_written() for entry in tier] for tier in self._tiers]
         return f"Config(actions={', '.join(self.actions)!r}, tiers={tiers})"
 
 
@@ -191,6 +207,8 @@ def _tier(tier: object, where: str) -> tuple[Entry, ...]:
 def _entry(entry: object, where: str) -> Entry:
     if isinstance(entry, Entry):
         return entry
+    if isinstance(entry, type) and issubclass(entry, Plugin):
+        raise ConfigError(f"expected an instance, such as {entry.__name__}()", field=where)
     content = {"name": entry} if isinstance(entry, str | Plugin) else entry
     content = _mapping(content, where, ("name", "arguments", *sorted(_FLAGS)))
     flags = {

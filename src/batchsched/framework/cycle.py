@@ -22,7 +22,7 @@ from batchsched.model.frozen import EMPTY, FrozenMap
 def run_cycle(workspace: Workspace, agenda: Agenda, now: float) -> CycleResult:
     """Run the configured actions on the jobs that are awake, and park those that still wait."""
     books = workspace.cluster._books
-    with collector.Paused(), _opened(workspace, now) as session:
+    with collector.Paused(), _Opened(workspace, now) as session:
         changes = _take_changes(books, agenda)
         try:
             _begin(session)
@@ -61,7 +61,7 @@ def run_cycle(workspace: Workspace, agenda: Agenda, now: float) -> CycleResult:
 @contextmanager
 def open_session(workspace: Workspace, agenda: Agenda, now: float) -> Iterator[Session]:
     """A session in the host's own hands. It sees all waiting jobs but those that back off."""
-    with _opened(workspace, now) as session:
+    with _Opened(workspace, now) as session:
         _prepare(session)
         due = agenda.queue.wake_at is not None and agenda.queue.wake_at <= now
         jobs = (job for job in session._books.all_jobs() if job._waits)
@@ -102,23 +102,29 @@ def _claim(books: Books) -> None:
     books.in_session = True
 
 
-@contextmanager
-def _opened(workspace: Workspace, now: float) -> Iterator[Session]:
-    books = workspace.cluster._books
-    if not books.in_session:
-        workspace.cluster.inbox._drain()
-    _claim(books)
-    books.moment.time, books.moment = now, Moment()
-    session = Session(workspace, now)
-    try:
-        yield session
-    except BaseException:
-        session._journal.unwind(0)
-        workspace.table = None  # a failed rule may have left a cache half refreshed
-        raise
-    finally:
-        books.in_session, session._closed = False, True
-        books.forget_old_changes()
+class _Opened:
+    """Claims the books for a session. If the block raises, all that the session did is undone."""
+
+    __slots__ = ("_session",)
+
+    def __init__(self, workspace: Workspace, now: float):
+        books = workspace.cluster._books
+        if not books.in_session:
+            workspace.cluster.inbox._drain()
+        _claim(books)
+        books.moment.time, books.moment = now, Moment()
+        self._session = Session(workspace, now)
+
+    def __enter__(self) -> Session:
+        return self._session
+
+    def __exit__(self, raised: object, *_: object) -> None:
+        session = self._session
+        if raised is not None:
+            session._journal.unwind(0)
+            session._workspace.table = None  # a failed rule may have left a cache half refreshed
+        session._books.in_session, session._closed = False, True
+        session._books.forget_old_changes()
 
 
 def _begin(session: Session) -> None:
@@ -176,7 +182,7 @@ def _release_short_gangs(session: Session, jobs: Iterable[Job]) -> None:
     for job in jobs:
         if job._refusal is None or job in session._books.changes.refused:
             continue
-        if job.counts.bound and not job.reaches_minimum("placed") and session._starts_whole(job):
+        if job.counts.bound and not job.reaches_minimum("placed") and session.starts_whole(job):
             members = sorted(name for name, task in job._tasks.items() if task.status is BOUND)
             with session.statement(job) as statement:
                 cause = f"released: a refused bind left {job.name} short of its minimum"
@@ -219,11 +225,12 @@ def _conclude(
 ) -> CycleResult:
     _report_changes(session, moved)
     phases = {job.name: job.phase for job in session._rephased if job._known}
-    binds, pipelined, evictions = outcome.issue(session, moved)
+    decided = moved or session._books.nominees
+    binds, pipelined, evictions = outcome.issue(session, moved) if decided else ((), (), ())
     session._journal.entries.clear()
     if pipelined:
         wake_at = earliest(wake_at, nominations.next_lapse(session))
-    if session._unfinished or nominations.need_another_cycle(session, moved):
+    if session._unfinished or (pipelined and nominations.need_another_cycle(session, moved)):
         wake_at = session._now
     session._result = CycleResult(
         binds=binds,

@@ -47,6 +47,8 @@ class Journal:
     def moved_since(self, mark: int) -> dict[Task, State]:
         """The tasks that are not where they were at `mark`, with their states then."""
         before: dict[Task, State] = {}
+        if mark == len(self.entries):
+            return before
         for setter, subject, old, _ in self.entries[mark:]:
             if setter is self.mover and subject not in before:
                 before[subject] = old
@@ -72,6 +74,9 @@ class Store(MutableMapping[Hashable, Any]):
 
     def __getitem__(self, key: Hashable) -> Any:
         return self._values[key]
+
+    def get(self, key: Hashable, default: Any = None) -> Any:
+        return self._values.get(key, default)
 
     def __setitem__(self, key: Hashable, value: Any) -> None:
         self._journal.set(self._write, key, self._values.get(key, _UNSET), value)

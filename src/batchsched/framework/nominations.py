@@ -54,7 +54,7 @@ def may_move(session: "Session") -> bool:
     nodes = Nodes(session._books)
     for job, tasks in nominees_by_job(session).items():
         demands = {task.demand for task in tasks}
-        alike = len(demands) == 1 and not job.counts.pending and session._starts_whole(job)
+        alike = len(demands) == 1 and not job.counts.pending and session.starts_whole(job)
         needed = job.info.min_available - job.counts.ready if alike else 1
         for demand in demands:
             room = [has_room(nodes, name, amount, NOW) for name, amount in demand.items()]
@@ -109,7 +109,7 @@ def drop_partial(session: "Session") -> None:
     """A gang or subgroup that is not whole even with its nominees holds no room."""
     before = len(session._books.nominees)
     for job, tasks in nominees_by_job(session).items():
-        if session._starts_whole(job):
+        if session.starts_whole(job):
             groups = [(task, task.subgroup) for task in tasks if task.subgroup]
             _release(session, [t for t, it in groups if it.counts.placed < it.policy.size])
             if not job.reaches_minimum("placed"):

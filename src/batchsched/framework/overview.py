@@ -17,6 +17,9 @@ from batchsched.model import HyperNodeInfo, NamespaceInfo, QuotaInfo
 
 T = TypeVar("T")
 
+_FEW_NODES = 64
+"""Up to here, a loop is quicker than two numpy calls."""
+
 
 class Overview:
     _table: NodeTable
@@ -108,7 +111,10 @@ class Overview:
 
     def unclaimed(self, resource: str) -> float:
         """About how much is idle or being released on all nodes, and not promised to nominees."""
-        return float(np.maximum(self._table.columns(resource).future, 0).sum(dtype=float))
+        future = self._table.columns(resource).future
+        if len(future) <= _FEW_NODES:
+            return float(sum([room for room in future.tolist() if room > 0]))
+        return float(np.maximum(future, 0).sum(dtype=float))
 
     @property
     def reserved(self) -> Units:

@@ -74,7 +74,7 @@ class Needs:
         if not cores or job.counts.pipelined:
             return []
         missing = job.info.min_available - job.counts.placed
-        needed = max(missing, 1) if session._starts_whole(job) else 1
+        needed = max(missing, 1) if session.starts_whole(job) else 1
         first = next(iter(cores)).demand
         least = {name: min([core.demand.get(name, 0) for core in cores]) for name in first}
         quota = Quota(job.queue, FrozenMap({name: n * needed for name, n in least.items() if n}))

@@ -1,14 +1,27 @@
 """A configuration's plugins, hook by hook: who is asked, in which order, and who is to blame."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from batchsched.errors import PluginError
 from batchsched.framework.config import Config, Entry
+from batchsched.framework.terms import Limit, Refusal
 
 Hook = Callable[..., Any]
 
 _PREEMPT, _RECLAIM = "enablePreemptable", "enableReclaimable"
+
+_A_REASON = (lambda it: it is None or isinstance(it, str), "a reason or None")
+_A_KEY = (partial(operator.is_not, None), "a sort key")
+_ANSWERS: dict[str, tuple[Callable[[Any], bool], str]] = {
+    **dict.fromkeys(("blocks", "protects", "forbids", "shields"), _A_REASON),
+    **dict.fromkeys(("queue_key", "job_key", "subgroup_key", "task_key"), _A_KEY),
+    "admits": (lambda it: it in (True, None) or isinstance(it, Refusal), "True, None or a Refusal"),
+    "limits": (lambda it: all([isinstance(limit, Limit) for limit in it]), "Limit values"),
+}
+"""The answers that would otherwise be misread, or fail far from their plugin."""
 
 
 def blame(plugin: str, what: object, error: Exception) -> PluginError:
@@ -21,12 +34,16 @@ def blame(plugin: str, what: object, error: Exception) -> PluginError:
 
 def _guarded(entry: Entry, hook: str, *, many: bool = False) -> Hook:
     call = getattr(entry.plugin, hook)
+    accepts, expected = _ANSWERS.get(hook, (None, ""))
 
     def guarded(*arguments: object) -> Any:
         try:
-            return tuple(call(*arguments)) if many else call(*arguments)
+            answer = tuple(call(*arguments)) if many else call(*arguments)
         except Exception as error:
             raise blame(entry.name, hook, error)  # noqa: B904
+        if accepts is not None and not accepts(answer):
+            raise PluginError(entry.name, f"{hook} must give {expected}, not {answer!r:.60}")
+        return answer
 
     return guarded
 

@@ -1,10 +1,13 @@
 """The best node for a shape, from scores that are kept and refreshed only where nodes changed."""
 
+from typing import NoReturn
+
 import numpy as np
 from numpy.typing import NDArray
 
 from batchsched.cluster.books import Books
 from batchsched.cluster.table import HUGE, Mask, Rows
+from batchsched.errors import PluginError
 from batchsched.framework.fit import FUTURE, NOW, When, core_fits, has_room_on
 from batchsched.framework.nodes import Extra, Nodes, Scores
 from batchsched.framework.rules import Reads
@@ -145,12 +148,21 @@ class Rankings:
             totals = self._widely(shape, totals, when, rows)
         if rows is not None:
             totals = totals[rows]
-        if not len(totals) or totals[best := totals.argmax()] == UNFIT:
+        if not len(totals):
             return -1
+        best = totals.argmax()
+        if not totals[best] > UNFIT:
+            return -1 if totals[best] == UNFIT else self._blame_for_nan(shape, when)
         row = int(best if rows is None else rows[best])
         if more and ranking.foresees:
             ranking.foresee(row, totals, rows, more)
         return row
+
+    def _blame_for_nan(self, shape: Shape, when: When) -> NoReturn:
+        nodes = Nodes(self._books, future=when is FUTURE)
+        scorers = (*shape.core.scorers, *shape.late_scorers)
+        culprit = next((it for it in scorers if np.isnan(it.run(nodes)).any()), scorers[-1])
+        raise PluginError(culprit.plugin, f"{culprit.rule!r} gave a score that is not a number")
 
     def _widely(self, shape: Shape, totals: Totals, when: When, rows: Rows | None) -> Totals:
         candidates: Mask = totals != UNFIT

@@ -13,6 +13,12 @@ P = TypeVar("P", bound=type[Plugin])
 A = TypeVar("A", bound=type[Action])
 
 HOOKS = frozenset(name for name in vars(Plugin) if not name.startswith("_"))
+_VOLCANOS_NAMES = {f"{it}_order": f"{it}_key" for it in ("queue", "job", "task")} | {
+    "node_order": "scorers",
+    "predicate": "filters",
+    "preemptable": "justifies_preempt",
+    "reclaimable": "justifies_reclaim",
+}
 
 
 class Registry(Generic[T]):
@@ -62,7 +68,8 @@ def check_hooks(name: str, cls: type[Plugin]) -> None:
     for method, _ in inspect.getmembers(cls, inspect.isfunction):
         if method in HOOKS or method.startswith("_"):
             continue
-        if near := difflib.get_close_matches(method, HOOKS, n=1, cutoff=0.75):
+        meant = _VOLCANOS_NAMES.get(method, method)
+        if near := difflib.get_close_matches(meant, HOOKS, n=1, cutoff=0.75):
             problem = f"is not a hook; did you mean {near[0]!r}? Start a helper's name with _"
             raise ConfigError(problem, subject=f"plugin {name!r}", field=method)
 
@@ -71,8 +78,14 @@ PLUGINS: Registry[Plugin] = Registry("plugin", Plugin)
 ACTIONS: Registry[Action] = Registry("action", Action)
 
 
+def _expect_name(name: object, decorator: str) -> None:
+    if not name or not isinstance(name, str):
+        raise ConfigError(f'it needs a name, as in @{decorator}("mine")', subject=decorator)
+
+
 def register_plugin(name: str) -> Callable[[P], P]:
     """A class decorator that lets a configuration name the plugin."""
+    _expect_name(name, "register_plugin")
 
     def register(cls: P) -> P:
         PLUGINS.add(name, cls)
@@ -83,6 +96,7 @@ def register_plugin(name: str) -> Callable[[P], P]:
 
 def register_action(name: str) -> Callable[[A], A]:
     """A class decorator that lets a configuration name the action."""
+    _expect_name(name, "register_action")
 
     def register(cls: A) -> A:
         ACTIONS.add(name, cls)

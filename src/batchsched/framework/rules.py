@@ -105,4 +105,4 @@ class _FunctionScorer(Scorer):
     reads: Reads
 
     def score(self, nodes: Nodes) -> Scores:
-        return nodes.each(self.function).astype(float)
+        return nodes.each(lambda node: float(self.function(node))).astype(float)

@@ -96,7 +96,7 @@ class Session(Overview):
 
     def starts_whole(self, job: Job) -> bool:
         """Whether any plugin holds the job to its minimums."""
-        return self._starts_whole(job)
+        return any([hook(job) for hook in self._policy.starts_whole])
 
     def eligible(self, task: Task) -> Mask | None:
         """The nodes whose descriptions pass the task's filters, as in `columns`. None if all do."""
@@ -225,11 +225,8 @@ class Session(Overview):
                 break
         return refusals
 
-    def _starts_whole(self, job: Job) -> bool:
-        return any([hook(job) for hook in self._policy.starts_whole])
-
     def _is_short(self, job: Job) -> bool:
-        return not job.reaches_minimum() and self._starts_whole(job)
+        return not job.reaches_minimum() and self.starts_whole(job)
 
     def _excess(self, task: Task) -> dict[str, int]:
         """By how much the task would take its queue past a limit."""

@@ -203,7 +203,7 @@ class Statement:
         return self._session
 
     def _needs_start(self) -> bool:
-        return not self._job.reaches_minimum("placed") and self._session._starts_whole(self._job)
+        return not self._job.reaches_minimum("placed") and self._session.starts_whole(self._job)
 
     def _member(self, task: Task | str) -> Task:
         member = self._session._task(task)

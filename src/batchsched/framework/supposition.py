@@ -54,7 +54,7 @@ class Supposition:
         session = self._session
         turn = Turn(session, job, Placer(session, filters, times=(NOW,)))
         tasks = in_order(session, job, job._tasks.values())
-        if session._starts_whole(job):
+        if session.starts_whole(job):
             return turn.start(tasks, None)
         return any(turn.grow(task, None) for task in tasks)
 

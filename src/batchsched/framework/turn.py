@@ -36,7 +36,7 @@ class Turn:
         self._journal = session._journal
         self._job = job
         self._placer = placer
-        self._whole = session._starts_whole(job)
+        self._whole = session.starts_whole(job)
         self._search: DomainSearch | None = None
         self._stuck: Subgroup | None = None
         """The subgroup that last failed to start. Its other members need no trial."""

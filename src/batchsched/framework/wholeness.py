@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def make_whole(session: "Session", job: Job, placed: Mapping[Task, State]) -> bool:
     """Whether the gang has a place with these new tasks. Those that must wait are nominated."""
-    if not session._starts_whole(job):
+    if not session.starts_whole(job):
         return True
     if job._subgroups:
         groups = [(task, task.subgroup) for task in placed if task.subgroup]

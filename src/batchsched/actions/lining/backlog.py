@@ -45,7 +45,8 @@ class Waiter:
 
 def _is_waiting(job: Job) -> bool:
     """A job that ended, or went back before admission, is not woken to say so."""
-    return job.phase is not _UNADMITTED and job.counts.pending + job.counts.pipelined > 0
+    counts = job.counts
+    return job.phase is not _UNADMITTED and counts.pending + counts.placed > counts.ready
 
 
 def _needed(session: Session, job: Job) -> int:

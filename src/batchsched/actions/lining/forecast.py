@@ -87,7 +87,7 @@ def is_countable(session: Session, tasks: Sequence[Task]) -> bool:
         return False
     if max(first.demand.values()) >= _LARGEST:
         return False
-    eligible = session.eligible(first)
+    eligible = session.eligible(first) if len(tasks) > 1 else None
     return all(
         task.demand == first.demand
         and not task.info.card_requests

@@ -65,8 +65,7 @@ class Round(abc.ABC):
 
     def _in_turn(self) -> Iterator[Waiter]:
         """Only a higher priority, or a gang that holds room in vain, goes before a holder."""
-        turns = self._backlog.turns(self._session)
-        jobs = self._session.jobs if self._plans else {}
+        turns, jobs = self._backlog.turns(self._session), self._session.jobs
         ahead = [it for name in self._plans if (it := self._backlog.waiter(jobs.get(name)))]
         served = set(ahead)
         for waiter in turns if ahead else ():

@@ -95,7 +95,7 @@ class Chooser:
         return filter(self.take_smallest, tasks)
 
     def _unit(self, job: Job, task: Task) -> VictimUnit:
-        if task.status is PIPELINED and self._session._starts_whole(job):
+        if task.status is PIPELINED and self._session.starts_whole(job):
             return _GANG
         unit = self._units.get(job)
         if unit is None:

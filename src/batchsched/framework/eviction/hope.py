@@ -31,7 +31,7 @@ class Hope:
         if len(demands) != 1 or job.counts.placed:
             return None
         (each,) = demands.values()
-        needed = max(job.info.min_available, 1) if session._starts_whole(job) else 1
+        needed = max(job.info.min_available, 1) if session.starts_whole(job) else 1
         demand = FrozenMap({name: amount * needed for name, amount in each.items()})
         hooks, claim = session._policy.judges["reclaim"].claim_key, _claim(job, demand)
         keys = (job.info.priority, *[key(session, claim) for key in hooks])

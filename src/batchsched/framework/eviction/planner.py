@@ -61,7 +61,7 @@ class Planner:
             add(goal, task.demand)
         placer = EvictingPlacer(session, self._victims, self._method, job, goal)
         turn = Turn(session, job, placer)
-        starts = session._starts_whole(job) and not job.reaches_minimum("placed")
+        starts = session.starts_whole(job) and not job.reaches_minimum("placed")
         if starts and not (turn.start(tasks, within) or self._otherwise(placer, tasks, within)):
             session._setbacks += placer.placed_any
             return False

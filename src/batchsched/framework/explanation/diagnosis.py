@@ -76,7 +76,7 @@ class _Witness(Placer):
 def _trial(session: Session, job: Job, tasks: list[Task], witness: _Witness) -> dict[Task, Cause]:
     turn = Turn(session, job, witness, explaining=True)
     before, fits = job.counts.placed, _held_back(session, job)
-    starts = session._starts_whole(job) and not job.reaches_minimum("placed")
+    starts = session.starts_whole(job) and not job.reaches_minimum("placed")
     if starts and not turn.start(tasks, None):
         if turn.refusal is not None and witness.last is None:
             return dict.fromkeys(tasks, _no_domain(turn.refusal))
