@@ -52,7 +52,9 @@ def job_cause(session: Session, job: Job) -> Cause | None:
 def task_cause(session: Session, task: Task, within: Domain | None) -> Cause:
     """Why the task, which has just been tried, found no place."""
     within = None if within is None or within.rows is None else within
-    key = ("cause", session._shape(task), within, session._table.version)
+    # Room held for the job's own nominees is told from that held for others.
+    own = task.job if task.job and task.job.counts.pipelined else None
+    key = ("cause", session._shape(task), within, own, session._table.version)
     cause = session._for_planner(key, lambda: _node_cause(session, task, within))
     for limit in session.limits(task.job.queue) if task.job else ():
         # A share of all that there is says nothing that the full nodes do not.
