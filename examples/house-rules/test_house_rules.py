@@ -12,7 +12,7 @@ from batchsched import (
     Scheduler,
     TaskInfo,
 )
-from batchsched.testing import check_config
+from batchsched.testing import check_guarantees
 
 
 def configure(most=1, seconds=60):
@@ -69,7 +69,7 @@ def test_a_bad_argument_is_refused_on_loading():
 
 def test_the_guarantees_hold():
     # Victims come back, so under a limit of a few cycles the cluster would never come to rest.
-    seen = check_config(configure(most=2, seconds=900), steps=500)
+    seen = check_guarantees(configure(most=2, seconds=900), steps=500)
 
     assert seen["binds"] > 0
     assert seen["evictions with a cause"] > 0

@@ -7,13 +7,13 @@ import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
-from batchsched.testing import check_config
+from batchsched.testing import check_guarantees
 from tests.machine.configs import CONFIGS, config
 
 
 def run(name, steps, seed):
     try:
-        return check_config(config(name), steps=steps, seed=seed), None
+        return check_guarantees(config(name), steps=steps, seed=seed), None
     except Exception:
         return {}, traceback.format_exc()
 

@@ -28,7 +28,7 @@ from batchsched import (
     Topology,
 )
 from batchsched.framework import Filter, Plugin, Reads, VictimUnit
-from batchsched.testing import check_config
+from batchsched.testing import check_guarantees
 from batchsched.testing.moves import Cycle, Report, Settling
 from batchsched.testing.referee import Referee
 from tests.machine.configs import config
@@ -190,9 +190,9 @@ def test_a_rule_that_reads_more_than_it_declares_is_caught():
     def light(reads):
         return Config(actions="allocate", tiers=[[KeepLight(reads)]])
 
-    check_config(light(Reads.NODE_LOAD), steps=100)
+    check_guarantees(light(Reads.NODE_LOAD), steps=100)
     with pytest.raises(AssertionError, match="a fork decides otherwise"):
-        check_config(light(Reads.NODE_DESCRIPTION), steps=1000)
+        check_guarantees(light(Reads.NODE_DESCRIPTION), steps=1000)
 
 
 def test_a_failure_comes_with_a_short_script_that_repeats_it():
@@ -202,7 +202,7 @@ def test_a_failure_comes_with_a_short_script_that_repeats_it():
 
     careless = Config(actions="allocate", tiers=[[Careless()]])
     with pytest.raises(PluginError, match="ZeroDivisionError") as failure:
-        check_config(careless)
+        check_guarantees(careless)
 
     (script,) = failure.value.__notes__
     assert script.count("cluster.apply(") == 3  # the job and its two tasks

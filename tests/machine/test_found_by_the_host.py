@@ -1,6 +1,7 @@
 """Faults that the hostile host found, each cut down to what matters."""
 
 import attrs
+import pytest
 
 from batchsched import (
     Cluster,
@@ -128,3 +129,71 @@ def test_a_gang_is_released_though_the_member_whose_bind_was_refused_is_then_del
     scheduler.cluster.remove(TaskInfo, refused.task)
 
     assert [it.task for it in scheduler.run_cycle(now=1).evictions] == [kept.task]
+
+
+def test_room_held_for_a_nominee_is_the_reason_for_other_jobs_only():
+    scheduler = scheduler_of(
+        *(NODE, TaskInfo("old", TWO, node="n", phase="terminating"), JobInfo("own")),
+        *(
+            TaskInfo("nominee", TWO, job="own", nominated_node="n"),
+            TaskInfo("fellow", ONE, job="own"),
+        ),
+        TaskInfo("stranger", ONE),
+    )
+    scheduler.run_cycle(now=0)
+
+    reasons = scheduler.reasons()
+
+    assert "nominated" in reasons["stranger"]
+    assert "nominated" not in reasons["fellow"]
+
+
+def gang_of(name, size, minimum):
+    tasks = [TaskInfo(f"{name}-{i}", ONE, job=name) for i in range(size)]
+    return [JobInfo(name, min_available=minimum), *tasks]
+
+
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_gangs_are_released_in_one_order_whatever_that_of_the_refusals(order):
+    scheduler = scheduler_of(NodeInfo("n", TWO * 2), *gang_of("a", 2, 2), *gang_of("b", 2, 2))
+    binds = {bind.task: bind for bind in scheduler.run_cycle(now=0).binds}
+    for job in order:
+        scheduler.cluster.refuse(binds[f"{job}-0"])
+    scheduler.cluster.apply(NODE)
+
+    assert [it.task for it in scheduler.run_cycle(now=1).evictions] == ["a-1", "b-1"]
+
+
+def test_a_gang_that_backs_off_is_completed_at_once_when_another_refusal_leaves_it_short():
+    scheduler = scheduler_of(NodeInfo("n", ONE * 3), *gang_of("a", 3, 2))
+    first, second, _ = scheduler.run_cycle(now=0).binds
+    scheduler.cluster.refuse(first)
+    assert not scheduler.run_cycle(now=0).binds
+    scheduler.cluster.refuse(second)
+
+    assert scheduler.run_cycle(now=0).binds
+    assert scheduler.cluster.jobs["a"].reaches_minimum()
+
+
+def test_a_gang_that_is_nominated_anew_does_not_sleep_beside_room_for_all_of_it():
+    scheduler = scheduler_of(
+        *(NodeInfo("m", ONE * 3), TaskInfo("old", ONE, node="n", phase="terminating")),
+        *(NodeInfo("n", ONE), JobInfo("gang", min_available=2)),
+        TaskInfo("gang-0", ONE, job="gang", nominated_node="n"),
+        TaskInfo("gang-1", ONE, job="gang"),
+    )
+
+    result = scheduler.run_cycle(now=0)
+
+    assert len(result.binds) == 2 or result.wake_at == 0
+
+
+def test_a_job_that_already_runs_does_not_sleep_behind_admission():
+    scheduler = scheduler_of(
+        *(NODE, JobInfo("job", min_resources=Resource(cpu=100))),
+        *(TaskInfo("runs", ONE, job="job", node="n"), TaskInfo("waits", ONE, job="job")),
+    )
+
+    result = scheduler.run_cycle(now=0)
+
+    assert result.binds or result.wake_at == 0

@@ -6,14 +6,14 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from batchsched import Cluster, Config, InputError, JobInfo, NodeInfo, Scheduler, check_invariants
 from batchsched.framework.registry import ACTIONS, PLUGINS
-from batchsched.testing import check_config, clusters, events, machine_for
+from batchsched.testing import check_guarantees, clusters, events, machine_for
 from tests.machine.configs import CONFIGS, config
 
 
 @pytest.mark.parametrize("name", CONFIGS)
 def test_every_configuration_keeps_the_guarantees(name):
     seed = list(CONFIGS).index(name)
-    assert check_config(config(name), steps=100, seed=seed)["cycles"] > 20
+    assert check_guarantees(config(name), steps=100, seed=seed)["cycles"] > 20
 
 
 def test_the_configurations_use_every_plugin_and_action():
@@ -29,7 +29,7 @@ def test_the_configurations_use_every_plugin_and_action():
 
 
 def test_clusters_are_tight_enough_for_everything_to_happen():
-    seen = check_config(config("cards"), steps=1000)
+    seen = check_guarantees(config("cards"), steps=1000)
     expected = {
         *("preempt", "reclaim", "nominations", "binds of nominees", "binds of cards"),
         *("refused binds", "refused evictions", "overtaken statements", "crashes", "settlings"),
@@ -38,7 +38,7 @@ def test_clusters_are_tight_enough_for_everything_to_happen():
 
 
 def test_a_seed_repeats_its_run():
-    first, again, other = (check_config(Config(), steps=30, seed=seed) for seed in (1, 1, 2))
+    first, again, other = (check_guarantees(Config(), steps=30, seed=seed) for seed in (1, 1, 2))
     assert first == again != other
     assert first["steps"] == 30
 
@@ -71,12 +71,12 @@ def test_a_stream_of_events_leaves_the_books_exact(stream):
 @pytest.mark.parametrize(
     ("call", "field"),
     [
-        (lambda: check_config("default"), "config"),
+        (lambda: check_guarantees("default"), "config"),
         (lambda: machine_for({"actions": "allocate"}), "config"),
         (lambda: clusters("default"), "config"),
-        (lambda: check_config(Config(), steps=0), "steps"),
-        (lambda: check_config(Config(), steps=1e4), "steps"),
-        (lambda: check_config(Config(), seed="x"), "seed"),
+        (lambda: check_guarantees(Config(), steps=0), "steps"),
+        (lambda: check_guarantees(Config(), steps=1e4), "steps"),
+        (lambda: check_guarantees(Config(), seed="x"), "seed"),
     ],
 )
 def test_bad_arguments_are_named(call, field):

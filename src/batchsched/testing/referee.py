@@ -175,7 +175,7 @@ class Referee:
         scene = self._assume(result, promised, raced=bool(cycle.meanwhile) and cycle.crash is None)
         for check in _CHECKS:
             check(scene)
-        gangs.check_releases(scene, sorted(shortened))
+        gangs.check_releases(scene, shortened)
         victims.check_nominees(scene, self._safe_nominees(scene))
         self._check_rest(scene)
         self._remember(scene)
@@ -292,7 +292,8 @@ class Referee:
         )
 
     def _compare(self, check: str, one: CycleResult, other: CycleResult) -> None:
-        if attrs.evolve(one, wake_at=None) != attrs.evolve(other, wake_at=None):
+        # One that looks at every job may notice a phase, or drop an alarm, a cycle sooner.
+        if attrs.evolve(one, wake_at=other.wake_at, phases=other.phases) != other:
             raise BrokenGuaranteeError(9, check, f"{one} against {other}")
 
     def _views(self) -> dict[str, object]:

@@ -17,7 +17,7 @@ STEPS_PER_CLUSTER = 100
 _CYCLES_TO_SHRINK_IN = 5000
 
 
-def check_config(config: Config, *, steps: int = 2000, seed: int = 0) -> Mapping[str, int]:
+def check_guarantees(config: Config, *, steps: int = 2000, seed: int = 0) -> Mapping[str, int]:
     """Play so many steps of a hostile host, on a new random cluster every hundred.
 
     Returns how often binds, evictions, refusals and so on occurred. A broken guarantee raises

@@ -106,10 +106,12 @@ def _may_be_beside(scene: Scene, seat: Seat, term: TaskAffinity, others: Sequenc
 def _surely_skewed(scene: Scene, seat: Seat, spread: Spread) -> bool:
     """Whether the skew is too great in whichever order the cycle took its steps."""
     task, nodes = seat.info, scene.ledger.nodes
+    keys = [it.topology_key for it in task.constraints if isinstance(it, Spread) and it.required]
     domains = {
         name: domain
         for name, node in nodes.items()
         if (domain := _label(node, spread.topology_key)) is not None and _selects(task, node)
+        if all(_label(node, key) is not None for key in keys)
     }
     if seat.node not in domains:
         return True

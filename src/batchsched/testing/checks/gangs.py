@@ -53,7 +53,9 @@ def check_releases(scene: Scene, shortened: Iterable[str]) -> None:
     promises, ledger = scene.promises, scene.ledger
     if not (promises.gangs and promises.known) or scene.raced or promises.takes_only_surplus(None):
         return
-    for name in shortened:
+    # One that was completed may have been preempted afterwards, which is for `check_ends`.
+    victims = {it.job for it in scene.result.evictions if it.for_job is not None}
+    for name in sorted(set(shortened) - victims):
         job, running = ledger.job(name), scene.running(name)
         if job is None or job.queue not in ledger.queues or not running:
             continue
