@@ -12,7 +12,16 @@ from batchsched import (
     check_invariants,
 )
 from batchsched.errors import InputError
-from batchsched.sim import Conditions, Simulation, Submission, Workload, simulate, synthetic
+from batchsched.sim import (
+    Conditions,
+    Simulation,
+    Submission,
+    Workload,
+    fill,
+    simulate,
+    sweep,
+    synthetic,
+)
 
 GPU = "nvidia.com/gpu"
 ROUGH = Conditions(node_mtbf=40_000, gpu_mtbf=200_000, repair=900, refusal_rate=0.1, checkpoint=600)
@@ -179,6 +188,25 @@ def test_a_job_may_not_take_a_residents_name():
 def test_impossible_conditions_are_refused(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         Conditions(**bad)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda w: simulate("trace.swf"), "workload: .*read_workload"),
+        (lambda w: simulate([job("a", 1, 0, 1)]), "workload: expected Workload"),
+        (lambda w: simulate(w, conditions={"grace": 1}), "conditions: expected Conditions"),
+        (lambda w: simulate(w, {"actions": "allocate"}), "policy: expected text or Config"),
+        (lambda w: Simulation(w).run(until="1h"), "until: expected a finite number"),
+        (lambda w: synthetic("10", 2), "jobs: expected a whole number"),
+        (lambda w: fill(w, "130%"), "ratio: expected a finite number"),
+        (lambda w: sweep(w, ["easy"], seeds=2), "seeds: expected a list"),
+        (lambda w: sweep("trace.swf"), "workload: .*read_workload"),
+    ],
+)
+def test_a_wrong_kind_of_argument_is_named(call, message):
+    with pytest.raises(InputError, match=message):
+        call(Workload(gpu_nodes()))
 
 
 def test_the_synthetic_workload_asks_for_its_load():

@@ -7,6 +7,7 @@ import attrs
 from batchsched.errors import InputError
 from batchsched.formats.traces import Submission, Workload
 from batchsched.model import Info, NodeInfo, TaskInfo
+from batchsched.sim.arguments import checked
 from batchsched.sim.gpus import gpus_asked, gpus_of, nodes_among
 
 _MAX_RATIO = 100
@@ -19,7 +20,9 @@ def fill(workload: Workload, ratio: float = 1.3, *, seed: int = 0) -> Workload:
     times the GPUs. One arrives each second and leaves unless it fits at once; none ends.
     Only nodes with GPUs are kept. Their names get a shuffled number, since names break ties.
     """
-    if not 0 < ratio <= _MAX_RATIO:
+    checked("workload", workload, Workload)
+    seed = checked("seed", seed, int)
+    if not 0 < checked("ratio", ratio, float) <= _MAX_RATIO:
         raise InputError(f"must be above 0 and at most {_MAX_RATIO}, got {ratio}", field="fill")
     nodes = [node for _, node in sorted(nodes_among(workload.objects).items()) if gpus_of(node)]
     if not nodes or not any(map(gpus_asked, workload.jobs)):

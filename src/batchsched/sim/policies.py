@@ -9,6 +9,7 @@ from batchsched.errors import ConfigError, suggestion
 from batchsched.formats.traces import Workload
 from batchsched.framework.presets import PRESETS
 from batchsched.plugins.cards.descent import DescentPlugin, TaskClass
+from batchsched.sim.arguments import checked
 
 _PACKERS = ("fgd", "leftovers")
 POLICIES = (*PRESETS, *_PACKERS)
@@ -16,6 +17,7 @@ POLICIES = (*PRESETS, *_PACKERS)
 
 def config_for(policy: str | Config | None, workload: Workload) -> Config:
     """A packing plugin that was given no task classes gets those of the workload."""
+    checked("policy", policy, str | Config | None)
     if policy is None and workload.config:
         policy = Config.from_dict(workload.config)
     if not isinstance(policy, Config):

@@ -9,6 +9,7 @@ from batchsched.errors import InputError, UsageError
 from batchsched.formats.traces import Workload
 from batchsched.model import JobInfo, QueueInfo, TaskInfo
 from batchsched.model.resource import CPU
+from batchsched.sim.arguments import checked
 from batchsched.sim.conditions import Conditions
 from batchsched.sim.faults import Faults
 from batchsched.sim.gpus import gpus_asked, gpus_of, nodes_among
@@ -40,9 +41,11 @@ class Simulation:
         seed: int = 0,
         conditions: Conditions | None = None,
     ):
-        _check_names(workload)
+        _check_names(checked("workload", workload, Workload))
+        seed = checked("seed", seed, int)
         self._workload = workload
-        self._conditions = conditions = conditions or Conditions()
+        conditions = checked("conditions", conditions, Conditions | None) or Conditions()
+        self._conditions: Conditions = conditions
         self._arrivals = sorted(workload.jobs, key=lambda job: job.at)
         self._arrived = 0
         start = self._arrivals[0].at if self._arrivals else 0
@@ -83,6 +86,8 @@ class Simulation:
 
         Returns None if nothing more can happen, or nothing by the time `until`.
         """
+        if until is not None:
+            until = checked("until", until, float)
         now = self._next_instant()
         if now == math.inf:
             return None

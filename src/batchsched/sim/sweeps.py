@@ -3,13 +3,14 @@
 import concurrent.futures
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 
 import attrs
 
 from batchsched import Config
 from batchsched.formats.traces import Workload
+from batchsched.sim.arguments import checked
 from batchsched.sim.conditions import Conditions
 from batchsched.sim.outcome import Outcome
 from batchsched.sim.simulation import simulate
@@ -46,8 +47,13 @@ def sweep(
         on_trial: Called with each trial as it ends.
     """
     if not isinstance(policies, Mapping):
-        policies = {name: name for name in ([policies] if isinstance(policies, str) else policies)}
-    seeds = list(seeds)
+        listed = [policies] if isinstance(policies, str) else policies
+        policies = {name: name for name in checked("policies", listed, Sequence[str])}
+    if not callable(workload):
+        checked("workload", workload, Workload)
+    checked("conditions", conditions, Conditions | None)
+    checked("until", until, float | None)
+    seeds = checked("seeds", seeds, Sequence[int])
     runs = {
         (label, seed): functools.partial(_run, workload, policy, seed, conditions, until)
         for label, policy in policies.items()

@@ -9,6 +9,7 @@ import attrs
 from batchsched.errors import InputError
 from batchsched.formats.traces.workload import GPU, Submission, Workload
 from batchsched.model import NodeInfo, QueueInfo, Resource
+from batchsched.sim.arguments import checked
 
 _GPUS_PER_NODE = 8
 _DAY = 24 * 3600
@@ -42,8 +43,9 @@ def synthetic(jobs: int = 2000, nodes: int = 32, *, load: float = 0.8, seed: int
     Three queues of different weight are busiest at different hours. Run times are log-normal,
     estimates are up to three times too long, and a tenth of the jobs have a high priority.
     """
-    for name, value in (("jobs", jobs), ("nodes", nodes), ("load", load)):
-        if not 0 < value < math.inf:
+    seed = checked("seed", seed, int)
+    for name, value, kind in (("jobs", jobs, int), ("nodes", nodes, int), ("load", load, float)):
+        if checked(name, value, kind) <= 0:
             raise InputError(f"must be above 0, got {value}", subject="synthetic", field=name)
     rng = random.Random(f"synthetic {seed}")
     capacity = nodes * _GPUS_PER_NODE
