@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from batchsched import (
+    Bind,
     BudgetInfo,
     Card,
     CardRequest,
@@ -29,7 +30,7 @@ from batchsched import (
 )
 from batchsched.framework import Filter, Plugin, Reads, VictimUnit
 from batchsched.testing import check_guarantees
-from batchsched.testing.moves import Cycle, Report, Settling
+from batchsched.testing.moves import Cycle, Refusal, Rehearsal, Removal, Report, Settling
 from batchsched.testing.referee import Referee
 from tests.machine.configs import config
 
@@ -193,6 +194,23 @@ def test_a_rule_that_reads_more_than_it_declares_is_caught():
     check_guarantees(light(Reads.NODE_LOAD), steps=100)
     with pytest.raises(AssertionError, match="a fork decides otherwise"):
         check_guarantees(light(Reads.NODE_DESCRIPTION), steps=1000)
+
+
+def test_the_script_of_a_history_makes_the_same_books():
+    referee = Referee(Config())
+    lost = TaskInfo("lost", ONE, node="n", phase="unknown")
+    race = Cycle(meanwhile=[Refusal(Bind, "a-0"), Removal(TaskInfo, "urgent")])
+    for event in [*map(Report, [NODE, OTHER, lost, URGENT, *gang("a", 1)]), Cycle(), race]:
+        referee.play(event)
+    for event in [Cycle(crash=0), Rehearsal(), Cycle(forked=True)]:
+        referee.play(event)
+
+    names = {}
+    exec(str(referee.transcript), names)
+
+    played, repeated = referee.scheduler.cluster, names["reproduce"](Config()).cluster
+    assert repr(dict(repeated.tasks)) == repr(dict(played.tasks))
+    assert "urgent" not in repeated.tasks
 
 
 def test_a_failure_comes_with_a_short_script_that_repeats_it():

@@ -8,6 +8,7 @@ from batchsched import (
     Config,
     JobInfo,
     NodeInfo,
+    PluginError,
     QueueInfo,
     Resource,
     Scheduler,
@@ -197,3 +198,28 @@ def test_a_job_that_already_runs_does_not_sleep_behind_admission():
     result = scheduler.run_cycle(now=0)
 
     assert result.binds or result.wake_at == 0
+
+
+def test_a_job_whose_queue_is_removed_is_not_offered_to_reclaim():
+    scheduler = scheduler_of(
+        *(QueueInfo("gone"), TaskInfo("runs", node="n"), TaskInfo("waits", queue="gone")),
+        name="drf-tree",
+    )
+    scheduler.run_cycle(now=0)
+    scheduler.cluster.remove(QueueInfo, "gone")
+
+    assert not scheduler.run_cycle(now=1).evictions
+    assert "'gone' does not exist" in scheduler.reasons()["waits"]
+
+
+def test_a_failed_cycle_does_not_forget_a_gang_that_is_to_be_released():
+    courier = Courier()
+    scheduler = scheduler_of(NODE, *gang_of("a", 2, 2), plugin=courier)
+    kept, refused = scheduler.run_cycle(now=0).binds
+    scheduler.cluster.refuse(refused)
+    scheduler.cluster.remove(TaskInfo, refused.task)
+    courier.errand = lambda: 1 / 0
+    with pytest.raises(PluginError):
+        scheduler.run_cycle(now=1)
+
+    assert [it.task for it in scheduler.run_cycle(now=2).evictions] == [kept.task]

@@ -1,10 +1,12 @@
 """What was played, as a Python function that makes the same calls."""
 
+import re
 from collections.abc import Sequence
 
 from batchsched import CycleResult, Decision
 from batchsched.testing.moves import Change, Cycle, Removal, Report
 
+_ENUM_MEMBER = re.compile(r"<(\w+\.\w+): [^>]*>")
 _INTRUDER = """\
 class Intruder(Plugin):
     errands, fuse = [], None
@@ -96,7 +98,10 @@ class Transcript:
         body = [
             "cluster = Cluster()",
             f"scheduler = Scheduler(cluster, {config})",
-            *(template.format(*values) for template, values in self._lines),
+            *(
+                _ENUM_MEMBER.sub(r"\1", template.format(*values))
+                for template, values in self._lines
+            ),
             "return scheduler",
         ]
         return "\n".join([*head, "def reproduce(config):", *(f"    {line}" for line in body)])
