@@ -6,7 +6,7 @@ from batchsched.cluster import Job
 from batchsched.cluster.books import Changes
 from batchsched.framework.eviction.hope import Hope
 from batchsched.framework.nominations import may_move
-from batchsched.framework.parking import Needs, Watch
+from batchsched.framework.parking import Needs, Watch, Wish
 from batchsched.framework.scheduling_queue import SchedulingQueue
 from batchsched.framework.session import Session
 from batchsched.model import JobPhase
@@ -22,6 +22,7 @@ class Agenda:
         self.queue = SchedulingQueue[Job]()
         self.last_cycle: float | None = None
         self._watch = Watch()
+        self._wishes: dict[Job, Wish | None] = {}
         self._parked_last: set[Job] = set()
         self._alarm: float | None = None
         self._restless = self._stirred = False
@@ -44,22 +45,28 @@ class Agenda:
         """Start an attempt for each job that may now fare differently."""
         queue, now, self._stirred = self.queue, session._now, stirred
         for job in changes.jobs:
+            self._wishes.pop(job, None)
             if job._waits:
                 queue.add(job)
             else:
                 queue.remove(job)
         for job in changes.decided:
+            self._wishes.pop(job, None)
             # Room and quota that a job awaits are no nearer for what was decided about it.
             if job._waits and not self._awaits_room(job):
                 queue.add(job)
         for job in changes.refused:
             # A gang that holds room in vain cannot wait: it is completed now, or released.
-            if job._waits and not (job.counts.bound and session._is_short(job)):
-                queue.retry(
-                    job, now if self.last_cycle is None else self.last_cycle, unless=[_FREED]
-                )
+            if job._waits and job.counts.bound and session._is_short(job):
+                queue.remove(job)
+                queue.add(job)
+            elif job._waits:
+                failed_at = now if self.last_cycle is None else self.last_cycle
+                queue.retry(job, failed_at, unless=[_FREED])
         if changes.released:
             queue.notify(_FREED, urgent=True)
+        if changes.layout:
+            self._wishes.clear()
         if changes.layout or (stirred and session._books.nominees and may_move(session)):
             queue.notify(_LAYOUT)
             self._watch = Watch()
@@ -90,9 +97,10 @@ class Agenda:
             hopes = session._hopes = {}
             needs = Needs(session)
             for job in session._awake:
-                hope = job.counts.pending and job.phase is not _UNADMITTED and Hope.of(session, job)
-                if hope and needs.of(job):
-                    hopes[job] = hope
+                if job.counts.pending and not job.counts.placed and job.phase is not _UNADMITTED:
+                    wish = self._wish(session, job)
+                    if wish and wish.hope and needs.of(wish):
+                        hopes[job] = wish.hope
         verdicts: dict[Hope, bool] = {}
 
         def remains(hope: Hope, job: Job) -> bool:
@@ -115,12 +123,31 @@ class Agenda:
         self._parked_last = set(jobs)
         for job in jobs:
             # A job that was placed stays here until the host answers, to count its refusals.
-            events = _awaited_by(job, session, needs) if job._waits else []
+            events = self._awaited_by(job, session, needs) if job._waits else []
             self._watch.add(events, needs)
             self.queue.park(job, events)
         self._alarm = earliest(self._alarm, session._alarm)
         self._restless = session._restless
         self.last_cycle = session._now
+
+    def _awaited_by(self, job: Job, session: Session, needs: Needs) -> list[Hashable]:
+        policy = session._policy
+        if not policy.parks or job.phase is _UNADMITTED:
+            return [_ANY_CHANGE]
+        if job in session._held and not policy.evicts:
+            return [_LAYOUT]
+        wish = self._wish(session, job)
+        if wish is None or (policy.evicts and wish.hope is None) or not needs.of(wish):
+            return [_ANY_CHANGE]
+        return [*needs.of(wish), *filter(None, [wish.hope]), _LAYOUT]
+
+    def _wish(self, session: Session, job: Job) -> Wish | None:
+        """Kept for a job that holds nothing, as one freed slot may wake a crowd of them."""
+        if job.counts.placed or session._unfinished:
+            return Wish.of(session, job)
+        if job not in self._wishes:
+            self._wishes[job] = Wish.of(session, job)
+        return self._wishes[job]
 
     def abandon(self, jobs: Iterable[Job]) -> None:
         """End attempts that a failure cut short. They start again in the next cycle."""
@@ -128,17 +155,6 @@ class Agenda:
             if self.queue.pool(job) == "in flight":
                 self.queue.add(job)
                 self.queue.park(job, ())
-
-
-def _awaited_by(job: Job, session: Session, needs: Needs) -> list[Hashable]:
-    policy = session._policy
-    if not policy.parks or job.phase is _UNADMITTED:
-        return [_ANY_CHANGE]
-    if job in session._held and not policy.evicts:
-        return [_LAYOUT]
-    hopes = [Hope.of(session, job)] if policy.evicts else []
-    events = needs.of(job) if all(hopes) else []
-    return [*events, *hopes, _LAYOUT] if events else [_ANY_CHANGE]
 
 
 def earliest(one: float | None, other: float | None) -> float | None:

@@ -179,9 +179,9 @@ def _recheck(session: Session, mark: int) -> list[Overtaken]:
 
 
 def _release_short_gangs(session: Session, jobs: Iterable[Job]) -> None:
-    for job in jobs:
-        if job._refusal is None or job in session._books.changes.refused:
-            continue
+    refused_again = session._books.changes.refused
+    refused = {job for job in jobs if job._refusal is not None and job not in refused_again}
+    for job in sorted(refused, key=lambda job: (job.name, job.created)):
         if job.counts.bound and not job.reaches_minimum("placed") and session.starts_whole(job):
             members = sorted(name for name, task in job._tasks.items() if task.status is BOUND)
             with session.statement(job) as statement:

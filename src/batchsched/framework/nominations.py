@@ -35,18 +35,18 @@ def next_lapse(session: "Session") -> float | None:
 
 
 def need_another_cycle(session: "Session", moved: Iterable[Task]) -> bool:
-    """Whether a nominee was displaced, or a new one has room that nobody stands in."""
+    """Whether a nominee was displaced, or a new one may be able to bind at once."""
     if session._evictors:
         victims = [victim for it in session._committed for victim in it._victims.since()]
         if any(old[0] is PIPELINED for victim in victims for old in victim.before.values()):
             return True
     nodes = session._books.nodes
     fresh = {task.job for task in moved if task.status is PIPELINED}
-    return bool(fresh) and any(
+    by_job = [it for job, it in nominees_by_job(session).items() if job in fresh] if fresh else []
+    return any(
         not any(nodes[task.node or ""].releasing for task in tasks if task.node in nodes)
-        for job, tasks in nominees_by_job(session).items()
-        if job in fresh
-    )
+        for tasks in by_job
+    ) or bool(fresh and not session._evictors and may_move(session))
 
 
 def may_move(session: "Session") -> bool:

@@ -59,32 +59,52 @@ class Quota:
         return not any([limit.excess(self.demand) for limit in session.limits(self.queue)])
 
 
-class Needs:
-    """The events without which a job surely finds no free room."""
+@attrs.frozen(cache_hash=True)
+class Wish:
+    """What a job asks for: `needed` of these tasks, by core, and so at least the `quota`."""
 
-    def __init__(self, session: Session):
-        self._session = session
-        self._slots: dict[Core, Slot] = {}
-        self.counted: dict[Slot, tuple[int, str]] = {}
+    cores: tuple[tuple[Core, int], ...]
+    needed: int
+    quota: Quota
+    hope: Hope | None
 
-    def of(self, job: Job) -> list[Hashable]:
-        """Empty if there is no telling."""
-        session = self._session
+    @classmethod
+    def of(cls, session: Session, job: Job) -> "Wish | None":
         cores = Counter([session._shapes.of(task).core for task in job.missing_tasks])
         if not cores or job.counts.pipelined:
-            return []
+            return None
         missing = job.info.min_available - job.counts.placed
         needed = max(missing, 1) if session.starts_whole(job) else 1
         first = next(iter(cores)).demand
         least = {name: min([core.demand.get(name, 0) for core in cores]) for name in first}
         quota = Quota(job.queue, FrozenMap({name: n * needed for name, n in least.items() if n}))
-        over_quota = not quota.is_free(session)
+        hope = Hope.of(session, job) if session._policy.evicts else None
+        return cls(tuple(cores.items()), needed, quota, hope)
+
+
+class Needs:
+    """The events without which a wish surely finds no free room, on the books as they are."""
+
+    def __init__(self, session: Session):
+        self._session = session
+        self._slots: dict[Core, Slot] = {}
+        self._events: dict[Wish, list[Hashable]] = {}
+        self.counted: dict[Slot, tuple[int, str]] = {}
+
+    def of(self, wish: Wish) -> list[Hashable]:
+        """Empty if there is no telling."""
+        events = self._events.get(wish)
+        if events is None:
+            events = self._events[wish] = self._find(wish)
+        return events
+
+    def _find(self, wish: Wish) -> list[Hashable]:
         # A share moves with every arrival, so room is the steadier thing to wait for.
-        slots = [(*self._count(core), tasks) for core, tasks in cores.items()]
-        if sum([min(count, tasks) for _, count, tasks in slots]) >= needed:
-            return [quota] if over_quota else []
+        slots = [(*self._count(core), tasks) for core, tasks in wish.cores]
+        if sum([min(count, tasks) for _, count, tasks in slots]) >= wish.needed:
+            return [] if wish.quota.is_free(self._session) else [wish.quota]
         if len(slots) == 1:
-            return [Room(slots[0][0], needed)]
+            return [Room(slots[0][0], wish.needed)]
         return [Room(slot, count + 1) for slot, count, tasks in slots if count < tasks]
 
     def _count(self, core: Core) -> tuple[Slot, int]:

@@ -21,6 +21,8 @@ def update_phases(session: Session, jobs: Iterable[Job], just_bound: Mapping[Job
         if job._known and job.queue._known:
             phase = _phase(session, job, just_bound.get(job, 0))
             if phase is not job.phase:
+                # It got past admission by a report, so the actions have not yet seen it.
+                session._unfinished |= job.phase is PENDING and job.counts.pending > 0
                 session._journal.set_phase(job, phase)
 
 

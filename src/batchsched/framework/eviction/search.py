@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from batchsched.cluster import Job, Node
+from batchsched.cluster.amounts import Units
 from batchsched.cluster.table import Mask
 from batchsched.framework.eviction.bounds import Bounds, bound
 from batchsched.framework.eviction.chooser import Problem
@@ -34,7 +35,7 @@ def cheapest_node(problem: Problem, scope: Scope, within: Domain | None, more: i
     key = (problem.shape.core, problem.method, problem.barred, scope, within)
     reusable = not problem.shape.wide_filters and scope.own is None
     search = searches.get(key) if reusable else None
-    if search is None or not search.catch_up():
+    if search is None or not search.catch_up(problem):
         rows = _candidate_rows(problem, within)
         bounds: Bounds | None = _NO_BOUNDS
         if scope.own is None:
@@ -67,12 +68,16 @@ class Search:
         self._heap: list[tuple[Cost, int]] = []
         self._changed: set[int] = set()
         self._changed_by_others: set[int] = set()
+        self._excess: Units = {}
+        """The quota that was lacking, if victims for that alone are in the costs."""
         self._failed = _Failures(session._setbacks)
         for task in () if scope.own is None else scope.own._tasks.values():
             self._note_change(task.node)
 
-    def catch_up(self) -> bool:
-        """Note the nodes that others changed. False if new bounds would be quicker."""
+    def catch_up(self, problem: Problem) -> bool:
+        """Note the nodes that others changed. False if it is better to start afresh."""
+        if self._excess and self._excess != self._session._excess(problem.task):
+            return False
         if self._version != self._table.version:
             log = self._table.changed_since(self._version)
             if log is None or len(changed := set(log)) > _MOST_CHANGES:
@@ -165,6 +170,8 @@ class _Round:
             search._rank(row, cost_of(problem.victims.since(self._mark)) or (-math.inf,))
         else:
             search._failed.add(row, solver, node, problem.claim.job)
+        if solver.freed_quota_elsewhere:
+            search._excess = solver.excess
         if solver.freed_quota_elsewhere and self._floor is None:
             problem.session._journal.unwind(self._mark)
             self._applied, self._floor = -1, self._quota_floor()

@@ -30,17 +30,17 @@ class Solver:
         self._plain = node is None or problem.shape.is_plain
         self._mark = session._journal.mark()
         self._lack = lack = self._lack_now()
-        self._over = session._excess(problem.task)
+        self.excess = session._excess(problem.task)
         self._steps = _BACKTRACKING_STEPS
         self._near = [] if node is None else candidates_for(problem, scope, node, lack)
-        self._searches_quota = bool(self._over) and scope.is_small
+        self._searches_quota = bool(self.excess) and scope.is_small
         """Whether all who could free quota are candidates. Otherwise greed alone picks them."""
         if self._searches_quota:
             everyone = scope.all_tasks(session, problem.claim.job)
             self._near += [task for task in everyone if task not in self._near]
         self._alike = all_alike(self._near)
         claim = problem.claim
-        lacking = frozenset(lack | self._over or problem.task.demand)  # if none, a filter objects
+        lacking = frozenset(lack | self.excess or problem.task.demand)  # if none, a filter objects
         if lacking != claim.lacking:
             claim = Claim(claim.kind, claim.job, claim.task, claim.demand, lacking)
         self.chooser = Chooser(session, problem.victims, problem.method, claim)
@@ -131,7 +131,7 @@ class Solver:
         if self._plain and not self.chooser.refused:
             return False
         # A share is tested before each victim, so the largest should be the last.
-        lack = self._lack | self._over
+        lack = self._lack | self.excess
         smallest = {task: next(self.chooser.units(task), []) for task in candidates}
         return self._extend(sorted(candidates, key=lambda task: _size(smallest[task], lack)))
 
@@ -158,7 +158,7 @@ class Solver:
     def _free_quota(self, candidates: Sequence[Task]) -> bool:
         """Evict anywhere, lowest priority first, until the queue can take the task."""
         session, task = self._session, self._problem.task
-        if not self._over or session._within_limits(task):
+        if not self.excess or session._within_limits(task):
             return True
         self.freed_quota_elsewhere = True
         scope, job = self._scope, self._problem.claim.job
