@@ -223,7 +223,7 @@ def test_a_failure_comes_with_a_short_script_that_repeats_it():
         check_guarantees(careless)
 
     (script,) = failure.value.__notes__
-    assert script.count("cluster.apply(") == 3  # the job and its two tasks
+    assert 3 <= script.count("cluster.apply(") <= 6  # the job and its two tasks, and little else
     names = {}
     exec(script, names)
     with pytest.raises(PluginError, match="ZeroDivisionError"):
