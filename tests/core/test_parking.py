@@ -5,6 +5,7 @@ import pytest
 
 from batchsched import (
     BudgetInfo,
+    Cluster,
     Config,
     HostPort,
     JobInfo,
@@ -13,6 +14,7 @@ from batchsched import (
     NodeInfo,
     QueueInfo,
     Resource,
+    Scheduler,
     Spread,
     Taint,
     TaskAffinity,
@@ -273,3 +275,36 @@ def test_a_parked_job_takes_the_room_of_a_nomination_that_ends():
     cluster.remove(TaskInfo, "first")
 
     assert where(scheduler.run_cycle(now=3).pipelined) == {"t": "n1"}
+
+
+@attrs.frozen
+class Counting(Plugin):
+    """Notes whose tasks are about to be placed, and blocks one job."""
+
+    tried: list = attrs.field(eq=False)
+    blocked: list = attrs.field(eq=False)
+
+    def blocks(self, session, job):
+        return "held back" if job.name in self.blocked else None
+
+    def rules(self, session, task):
+        self.tried.append(task.name)
+        return ()
+
+
+@pytest.mark.parametrize(("blocked", "starts"), [([], "w00"), (["w00", "w01"], "w02")])
+def test_one_freed_slot_wakes_only_the_first_of_equal_jobs_that_can_use_it(blocked, starts):
+    one, plugin = Resource({"nvidia.com/gpu": 1}), Counting([], [])
+    waiting = [TaskInfo(f"w{i:02}", one) for i in range(20)]
+    cluster = Cluster([NodeInfo("n", one), TaskInfo("runs", one, node="n"), *waiting])
+    scheduler = Scheduler(cluster, Config().with_plugin(plugin))
+    scheduler.run_cycle(now=0)
+    plugin.tried.clear()
+    plugin.blocked.extend(blocked)
+
+    cluster.remove(TaskInfo, "runs")
+
+    assert [bind.task for bind in scheduler.run_cycle(now=1).binds] == [starts]
+    assert set(plugin.tried) == {*blocked, starts}
+    cluster.remove(TaskInfo, starts)
+    assert len(scheduler.run_cycle(now=2).binds) == 1
