@@ -6,9 +6,10 @@ from batchsched.cluster import Job
 from batchsched.cluster.books import Changes
 from batchsched.framework.eviction.hope import Hope
 from batchsched.framework.nominations import may_move
-from batchsched.framework.parking import Needs, Watch, Wish
+from batchsched.framework.parking import Needs
 from batchsched.framework.scheduling_queue import SchedulingQueue
 from batchsched.framework.session import Session
+from batchsched.framework.wishes import Wishes, first_in_line
 from batchsched.model import JobPhase
 
 _UNADMITTED = JobPhase.PENDING
@@ -21,8 +22,8 @@ class Agenda:
     def __init__(self) -> None:
         self.queue = SchedulingQueue[Job]()
         self.last_cycle: float | None = None
-        self._watch = Watch()
-        self._wishes: dict[Job, Wish | None] = {}
+        self._wishes = Wishes()
+        self._hopes: dict[Hope, None] = {}
         self._parked_last: set[Job] = set()
         self._alarm: float | None = None
         self._restless = self._stirred = False
@@ -45,13 +46,13 @@ class Agenda:
         """Start an attempt for each job that may now fare differently."""
         queue, now, self._stirred = self.queue, session._now, stirred
         for job in changes.jobs:
-            self._wishes.pop(job, None)
+            self._wishes.forget(job)
             if job._waits:
                 queue.add(job)
             else:
                 queue.remove(job)
         for job in changes.decided:
-            self._wishes.pop(job, None)
+            self._wishes.forget(job)
             # Room and quota that a job awaits are no nearer for what was decided about it.
             if job._waits and not self._awaits_room(job):
                 queue.add(job)
@@ -66,19 +67,18 @@ class Agenda:
         if changes.released:
             queue.notify(_FREED, urgent=True)
         if changes.layout:
-            self._wishes.clear()
+            self._wishes = Wishes()
         if changes.layout or (stirred and session._books.nominees and may_move(session)):
             queue.notify(_LAYOUT)
-            self._watch = Watch()
         if stirred:
             queue.notify(_ANY_CHANGE)
             self._alarm = None
-            if len(self._watch) > 2 * len(queue.awaited) + 16:
-                self._watch.keep_only(queue.awaited)
-            for event in list(
-                self._watch.occurred(session, changes.roomier) if self._watch else ()
-            ):
-                queue.notify(event)
+            for wish, count in self._wishes.possible(session, changes.roomier, queue.awaited):
+                jobs = list(queue._waiting_for[wish])
+                if count is not None and session._policy.serves_in_order:
+                    jobs = first_in_line(session, wish, jobs, count)
+                for job in jobs:
+                    queue.add(job)
         return queue._pop_all(now)
 
     def _awaits_room(self, job: Job) -> bool:
@@ -98,7 +98,7 @@ class Agenda:
             needs = Needs(session)
             for job in session._awake:
                 if job.counts.pending and not job.counts.placed and job.phase is not _UNADMITTED:
-                    wish = self._wish(session, job)
+                    wish = self._wishes.of(session, job)
                     if wish and wish.hope and needs.of(wish):
                         hopes[job] = wish.hope
         verdicts: dict[Hope, bool] = {}
@@ -108,10 +108,10 @@ class Agenda:
                 verdicts[hope] = any([hope.remains(session, kind, job) for kind in kinds])
             return verdicts[hope]
 
-        for hope in list(self._watch.hopes):
+        for hope in list(self._hopes):
             waiting = queue._waiting_for.get(hope)
             if not waiting:
-                del self._watch.hopes[hope]
+                del self._hopes[hope]
             elif remains(hope, next(iter(waiting))):
                 woken = queue._start_all(hope)
                 session._awake += woken
@@ -124,7 +124,6 @@ class Agenda:
         for job in jobs:
             # A job that was placed stays here until the host answers, to count its refusals.
             events = self._awaited_by(job, session, needs) if job._waits else []
-            self._watch.add(events, needs)
             self.queue.park(job, events)
         self._alarm = earliest(self._alarm, session._alarm)
         self._restless = session._restless
@@ -136,18 +135,17 @@ class Agenda:
             return [_ANY_CHANGE]
         if job in session._held and not policy.evicts:
             return [_LAYOUT]
-        wish = self._wish(session, job)
-        if wish is None or (policy.evicts and wish.hope is None) or not needs.of(wish):
+        wish = self._wishes.of(session, job)
+        if (
+            wish is None
+            or (policy.evicts and wish.hope is None)
+            or not self._wishes.watch(wish, needs)
+        ):
             return [_ANY_CHANGE]
-        return [*needs.of(wish), *filter(None, [wish.hope]), _LAYOUT]
-
-    def _wish(self, session: Session, job: Job) -> Wish | None:
-        """Kept for a job that holds nothing, as one freed slot may wake a crowd of them."""
-        if job.counts.placed or session._unfinished:
-            return Wish.of(session, job)
-        if job not in self._wishes:
-            self._wishes[job] = Wish.of(session, job)
-        return self._wishes[job]
+        if wish.hope is None:
+            return [wish, _LAYOUT]
+        self._hopes[wish.hope] = None
+        return [wish, wish.hope, _LAYOUT]
 
     def abandon(self, jobs: Iterable[Job]) -> None:
         """End attempts that a failure cut short. They start again in the next cycle."""

@@ -98,6 +98,10 @@ class Needs:
             events = self._events[wish] = self._find(wish)
         return events
 
+    def jobs_that_fit(self, wish: Wish) -> int | None:
+        """For how many such jobs there is room, if their tasks are all alike."""
+        return self._count(wish.cores[0][0])[1] // wish.needed if len(wish.cores) == 1 else None
+
     def _find(self, wish: Wish) -> list[Hashable]:
         # A share moves with every arrival, so room is the steadier thing to wait for.
         slots = [(*self._count(core), tasks) for core, tasks in wish.cores]
@@ -135,15 +139,12 @@ class Watch:
     def __init__(self) -> None:
         self._slots: dict[Slot, _Awaited] = {}
         self._by_resource: dict[str, SortedKeyList[_Awaited, int]] = {}
-        self.quotas: dict[Quota, None] = {}
-        self.hopes: dict[Hope, None] = {}
+        self._quotas: dict[Quota, None] = {}
 
     def add(self, events: Iterable[Hashable], needs: Needs) -> None:
         for event in events:
             if isinstance(event, Quota):
-                self.quotas[event] = None
-            elif isinstance(event, Hope):
-                self.hopes[event] = None
+                self._quotas[event] = None
             elif isinstance(event, Room):
                 count, scarcest = needs.counted[event.slot]
                 awaited = self._slots.get(event.slot)
@@ -160,16 +161,13 @@ class Watch:
         wanted = {event.slot for event in events if isinstance(event, Room)}
         for slot in self._slots.keys() - wanted:
             self._drop(self._slots[slot])
-        self.quotas = {it: None for it in self.quotas if it in events}
-
-    def __len__(self) -> int:
-        return len(self._slots) + len(self.quotas)
+        self._quotas = {it: None for it in self._quotas if it in events}
 
     def occurred(self, session: Session, roomier: Iterable[str]) -> Iterator[Hashable]:
         """Each event is given once: whoever still fails waits for it anew."""
         books = session._books
-        for quota in [quota for quota in self.quotas if quota.is_free(session)]:
-            del self.quotas[quota]
+        for quota in [quota for quota in self._quotas if quota.is_free(session)]:
+            del self._quotas[quota]
             yield quota
         grown: dict[Slot, _Awaited] = {}
         for node in filter(None, map(books.nodes.get, roomier if self._slots else ())):

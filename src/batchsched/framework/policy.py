@@ -13,6 +13,10 @@ Hook = Callable[..., Any]
 
 _PREEMPT, _RECLAIM = "enablePreemptable", "enableReclaimable"
 
+_IN_JOB_ORDER = frozenset(
+    {"enqueue", "allocate", "backfill", "preempt", "reclaim", "gangpreempt", "gangreclaim"}
+)
+"""The actions known to give free room to the first of equal jobs that can take it."""
 _A_REASON = (lambda it: it is None or isinstance(it, str), "a reason or None")
 _A_KEY = (partial(operator.is_not, None), "a sort key")
 _ANSWERS: dict[str, tuple[Callable[[Any], bool], str]] = {
@@ -142,6 +146,7 @@ class Policy:
         self.admits_all = "enqueue" not in config.actions
         self.evicts = any(action.evicts for _, action in config._actions)
         self.parks = _can_park(config)
+        self.serves_in_order = _IN_JOB_ORDER.issuperset(config.actions)
 
 
 def _can_park(config: Config) -> bool:
