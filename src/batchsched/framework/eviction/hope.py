@@ -28,7 +28,7 @@ class Hope:
     def of(cls, session: "Session", job: Job) -> "Hope | None":
         """None unless the job holds nothing and its pending tasks all demand the same."""
         demands = {id(task.demand): task.demand for task in job.missing_tasks}
-        if len(demands) != 1 or job.counts.placed:
+        if len(demands) != 1 or job.counts.placed or not job.queue._known:
             return None
         (each,) = demands.values()
         needed = max(job.info.min_available, 1) if session.starts_whole(job) else 1
