@@ -37,7 +37,7 @@ def bound(
         columns = table.columns(resource)
         if (largest := float(columns.allocatable.max(initial=0))) < HUGE:
             room = (selection.total(resource) + columns.future) * (1 + _ROUNDING)
-            np.minimum(takes, room / amount, out=takes)
+            np.minimum(takes, room / float(amount), out=takes)
             most = min(most, largest / amount)
     rows = takes >= 1
     capacity = float(np.floor(takes[rows]).sum())

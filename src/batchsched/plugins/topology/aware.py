@@ -228,7 +228,7 @@ class _Offer:
         tasks: int,
     ) -> Refusal:
         """What the domain that comes closest to holding `demand` is short of."""
-        covered = np.min([rooms[name] / amount for name, amount in demand.items()], axis=0)
+        covered = np.min([rooms[name] / float(amount) for name, amount in demand.items()], axis=0)
         best = int(np.where(self.open, covered, -1).argmax())
         short = {
             name: int(rooms[name][best]) for name in demand if rooms[name][best] < demand[name]
