@@ -4,6 +4,8 @@ import attrs
 import pytest
 
 from batchsched import (
+    Card,
+    CardRequest,
     Cluster,
     Config,
     JobInfo,
@@ -223,3 +225,19 @@ def test_a_failed_cycle_does_not_forget_a_gang_that_is_to_be_released():
         scheduler.run_cycle(now=1)
 
     assert [it.task for it in scheduler.run_cycle(now=2).evictions] == [kept.task]
+
+
+def test_no_share_joins_a_nominee_on_a_card_that_is_still_taken_whole():
+    half, gpu = [CardRequest(fraction=0.5)], Resource({"nvidia.com/gpu": 1})
+    scheduler = scheduler_of(
+        NodeInfo("n", gpu, cards=[Card("c0")]),
+        TaskInfo("whole", gpu, node="n", phase="terminating"),
+        TaskInfo("nominee", card_requests=half, nominated_node="n"),
+        TaskInfo("newcomer", card_requests=half),
+        name="cards",
+    )
+
+    result = scheduler.run_cycle(now=0)
+
+    assert not result.binds
+    assert "nominee" in [it.task for it in result.pipelined]
