@@ -1,6 +1,7 @@
 """Every evictable task as a row of a flat table, sorted by node and then by priority."""
 
 import itertools
+import math
 from collections.abc import Collection, Hashable, Sequence
 from typing import Any, cast
 
@@ -64,22 +65,30 @@ class Holders:
         )
 
     def _read(self, nodes: Sequence[Node]) -> list[NDArray[Any]]:
-        tasks = [task for node in nodes for task in filter(is_evictable, node._tasks.values())]
-        rows = {node.name: node._row for node in nodes}
+        # One pass: visiting the tasks costs more than anything that is done with them.
+        tasks = []
+        facts: list[float] = []
         numbers: dict[Job | None, int] = {}
-        of_job = np.array([numbers.setdefault(t.job, len(numbers)) for t in tasks], dtype=np.intp)
-        jobs = cast(list[Job], list(numbers))
         demands, queues = self._demands, self._queues
-        for demand in {id(task.demand): task.demand for task in tasks}.values():
-            demands.setdefault(id(demand), (len(demands), demand))
+        for node in nodes:
+            for task in filter(is_evictable, node._tasks.values()):
+                demand = task.demand
+                known = demands.get(id(demand)) or demands.setdefault(
+                    id(demand), (len(demands), demand)
+                )
+                started = task.started if task.status is BOUND else math.inf
+                tasks.append(task)
+                facts += node._row, numbers.setdefault(task.job, len(numbers)), known[0], started
+        row, job_number, demand_number, start = np.array(facts, dtype=float).reshape(-1, 4).T
+        jobs, of_job = cast(list[Job], list(numbers)), job_number.astype(np.intp)
         columns = [
-            np.array([rows[task.node or ""] for task in tasks], dtype=np.intp),
+            row.astype(np.intp),
             np.array([job.info.priority for job in jobs], dtype=float)[of_job],
-            np.array([t.started if t.status is BOUND else np.inf for t in tasks], dtype=float),
+            start,
             np.array([queues.setdefault(job.queue, len(queues)) for job in jobs], np.intp)[of_job],
             np.array([id(job) for job in jobs], dtype=np.uintp)[of_job],
             np.array([job.info.min_available for job in jobs], dtype=float)[of_job],
-            np.array([demands[id(task.demand)][0] for task in tasks], dtype=np.intp),
+            demand_number.astype(np.intp),
             np.fromiter(tasks, dtype=object, count=len(tasks)),
         ]
         order = np.lexsort((columns[1], columns[0]))
