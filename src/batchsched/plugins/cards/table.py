@@ -42,7 +42,7 @@ class _Remains:
         numbers[0] = max(unclaimed, -LARGEST)
         if unclaimed <= 0:
             for at in range(_FIELDS, len(numbers), _FIELDS):
-                numbers[at] = numbers[at] if numbers[at - 1] else -1
+                numbers[at] = numbers[at] if numbers[at - 1] and not unclaimed else -1
         return numbers
 
 
@@ -79,7 +79,7 @@ class CardTable:
     def fitting(self, request: CardRequest, choice: Choice | None = None) -> Mask:
         """Which cards could each take the request."""
         if self._on_offer is None:
-            allowed = (self.shares > 0) | (self.unclaimed > 0)
+            allowed = self.unclaimed >= (self.shares == 0)
             self._on_offer = np.where(
                 allowed & (self.slots > 0) & (self.cores > 0), self.memory, -1
             )
