@@ -92,7 +92,7 @@ def dry_session(workspace: Workspace, now: float) -> Iterator[Session]:
     finally:
         session._journal.unwind(0)
         books.moment.time = None
-        books.in_session, session._closed = False, True
+        session._close()
         if books.changes.any:
             workspace.holders = None  # it may have noted start times that are not final
 
@@ -124,7 +124,7 @@ class _Opened:
         if raised is not None:
             session._journal.unwind(0)
             session._workspace.table = None  # a failed rule may have left a cache half refreshed
-        session._books.in_session, session._closed = False, True
+        session._close()
         session._books.forget_old_changes()
 
 

@@ -267,6 +267,11 @@ class Session(Overview):
     def _node(self, node: Node | str) -> Node:
         return _find("node", self.nodes, node.name if isinstance(node, Node) else node)
 
+    def _close(self) -> None:
+        self._books.in_session, self._closed = False, True
+        # These point back here, and would leave each session to the garbage collector.
+        self._committed, self._plans, self._once = [], {}, {}
+
     def _finish(self, statement: Statement, *, kept: bool) -> None:
         self._statement = None
         if kept:
