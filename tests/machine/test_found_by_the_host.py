@@ -241,3 +241,16 @@ def test_no_share_joins_a_nominee_on_a_card_that_is_still_taken_whole():
 
     assert not result.binds
     assert "nominee" in [it.task for it in result.pipelined]
+
+
+def test_a_failed_cycle_does_not_count_a_refusal_twice():
+    courier = Courier()
+    scheduler = scheduler_of(NODE, TaskInfo("task", ONE), plugin=courier)
+    scheduler.cluster.refuse(scheduler.run_cycle(now=0).binds[0])
+    courier.fuse = 0
+    with pytest.raises(PluginError):
+        scheduler.run_cycle(now=1)
+    courier.fuse = None
+
+    assert scheduler.fork().run_cycle(now=1).binds
+    assert scheduler.run_cycle(now=1).binds
