@@ -50,7 +50,7 @@ def run_cycle(workspace: Workspace, agenda: Agenda, now: float) -> CycleResult:
             agenda.park(session, session._awake)
         except BaseException:
             agenda.abandon(session._awake)
-            books.changes.refused |= changes.refused
+            books.changes.refused |= {job: None for job in changes.refused if not job._waits}
             books.changes.reader = None  # so that the next cycle looks at everything
             raise
         for job in answered:
