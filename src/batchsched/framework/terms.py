@@ -43,7 +43,7 @@ class Limit:
     @property
     def allocated(self) -> Mapping[str, int]:
         """What counts against it now."""
-        return (self.queue.total if self.subtree else self.queue.own).allocated
+        return (self.queue.total if self.subtree else self.queue._own).allocated
 
     def excess(self, demand: Mapping[str, int]) -> dict[str, int]:
         """By how much `demand` on top would pass it, in the resources where it would."""

@@ -38,9 +38,13 @@ def _nominate(session: "Session", task: Task, before: State) -> None:
 
 def spares_gangs(session: "Session", victims: Sequence[Victim]) -> bool:
     """Whether each job that loses a running task keeps its minimums or goes whole."""
-    for victim in victims:
-        hooks = session._policy.judges[victim.kind].victim_unit
-        stops = any(state[0] is BOUND for state in victim.before.values())
-        if stops and is_half_alive(victim.job, unit_of(victim.job, hooks)):
-            return False
-    return True
+    stopped = {
+        (victim.job, victim.kind)
+        for victim in victims
+        for state in victim.before.values()
+        if state[0] is BOUND
+    }
+    judges = session._policy.judges
+    return not any(
+        is_half_alive(job, unit_of(job, judges[kind].victim_unit)) for job, kind in stopped
+    )

@@ -49,7 +49,7 @@ class Proportion(Plugin):
         if reason := closed(queue):
             return Refusal(reason)
         wanted = job.info.min_resources.units if job.info.min_resources else {}
-        limit = {name: _ceiling(session, queue, name) for name in wanted}
+        limit = {name: _Ceilings.of(session)[queue, name] for name in wanted}
         what = f"the capacity of queue {queue.name!r}"
         return refusal(what, wanted, queue.own.committed, limit) or True
 
@@ -103,37 +103,46 @@ def _above_share(session: Session, queue: Queue, resources: Collection[str]) -> 
     return any([allocated.get(name, 0) > deserved.get(name, 0) for name in resources])
 
 
-def _ceiling(session: Session, queue: Queue, resource: str) -> int:
-    """The queue's capability, or what the others' guarantees leave if that is less."""
+class _Ceilings(dict[tuple[Queue, str], int]):
+    """A queue's capability in a resource, or what the others' guarantees leave if that is less."""
 
-    def guaranteed() -> Units:
-        return combined({}, (it.info.guarantee.units for it in session.queues.values()))
+    def __init__(self, session: Session):
+        self._total = session.total
+        self._guaranteed = combined({}, (it.info.guarantee.units for it in session.queues.values()))
 
-    unpromised = _total(session, resource) - session.derived(_ceiling, guaranteed).get(resource, 0)
-    ceiling = max(unpromised, 0) + queue.info.guarantee.units.get(resource, 0)
-    return min(ceiling, queue.info.capability.units.get(resource, ceiling))
+    @classmethod
+    def of(cls, session: Session) -> "_Ceilings":
+        return session.derived(cls, lambda: cls(session))
+
+    def __missing__(self, key: tuple[Queue, str]) -> int:
+        queue, resource = key
+        unpromised = _amount(self._total, resource) - self._guaranteed.get(resource, 0)
+        ceiling = max(unpromised, 0) + queue.info.guarantee.units.get(resource, 0)
+        self[key] = min(ceiling, queue.info.capability.units.get(resource, ceiling))
+        return self[key]
 
 
-def _total(session: Session, resource: str) -> int:
-    return session.total.get(resource, 2**62 if resource == SLOTS else 0)
+def _amount(total: Units, resource: str) -> int:
+    return total.get(resource, 2**62 if resource == SLOTS else 0)
 
 
 def _deserved(session: Session, queue: Queue) -> Share:
-    return session.once(_deserved, lambda: _divide(session)).get(queue) or Share()
+    return session.once(_divide, lambda: _divide(session)).get(queue) or Share()
 
 
 def _divide(session: Session) -> dict[Queue, Share]:
     queues = [queue for queue in session.queues.values() if queue.has_jobs]
     requests = [combined(queue.own.requested, [queue.own.expected]) for queue in queues]
     shares = {queue: Share() for queue in queues}
+    total, ceilings = session.total, _Ceilings.of(session)
     resources = {name for it in requests for name, amount in it.items() if amount}
     for name in resources.union(*(queue.info.guarantee for queue in queues)):
         claims = []
         for queue, request in zip(queues, requests, strict=True):
             least = queue.info.guarantee.units.get(name, 0)
-            wanted = request.get(name, 0) and min(request[name], _ceiling(session, queue, name))
+            wanted = request.get(name, 0) and min(request[name], ceilings[queue, name])
             claims.append((queue.info.weight, least, max(least, wanted)))
-        parts = _water_fill(_total(session, name), claims)
+        parts = _water_fill(_amount(total, name), claims)
         for share, (amount, divisor) in zip(shares.values(), parts, strict=True):
             share.exact[name], share.whole[name] = amount / divisor, amount // divisor
     return shares

@@ -39,15 +39,15 @@ class Hope:
 
     def remains(self, session: "Session", kind: str, job: Job) -> bool:
         """`job` is any of those that have this hope."""
-        limits = session.limits(self.queue)
         if kind == "reclaim":
+            limits = session.limits(self.queue)
             if any([it.excess(self.demand) for it in limits if not it.subtree]):
                 return False  # others' victims free none of this queue's own limit
             return bool(unshielded(session, _claim(job, self.demand)))
         evictable = session._books.standing.up_to(self.queue, self.ceiling)
         return bool(evictable) and not any(
             over > evictable.get(name, 0)
-            for limit in limits
+            for limit in session.limits(self.queue)
             for name, over in limit.excess(self.demand).items()
         )
 

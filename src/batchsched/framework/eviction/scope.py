@@ -90,7 +90,7 @@ class Scope:
     @property
     def is_small(self) -> bool:
         """Whether it covers so few tasks that sets of them can be searched."""
-        return sum([queue.own.allocated.get(SLOTS, 0) for queue in self.queues]) <= _FEW
+        return sum([queue._own.allocated.get(SLOTS, 0) for queue in self.queues]) <= _FEW
 
     def all_tasks(self, session: "Session", claimant: Job) -> list[Task]:
         return list(self.covered(itertools.chain(*self.by_level(session)), claimant))
@@ -148,7 +148,7 @@ def unshielded(session: "Session", claim: Claim) -> list[Queue]:
         queue
         for queue in session._books.queues.known.values()
         if queue is not claim.job.queue
-        and queue.own.allocated.get(SLOTS)
+        and queue._own.allocated.get(SLOTS)
         and queue.info.reclaimable
         and first_answer(judges.shields, session, claim, queue) is None
         and any([all([it(session, claim, queue) for it in tier]) for tier in judges.reclaims_from])

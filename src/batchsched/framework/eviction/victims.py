@@ -73,7 +73,8 @@ class Victims:
             before[task] = task._state
             if task.status is BOUND:
                 journal.move(task, (TERMINATING, task.node, task.cards, session._moment))
-                self._spend(task, True)
+                if session._books.budgets.by_name:
+                    self._spend(task, True)
             else:
                 journal.move(task, (PENDING, None, (), session._moment))
         ready, group = job.reaches_minimum(), tasks[0].subgroup
@@ -97,9 +98,8 @@ class Victims:
 
     def _spend(self, task: Task, spent: bool) -> None:
         books = self._session._books
-        if books.budgets.by_name:
-            for budget in books.budgets.covering(task.info):
-                self._session._journal.set(books.set_spent, (budget, task), not spent, spent)
+        for budget in books.budgets.covering(task.info):
+            self._session._journal.set(books.set_spent, (budget, task), not spent, spent)
 
 
 def cost_of(victims: Sequence[Victim]) -> Cost:
