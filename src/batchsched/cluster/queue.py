@@ -86,7 +86,7 @@ class Queue:
     def own(self) -> Account:
         """The sums over its own jobs, as of now."""
         if self._tree.stale_jobs:
-            self._tree.settle()
+            self._tree.settle(self)
         return self._own
 
     @property
@@ -177,7 +177,10 @@ class QueueTree:
         if not queue._jobs and self.missing.get(queue.name) is queue:
             del self.missing[queue.name]
 
-    def settle(self) -> None:
+    def settle(self, only: Queue | None = None) -> None:
+        """Bring the sums up to date: all of them, or at least that queue's own."""
+        if only and len(self.stale_jobs) == 1 and next(iter(self.stale_jobs)).queue is not only:
+            return
         if self._stale_links:
             self._relink()
         while self.stale_jobs:

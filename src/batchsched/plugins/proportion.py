@@ -81,7 +81,7 @@ class Proportion(Plugin):
 
     def justifies_reclaim(self, session: Session, claim: Claim, victims: Sequence[Task]) -> bool:
         job = victims[0].job
-        held = [name for name in claim.lacking if any([name in task.demand for task in victims])]
+        held = {name for task in victims for name in claim.lacking if name in task.demand}
         return job is not None and _above_share(session, job.queue, held)
 
     def forbids(self, session: Session, claim: Claim, victims: Sequence[Task]) -> str | None:
@@ -100,7 +100,10 @@ class Proportion(Plugin):
 
 def _above_share(session: Session, queue: Queue, resources: Collection[str]) -> bool:
     allocated, deserved = queue.own.allocated, _deserved(session, queue).whole
-    return any([allocated.get(name, 0) > deserved.get(name, 0) for name in resources])
+    for name in resources:  # noqa: SIM110  (asked twice for each victim)
+        if allocated.get(name, 0) > deserved.get(name, 0):
+            return True
+    return False
 
 
 class _Ceilings(dict[tuple[Queue, str], int]):

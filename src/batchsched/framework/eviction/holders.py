@@ -71,18 +71,19 @@ class Holders:
         numbers: dict[Job | None, int] = {}
         demands, queues = self._demands, self._queues
         for node in nodes:
+            row, job, number, demand, kind = node._row, None, 0, None, 0
             for task in filter(is_evictable, node._tasks.values()):
-                demand = task.demand
-                known = demands.get(id(demand)) or demands.setdefault(
-                    id(demand), (len(demands), demand)
-                )
-                started = task.started if task.status is BOUND else math.inf
+                if task.job is not job:
+                    job, number = task.job, numbers.setdefault(task.job, len(numbers))
+                if task.demand is not demand:
+                    demand = task.demand
+                    kind, _ = demands.setdefault(id(demand), (len(demands), demand))
                 tasks.append(task)
-                facts += node._row, numbers.setdefault(task.job, len(numbers)), known[0], started
-        row, job_number, demand_number, start = np.array(facts, dtype=float).reshape(-1, 4).T
+                facts += row, number, kind, task.started if task.status is BOUND else math.inf
+        rows, job_number, demand_number, start = np.fromiter(facts, float).reshape(-1, 4).T
         jobs, of_job = cast(list[Job], list(numbers)), job_number.astype(np.intp)
         columns = [
-            row.astype(np.intp),
+            rows.astype(np.intp),
             np.array([job.info.priority for job in jobs], dtype=float)[of_job],
             start,
             np.array([queues.setdefault(job.queue, len(queues)) for job in jobs], np.intp)[of_job],
