@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -123,17 +123,12 @@ class Holders:
             self._surplus = (size[job] > self._minimum) | (self.started == np.inf)
         return self._surplus
 
-    def select(self, queues: Collection[Queue], ceiling: float) -> Mask:
-        """Which are in one of the queues, at a priority up to `ceiling`."""
-        listed = np.array([queue in queues for queue in self._queues], dtype=bool)
-        selected: Mask = listed[self._queue] & (self.priority <= ceiling)
-        return selected
-
     def selection(self, queues: frozenset[Queue], ceiling: float) -> Selection:
-        """As `select`, but kept until the next refresh."""
+        """Those in the queues, at a priority up to `ceiling`. Kept until the next refresh."""
         if (queues, ceiling) not in self._selections:
             if len(self._selections) >= 64:
                 self._selections.clear()
-            mask = self.select(queues, ceiling)
+            listed = np.array([queue in queues for queue in self._queues], dtype=bool)
+            mask = listed[self._queue] & (self.priority <= ceiling)
             self._selections[queues, ceiling] = Selection(self, mask, self._table.size)
         return self._selections[queues, ceiling]

@@ -54,7 +54,9 @@ def prospects(
     free = stock.missing <= 0
     found: list[tuple[Cost, Domain]] = [((), tier[i]) for i in np.flatnonzero(free).tolist()]
 
-    chosen = np.flatnonzero(holders.select(ranks, ceiling) & (domain_of[holders.row] < len(tier)))
+    chosen = np.flatnonzero(
+        holders.selection(frozenset(ranks), ceiling).mask & (domain_of[holders.row] < len(tier))
+    )
     viable = ~free & stock.suffice(chosen)
     chosen = chosen[viable[stock.domain[chosen]]]
     if not len(chosen):

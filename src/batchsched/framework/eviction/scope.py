@@ -78,7 +78,7 @@ class Scope:
 
         def listed() -> list[list[Task]]:
             holders = session._holders()
-            tasks = holders.tasks[holders.select(self.queues, self.ceiling)].tolist()
+            tasks = holders.tasks[holders.selection(self.queues, self.ceiling).mask].tolist()
             # The open statement's victims may yet be restored.
             if session._statement is not None:
                 tasks += [task for it in session._statement._victims.since() for task in it.before]
