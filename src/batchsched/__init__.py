@@ -25,10 +25,10 @@ from batchsched.errors import (
     PluginError,
     UsageError,
 )
-from batchsched.framework.config import Config
+from batchsched.framework.api.result import CycleResult, Overtaken
 from batchsched.framework.explanation import Explanation, Gate
-from batchsched.framework.result import CycleResult, Overtaken
-from batchsched.framework.scheduling_queue import SchedulingQueue
+from batchsched.framework.extension.config import Config
+from batchsched.framework.queueing.scheduling_queue import SchedulingQueue
 from batchsched.model import (
     BudgetInfo,
     Card,

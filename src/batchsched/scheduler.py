@@ -13,14 +13,14 @@ import batchsched.plugins  # noqa: F401  (both register their names)
 from batchsched.cluster import Cluster
 from batchsched.cluster.copying import copy_cluster
 from batchsched.errors import InputError, UsageError
-from batchsched.framework import cycle
-from batchsched.framework.agenda import Agenda
-from batchsched.framework.config import Config
+from batchsched.framework.api.result import CycleResult
 from batchsched.framework.explanation import Explanation, diagnose, explain
 from batchsched.framework.explanation.names import not_found
-from batchsched.framework.result import CycleResult
-from batchsched.framework.session import Session
-from batchsched.framework.workspace import Workspace
+from batchsched.framework.extension.config import Config
+from batchsched.framework.extension.session import Session
+from batchsched.framework.extension.state import SchedulerState
+from batchsched.framework.queueing.requeue import Requeuer
+from batchsched.framework.runtime import cycle
 
 
 class Scheduler:
@@ -37,31 +37,31 @@ class Scheduler:
                 f"expected a Config, from Config.preset or Config.from_dict, got {config!r:.60}"
             )
             raise InputError(problem, field="config")
-        self._workspace = Workspace(cluster, config or Config())
-        self._agenda = Agenda()
+        self._state = SchedulerState(cluster, config or Config())
+        self._requeuer = Requeuer()
 
     @property
     def cluster(self) -> Cluster:
         """The books that it decides on."""
-        return self._workspace.cluster
+        return self._state.cluster
 
     @property
     def config(self) -> Config:
         """Its actions and plugins."""
-        return self._workspace.config
+        return self._state.config
 
     @property
     def store(self) -> Mapping[Hashable, Any]:
         """What plugins and actions keep in `Session.store`. Read-only, and always current."""
-        return MappingProxyType(self._workspace.store)
+        return MappingProxyType(self._state.store)
 
     def run_cycle(self, now: float | None = None) -> CycleResult:
         """Run the actions once, at `now` or the wall clock. If a plugin raises, all is undone."""
-        return cycle.run_cycle(self._workspace, self._agenda, _time(now))
+        return cycle.run_cycle(self._state, self._requeuer, _time(now))
 
     def session(self, now: float | None = None) -> AbstractContextManager[Session]:
         """Decide by hand, as an action does. `Session.result` has the decisions afterwards."""
-        return cycle.open_session(self._workspace, self._agenda, _time(now))
+        return cycle.open_session(self._state, self._requeuer, _time(now))
 
     def explain(self, name: str) -> Explanation:
         """Why the task or job of this name waits, or where it is. Nothing is changed."""
@@ -75,7 +75,7 @@ class Scheduler:
     def reasons(self) -> dict[str, str]:
         """Why each waiting task that has no nomination waits, in one line, by the task's name."""
         with self._dry_session() as session:
-            causes = [diagnose(session, job).items() for job in session._awake]
+            causes = [diagnose(session, job).items() for job in session._worklist.jobs]
         return dict(sorted((task.name, it.reason) for pairs in causes for task, it in pairs))
 
     def fork(self, config: Config | None = None) -> "Scheduler":
@@ -84,12 +84,12 @@ class Scheduler:
             raise UsageError("cannot fork while a session is open")
         cluster, twins = copy_cluster(self.cluster)
         fork = Scheduler(cluster, config or self.config)
-        fork._agenda = self._agenda.copy(twins)
-        fork._workspace.store.update(self._workspace.store)
+        fork._requeuer = self._requeuer.copy(twins)
+        fork._state.store.update(self._state.store)
         return fork
 
     def _dry_session(self) -> AbstractContextManager[Session]:
-        return cycle.dry_session(self._workspace, _time(self._agenda.last_cycle))
+        return cycle.dry_session(self._state, _time(self._requeuer.last_cycle))
 
     def __deepcopy__(self, memo: object) -> "Scheduler":
         return self.fork()

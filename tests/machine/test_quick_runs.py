@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from batchsched import Cluster, Config, InputError, JobInfo, NodeInfo, Scheduler, check_invariants
-from batchsched.framework.registry import ACTIONS, PLUGINS
+from batchsched.framework.extension.registry import ACTIONS, PLUGINS
 from batchsched.testing import check_guarantees, clusters, events, machine_for
 from tests.machine.configs import CONFIGS, config
 

@@ -7,10 +7,10 @@ import attrs
 import pytest
 
 from batchsched import Config
-from batchsched.framework.arguments import keys_of
-from batchsched.framework.config import _FLAGS, _KEYS
-from batchsched.framework.presets import PRESETS
-from batchsched.framework.registry import ACTIONS, PLUGINS
+from batchsched.framework.api.arguments import keys_of
+from batchsched.framework.extension.config import _FLAGS, _KEYS
+from batchsched.framework.extension.presets import PRESETS
+from batchsched.framework.extension.registry import ACTIONS, PLUGINS
 from batchsched.plugins.settings import Settings
 
 PAGE = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text(encoding="utf-8")

@@ -13,6 +13,7 @@ class Allocate(Action):
     error_cache: bool = argument("predicateErrorCacheEnable", True)
 
     only_places = True
+    keeps_job_order = True
 
     def run(self, session: Session) -> None:
         # Nominees go first, or others could take their room while it is briefly idle.

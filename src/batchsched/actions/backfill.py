@@ -14,6 +14,8 @@ class Backfill(Action):
     error_cache: bool = argument("predicateErrorCacheEnable", True)
 
     only_places = True
+    keeps_job_order = True
+    only_best_effort = True
 
     def run(self, session: Session) -> None:
         for job in session.waiting_jobs(_has_only_best_effort_nominees):

@@ -11,6 +11,8 @@ class Enqueue(Action):
     """Admit each job that no plugin refuses. A refusal does not hold up later jobs."""
 
     only_places = True
+    keeps_job_order = True
+    decides_admission = True
 
     def run(self, session: Session) -> None:
         session.admit(lambda job: job.info.min_resources is None)

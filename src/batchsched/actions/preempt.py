@@ -21,6 +21,7 @@ class Preempt(Action):
     workers: int = argument("topologyAwarePreemptWorkerNum", 16)
 
     only_places = True
+    keeps_job_order = True
     evicts = ("preempt",)
 
     def run(self, session: Session) -> None:
@@ -43,6 +44,7 @@ class GangPreempt(Action):
     most_domains: int = argument("maxDomains", 8)
 
     only_places = True
+    keeps_job_order = True
     evicts = ("preempt",)
 
     def run(self, session: Session) -> None:

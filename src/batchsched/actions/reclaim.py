@@ -13,6 +13,7 @@ class Reclaim(Action):
     error_cache: bool = argument("predicateErrorCacheEnable", True)
 
     only_places = True
+    keeps_job_order = True
     evicts = ("reclaim",)
 
     def run(self, session: Session) -> None:
@@ -28,6 +29,7 @@ class GangReclaim(Action):
     most_domains: int = argument("maxDomains", 8)
 
     only_places = True
+    keeps_job_order = True
     evicts = ("reclaim",)
 
     def run(self, session: Session) -> None:

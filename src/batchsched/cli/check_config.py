@@ -8,7 +8,7 @@ import attrs
 from batchsched import formats, inspect
 from batchsched.cli.loading import add_output_argument
 from batchsched.cli.output import Styled, print_json, say
-from batchsched.framework.presets import PRESETS
+from batchsched.framework.extension.presets import PRESETS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ import attrs
 from batchsched import Cluster, Config, Scheduler, formats
 from batchsched.cli.output import progress, warn
 from batchsched.errors import ConfigError, InputError, suggestion
-from batchsched.framework.presets import PRESETS
+from batchsched.framework.extension.presets import PRESETS
 
 
 @attrs.frozen

@@ -22,7 +22,7 @@ _RUNNING = frozenset({BOUND, TERMINATING})
 class Changes:
     """What has happened since a scheduler last looked."""
 
-    __slots__ = ("any", "decided", "jobs", "layout", "reader", "refused", "released", "roomier")
+    __slots__ = ("any", "decided", "freed_nodes", "jobs", "layout", "reader", "refused", "released")
 
     def __init__(self, reader: object = None):
         self.reader = reader
@@ -30,7 +30,7 @@ class Changes:
         self.jobs: dict[Job, None] = {}
         self.decided: dict[Job, None] = {}
         self.refused: dict[Job, None] = {}
-        self.roomier: set[str] = set()
+        self.freed_nodes: set[str] = set()
         self.released = False
         """Whether room came free other than by a refusal."""
         self.layout = False
@@ -55,7 +55,7 @@ class Books:
         self.nominees: dict[Task, None] = {}
         self.terminating = 0
         self.tallies: dict[Tally, TallyBook] = {}
-        self.derived: dict[Hashable, Any] = {}
+        self.layout_version = 0
         self.watchers: dict[Hashable, dict[Job, None]] = {}
         self.changes = Changes()
         self.moment = Moment()
@@ -100,7 +100,7 @@ class Books:
         for reader in [reader for reader, seen in self.watchers.items() if len(seen) > most]:
             del self.watchers[reader]
         if len(changes.jobs) + len(changes.decided) > 2 * most:
-            changes.jobs, changes.decided, changes.roomier, changes.reader = {}, {}, set(), None
+            changes.jobs, changes.decided, changes.freed_nodes, changes.reader = {}, {}, set(), None
 
     def tally(self, tally: Tally) -> TallyBook:
         book = self.tallies.get(tally)
@@ -161,7 +161,7 @@ class Books:
                 self.nominees[task] = None
             else:
                 del self.nominees[task]
-                self.changes.roomier.add(name)
+                self.changes.freed_nodes.add(name)
         elif task.status is TERMINATING:
             self.terminating += sign
         if self.tallies:

@@ -144,7 +144,7 @@ class Cluster:
 
     def _change_layout(self) -> None:
         self._books.changes.layout = True
-        self._books.derived.clear()
+        self._books.layout_version += 1
         self._books.watchers.clear()
 
     def _records(self, kind: type) -> dict[str, Any]:

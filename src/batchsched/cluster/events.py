@@ -142,7 +142,7 @@ def _replaces(uid: str | None, earlier: str | None) -> bool:
 
 
 def _free_room(books: Books, task: Task) -> None:
-    books.changes.roomier.add(task.node or "")
+    books.changes.freed_nodes.add(task.node or "")
     books.changes.released = True
 
 
@@ -254,7 +254,7 @@ def refuse(books: Books, decision: Decision, reason: str) -> None:
 
 
 def _refuse_bind(books: Books, task: Task, before: State) -> None:
-    books.changes.roomier.add(task.node or "")
+    books.changes.freed_nodes.add(task.node or "")
     if task.info.phase is not _ACTIVE:
         before = (ABSENT, None, (), books.moment)
     elif task.info.gates:

@@ -2,16 +2,16 @@
 
 from batchsched.cluster import Account, Budget, Counts, Job, Node, Queue, Subgroup, Tally, Task
 from batchsched.cluster.table import Column, Mask
-from batchsched.framework.arguments import argument
-from batchsched.framework.nodes import Nodes, Scores
-from batchsched.framework.order import Line
-from batchsched.framework.plugin import Action, Plugin
-from batchsched.framework.registry import register_action, register_plugin
-from batchsched.framework.rules import Filter, Reads, Scorer
-from batchsched.framework.session import Session
-from batchsched.framework.statement import Savepoint, Statement
-from batchsched.framework.supposition import Supposition
-from batchsched.framework.terms import Claim, Domain, Limit, Refusal, VictimUnit
+from batchsched.framework.api.arguments import argument
+from batchsched.framework.api.node_columns import Nodes, Scores
+from batchsched.framework.api.rules import Filter, Reads, Scorer
+from batchsched.framework.api.values import Claim, Domain, Limit, Refusal, VictimUnit
+from batchsched.framework.core.order import Line
+from batchsched.framework.extension.plugin import Action, Plugin
+from batchsched.framework.extension.registry import register_action, register_plugin
+from batchsched.framework.extension.session import Session
+from batchsched.framework.transactions.statement import Savepoint, Statement
+from batchsched.framework.transactions.supposition import Supposition
 
 __all__ = [
     "Account",

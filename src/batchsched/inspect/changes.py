@@ -7,7 +7,7 @@ import attrs
 
 from batchsched.cluster import Cluster, Job, TaskStatus
 from batchsched.errors import InputError
-from batchsched.framework.config import Config
+from batchsched.framework.extension.config import Config
 from batchsched.inspect.arguments import check_cluster, check_scheduler, check_text
 from batchsched.inspect.names import resolve
 from batchsched.inspect.settings import changed_object

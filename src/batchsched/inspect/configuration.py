@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from batchsched.errors import ConfigWarning, InputError
-from batchsched.framework.config import Config, _entry
+from batchsched.framework.extension.config import Config, _entry
 from batchsched.inspect.volcano import FLAGS, judges_by_tier
 
 _PLACING = ("allocate", "easy", "fcfs")

@@ -159,7 +159,7 @@ class Search:
                 self._steps.append(later)
 
     def _next_steps(self, trial: Rehearsal, step: _Step, cause: Cause) -> list[_Step]:
-        job = job_of(self._subject(trial.session._workspace.cluster))
+        job = job_of(self._subject(trial.session._state.cluster))
         fresh = (
             [it for it in proposals(trial, job, cause) if it.kind not in step.kinds] if job else []
         )
@@ -191,7 +191,7 @@ class Search:
         self._work -= len(cluster.nodes) // _NODES_PER_TURN
         if change.config is not None:
             fork = Scheduler(cluster, change.config)
-            fork._workspace.store.update(self._fork.store)
+            fork._state.store.update(self._fork.store)
         yield fork
         if change.remove:
             self._fork = None

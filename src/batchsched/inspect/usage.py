@@ -9,7 +9,8 @@ from batchsched.cluster import Cluster, Job, Node, Queue, Task
 from batchsched.cluster.amounts import Units, as_resource
 from batchsched.cluster.status import OCCUPYING, REQUESTED
 from batchsched.cluster.table import HUGE, Mask, NodeTable
-from batchsched.framework import Session, cycle
+from batchsched.framework import Session
+from batchsched.framework.runtime import cycle
 from batchsched.inspect.arguments import check_cluster, check_scheduler
 from batchsched.model import Resource
 from batchsched.model.resource import SLOTS
@@ -69,9 +70,9 @@ class NodeUsage:
 def queues(scheduler: Scheduler, now: float | None = None) -> list[QueueUsage]:
     """All queues as they stand, each before those below it. Queues that only jobs name are last."""
     check_scheduler(scheduler)
-    with cycle.dry_session(scheduler._workspace, _time(now)) as session:
+    with cycle.dry_session(scheduler._state, _time(now)) as session:
         tops = [queue for _, queue in sorted(session.queues.items()) if not queue.ancestors]
-        missing = [queue for _, queue in sorted(session._books.queues.missing.items())]
+        missing = [queue for _, queue in sorted(session._context.books.queues.missing.items())]
         return [_queue_usage(session, it) for top in (*tops, *missing) for it in _subtree(top)]
 
 

@@ -8,8 +8,8 @@ import attrs
 from batchsched.cluster import Job, Task
 from batchsched.errors import ConfigWarning
 from batchsched.framework import Claim, Plugin, Session, VictimUnit
-from batchsched.framework.config import Config, Entry
 from batchsched.framework.explanation.eviction import listed
+from batchsched.framework.extension.config import Config, PluginEntry
 from batchsched.inspect.arguments import check_scheduler
 from batchsched.inspect.rehearsal import Rehearsal, rehearsal
 from batchsched.scheduler import Scheduler, _time
@@ -56,7 +56,7 @@ def may_differ(scheduler: Scheduler) -> bool:
 
 def still_waiting(ours: Rehearsal) -> set[Job]:
     served = {task.job for task in ours.placed}
-    return {job for job in ours.session._awake if job.counts.pending and job not in served}
+    return {job for job in ours.session._worklist.jobs if job.counts.pending and job not in served}
 
 
 def in_decisions(ours: Rehearsal) -> Iterator[Difference]:
@@ -93,14 +93,14 @@ def among_waiting(fork: Scheduler, now: float, waiting: set[Job]) -> Iterator[Di
     config, unasked = _first_tier_only(fork.config)
     if unasked:
         variant = Scheduler(fork.cluster, config)
-        variant._workspace.store.update(fork.store)
+        variant._state.store.update(fork.store)
         with rehearsal(variant, now) as theirs:
             theirs.run()
             found = list(_served_past_later_tiers(theirs, waiting, unasked))
         yield from found
     if fork.cluster._books.nominees:
         with rehearsal(fork, now) as theirs:
-            nominees = list(theirs.session._books.nominees)
+            nominees = list(theirs.session._context.books.nominees)
             theirs.release_nominees()
             theirs.run()
             takers = {task.job.name for task in theirs.placed if task.job and task.job in waiting}
@@ -154,7 +154,7 @@ class _AsInVolcano(Plugin):
         return None
 
 
-def judges_by_tier(config: Config, kind: str) -> list[tuple[int, list[Entry]]]:
+def judges_by_tier(config: Config, kind: str) -> list[tuple[int, list[PluginEntry]]]:
     """The plugins that have a say on victims, in each tier that has any."""
     hooks = (f"justifies_{kind}", "protects", "victim_unit")
     tiers = (
@@ -180,7 +180,9 @@ def _first_tier_only(config: Config) -> tuple[Config, dict[str, list[str]]]:
             justifies=not any(entry.offers(f"justifies_{kind}") for entry in deciders),
             surplus_only=any(entry.offers("victim_unit") for entry in deciders),
         )
-        tiers[first].append(Entry(f"volcano-{kind}", stand_in, frozenset(FLAGS.values()) - {flag}))
+        tiers[first].append(
+            PluginEntry(f"volcano-{kind}", stand_in, frozenset(FLAGS.values()) - {flag})
+        )
     return rebuilt(config, tiers=tiers), unasked
 
 

@@ -12,6 +12,8 @@ from batchsched.framework import Claim, Job, Plugin, Session, Subgroup, Task, re
 class Priority(Plugin):
     """Order by priority. Justify preempting a lower one, and protect a higher one."""
 
+    orders_by_priority = True
+
     def job_key(self, session: Session, job: Job) -> int:
         return -job.info.priority
 

@@ -7,7 +7,7 @@ import attrs
 from batchsched import Config, TaskInfo
 from batchsched.errors import ConfigError, suggestion
 from batchsched.formats.traces import Workload
-from batchsched.framework.presets import PRESETS
+from batchsched.framework.extension.presets import PRESETS
 from batchsched.plugins.cards.descent import DescentPlugin, TaskClass
 from batchsched.sim.arguments import checked
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from batchsched.cluster import Node, Tally, Task
 from batchsched.cluster.amounts import Units
-from batchsched.framework.eviction.chooser import Problem
+from batchsched.framework.core.fit import FUTURE, failing_filters
 from batchsched.framework.eviction.scope import Scope
-from batchsched.framework.fit import FUTURE, failing_filters
+from batchsched.framework.eviction.selector import Problem
 from batchsched.model.selector import NODE_NAME
 
 
@@ -14,7 +14,7 @@ def candidates_for(problem: Problem, scope: Scope, node: Node, lack: Units) -> l
     """The node's tasks and those that a filter holds against it, the most useful first."""
     culprits = set() if problem.shape.is_plain else set(_culprits(problem, node))
     near = culprits.union(node._tasks.values()) if culprits else node._tasks.values()
-    tasks = scope.in_order(problem.session, near, problem.claim.job)
+    tasks = scope.in_order(problem.context, near, problem.claim.job)
     if culprits or not all_alike(tasks):
         tasks.sort(key=lambda task: (task not in culprits, -_cover(task.demand, lack)))
     return tasks
@@ -31,7 +31,7 @@ def _cover(demand: Units, lack: Units) -> float:
 
 def _culprits(problem: Problem, node: Node) -> Iterator[Task]:
     """The tasks in the node's domain that count in a tally which a failing filter reads."""
-    books = problem.session._books
+    books = problem.context.books
     for _, view in failing_filters(books, problem.shape, node, FUTURE):
         labels = [what for what, _ in view._read if isinstance(what, str) and what != NODE_NAME]
         for tally, key in view._read:

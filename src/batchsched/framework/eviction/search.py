@@ -1,25 +1,29 @@
-"""The node with the cheapest victims: bounds order the nodes, and the solver has the last word."""
+"""The node with the cheapest victims for one task.
+
+Finding a node's victims means asking the plugins about each, which is slow. So a lower bound of
+every node's cost is computed at once with numpy, and nodes are solved in the order of those
+bounds. The search stops when no unsolved node can have victims of a lower priority than the best
+one found, which makes the choice exact in priority. A few more nodes compete on the rest of the
+cost. Bounds only order the search: a node is chosen on its real victims alone.
+"""
 
 import heapq
 import math
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from batchsched.cluster import Job, Node
 from batchsched.cluster.amounts import Units
 from batchsched.cluster.table import Mask
-from batchsched.framework.eviction.bounds import Bounds, bound
-from batchsched.framework.eviction.chooser import Problem
+from batchsched.framework.api.node_columns import Nodes
+from batchsched.framework.api.values import Domain
+from batchsched.framework.core.context import Context
+from batchsched.framework.eviction.node_bounds import Bounds, bound
 from batchsched.framework.eviction.scope import Scope
+from batchsched.framework.eviction.selector import Problem
 from batchsched.framework.eviction.solver import Solver
 from batchsched.framework.eviction.victims import Cost, cost_of
-from batchsched.framework.nodes import Nodes
-from batchsched.framework.terms import Domain
-
-if TYPE_CHECKING:
-    from batchsched.framework.session import Session
 
 _RIVALS = 8
 """Once the lowest priority is certain, this many nodes compete on the rest of the cost."""
@@ -30,21 +34,21 @@ _NO_BOUNDS = Bounds(np.zeros(0, dtype=np.intp), np.zeros((0, 4)), math.inf, 0)
 
 def cheapest_node(problem: Problem, scope: Scope, within: Domain | None, more: int) -> Node | None:
     """Evict the cheapest victims that let the task onto a node, and return that node."""
-    session = problem.session
-    searches: dict[Hashable, Search] = session._for_planner("searches", dict)
-    key = (problem.shape.core, problem.method, problem.barred, scope, within)
-    reusable = not problem.shape.wide_filters and scope.own is None
+    context = problem.context
+    searches: dict[Hashable, Search] = context.for_action("searches", dict)
+    key = (problem.shape.core, problem.source, problem.barred, scope, within)
+    reusable = not problem.shape.cross_node_filters and scope.own is None
     search = searches.get(key) if reusable else None
     if search is None or not search.catch_up(problem):
         rows = _candidate_rows(problem, within)
         bounds: Bounds | None = _NO_BOUNDS
         if scope.own is None:
-            selection = session._holders().selection(scope.queues, scope.ceiling)
-            demand, wide = problem.task.demand, bool(problem.shape.wide_filters)
-            bounds = bound(session._table, selection, rows, demand, wide=wide, needed=more + 1)
+            selection = context.victim_table().selection(scope.queues, scope.ceiling)
+            demand, wide = problem.task.demand, bool(problem.shape.cross_node_filters)
+            bounds = bound(context.table, selection, rows, demand, wide=wide, needed=more + 1)
         if bounds is None:
             return None
-        search = Search(session, scope, rows, bounds)
+        search = Search(context, scope, rows, bounds)
         if reusable:
             if len(searches) >= _MOST_SEARCHES:
                 searches.clear()
@@ -55,9 +59,9 @@ def cheapest_node(problem: Problem, scope: Scope, within: Domain | None, more: i
 class Search:
     """Serves equal tasks one after another: a node is solved again only if it may have changed."""
 
-    def __init__(self, session: "Session", scope: Scope, rows: Mask, bounds: Bounds):
-        self._session = session
-        self._table = table = session._table
+    def __init__(self, context: Context, scope: Scope, rows: Mask, bounds: Bounds):
+        self._context = context
+        self._table = table = context.table
         self._scope = scope
         self._rows = rows
         self._bounds = bounds
@@ -70,13 +74,13 @@ class Search:
         self._changed_by_others: set[int] = set()
         self._excess: Units = {}
         """The quota that was lacking, if victims for that alone are in the costs."""
-        self._failed = _Failures(session._setbacks)
+        self._failed = _Failures(context.victim_rollbacks)
         for task in () if scope.own is None else scope.own._tasks.values():
             self._note_change(task.node)
 
     def catch_up(self, problem: Problem) -> bool:
         """Note the nodes that others changed. False if it is better to start afresh."""
-        if self._excess and self._excess != self._session._excess(problem.task):
+        if self._excess and self._excess != self._context.excess(problem.task):
             return False
         if self._version != self._table.version:
             log = self._table.changed_since(self._version)
@@ -89,7 +93,7 @@ class Search:
 
     def run(self, problem: Problem, more: int) -> Node | None:
         """`more` equal tasks must follow, or there is no point in starting."""
-        node, mark = None, self._session._journal.mark()
+        node, mark = None, self._context.journal.mark()
         gained = len(self._changed_by_others) * self._bounds.most if self._changed_by_others else 0
         if more < self._bounds.capacity + gained:
             self._changed |= self._failed.to_reconsider(problem)
@@ -104,7 +108,7 @@ class Search:
         return node
 
     def _note_change(self, name: str | None) -> None:
-        node = self._session._books.nodes.get(name or "")
+        node = self._context.books.nodes.get(name or "")
         if node is not None and self._rows[node._row]:
             self._changed.add(node._row)
 
@@ -151,12 +155,12 @@ class _Round:
             else:
                 return search._table.nodes[leader[1]]
         search._changed.update(changed)
-        self._problem.session._journal.unwind(self._mark)
+        self._problem.context.journal.unwind(self._mark)
         return None
 
     def _solve(self, row: int, *, unless_it_breaks: bool = False) -> None:
         search, problem = self._search, self._problem
-        problem.session._journal.unwind(self._mark)
+        problem.context.journal.unwind(self._mark)
         self._applied = -1
         search._costs.pop(row, None)
         node = search._table.nodes[row]
@@ -173,7 +177,7 @@ class _Round:
         if solver.freed_quota_elsewhere:
             search._excess = solver.excess
         if solver.freed_quota_elsewhere and self._floor is None:
-            problem.session._journal.unwind(self._mark)
+            problem.context.journal.unwind(self._mark)
             self._applied, self._floor = -1, self._quota_floor()
 
     def _quota_floor(self) -> float:
@@ -181,7 +185,7 @@ class _Round:
         problem = self._problem
         possible = Solver(problem, self._search._scope, None).solve()
         victims = problem.victims.since(self._mark)
-        problem.session._journal.unwind(self._mark)
+        problem.context.journal.unwind(self._mark)
         return max((it.priority for it in victims), default=-math.inf) if possible else math.inf
 
     def _suffices(self, leader: tuple[Cost, int] | None, explored: int) -> bool:
@@ -205,18 +209,22 @@ class _Failures:
         self._basis: dict[str, object] = {"setbacks": setbacks}
 
     def add(self, row: int, solver: Solver, node: Node, claimant: Job) -> None:
-        if solver.chooser.refused:
+        if solver.selector.refused:
             self._rows["setbacks"].add(row)
-        if solver.chooser.judged or solver.freed_quota_elsewhere:
+        if solver.selector.judged or solver.freed_quota_elsewhere:
             self._rows["verdicts"].add(row)
         if claimant.counts.bound and any(task.job is claimant for task in node._tasks.values()):
             self._rows["job"].add(row)
 
     def to_reconsider(self, problem: Problem) -> set[int]:
-        session, claim, job = problem.session, problem.claim, problem.claim.job
-        keys = [key(session, claim) for key in problem.judges.claim_key]
+        context, claim, job = problem.context, problem.claim, problem.claim.job
+        keys = [key(context.session, claim) for key in problem.victim_hooks.claim_key]
         verdicts = (job.queue, job.info.priority, keys)
-        basis: dict[str, object] = {"setbacks": session._setbacks, "verdicts": verdicts, "job": job}
+        basis: dict[str, object] = {
+            "setbacks": context.victim_rollbacks,
+            "verdicts": verdicts,
+            "job": job,
+        }
         rows: set[int] = set()
         for name, failed in self._rows.items():
             if failed and basis[name] != self._basis.get(name):
@@ -227,14 +235,14 @@ class _Failures:
 
 
 def _candidate_rows(problem: Problem, within: Domain | None) -> Mask:
-    books, shape = problem.session._books, problem.shape
+    books, shape = problem.context.books, problem.shape
     rows = np.ones(books.table.size, dtype=bool)
     if within is not None and within.rows is not None:
         rows[:] = False
         rows[within.rows] = True
     if (allowed := shape.core.allowed(books)) is not None:
         rows &= allowed
-    for check in shape.wide_filters:
+    for check in shape.cross_node_filters:
         if not check.rule.eviction_helps:
             rows &= check.run(Nodes(books, future=True))
     return rows

@@ -4,19 +4,18 @@ import bisect
 import math
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
 from batchsched.cluster import Job, Subgroup, Task
-from batchsched.cluster.status import ALLOCATED, BOUND, PENDING, PIPELINED, TERMINATING
+from batchsched.cluster.status import ALLOCATED, BOUND, PIPELINED
 from batchsched.cluster.task import State
-from batchsched.framework.order import task_index
-from batchsched.framework.policy import Hook, first_answer
-from batchsched.framework.terms import Claim, Kind, VictimUnit
-
-if TYPE_CHECKING:
-    from batchsched.framework.session import Session
+from batchsched.framework.api.values import Claim, Kind, VictimUnit
+from batchsched.framework.core.context import Context
+from batchsched.framework.core.hooks import Hook, first_answer
+from batchsched.framework.core.order import task_index
+from batchsched.framework.core.victim_table import is_evictable
 
 Cost = tuple[Any, ...]
 
@@ -45,8 +44,8 @@ class Victim:
 class Victims:
     """The victims of one statement. The journal keeps the list true through any undo."""
 
-    def __init__(self, session: "Session"):
-        self._session = session
+    def __init__(self, context: Context):
+        self._context = context
         self._listed: list[Victim] = []
 
     def __bool__(self) -> bool:
@@ -55,6 +54,9 @@ class Victims:
     def since(self, mark: int = 0) -> list[Victim]:
         """Those chosen since a mark of the journal, in order."""
         return self._listed[bisect.bisect_left(self._listed, mark, key=_position) :]
+
+    def tasks(self) -> list[Task]:
+        return [task for victim in self._listed for task in victim.before]
 
     def set_listed(self, victim: Victim, listed: bool) -> None:
         if listed:
@@ -66,17 +68,17 @@ class Victims:
         self, job: Job, tasks: Sequence[Task], claim: Claim | None, cause: str = "", *, gang: bool
     ) -> None:
         """Bound tasks terminate, and nominees lose their room. A `gang` may not be left in part."""
-        session, journal = self._session, self._session._journal
+        context, journal = self._context, self._context.journal
         position, was_ready = journal.mark(), job.reaches_minimum()
         before = {}
         for task in tasks:
             before[task] = task._state
             if task.status is BOUND:
-                journal.move(task, (TERMINATING, task.node, task.cards, session._moment))
-                if session._books.budgets.by_name:
+                journal.terminate(task)
+                if context.books.budgets.by_name:
                     self._spend(task, True)
             else:
-                journal.move(task, (PENDING, None, (), session._moment))
+                journal.release(task)
         ready, group = job.reaches_minimum(), tasks[0].subgroup
         ends: Job | Subgroup | None = None
         if gang and not ready and not job.reaches_minimum("placed"):
@@ -89,7 +91,7 @@ class Victims:
         journal.set(self.set_listed, victim, False, True)
 
     def restore(self, victim: Victim) -> None:
-        journal = self._session._journal
+        journal = self._context.journal
         for task, state in victim.before.items():
             journal.move(task, state)
             if task.status is BOUND:
@@ -97,9 +99,9 @@ class Victims:
         journal.set(self.set_listed, victim, True, False)
 
     def _spend(self, task: Task, spent: bool) -> None:
-        books = self._session._books
+        books = self._context.books
         for budget in books.budgets.covering(task.info):
-            self._session._journal.set(books.set_spent, (budget, task), not spent, spent)
+            self._context.journal.set(books.set_spent, (budget, task), not spent, spent)
 
 
 def cost_of(victims: Sequence[Victim]) -> Cost:
@@ -118,39 +120,29 @@ def cost_of(victims: Sequence[Victim]) -> Cost:
     return dearest.priority, breaks, len(starts), *youth, dearest.job.name, max(ranks)
 
 
-def is_evictable(task: Task) -> bool:
-    """Whether it holds or awaits room, in a job that we know, and lets itself be evicted."""
-    job = task.job
-    return (
-        task.status in ALLOCATED
-        and job is not None
-        and task.info.preemptable
-        and job.info.preemptable
-        and job.queue._known
-    )
-
-
-def protection(session: "Session", tasks: Sequence[Task], kind: str | None) -> str | None:
+def protection(context: Context, tasks: Sequence[Task], kind: str | None) -> str | None:
     """Why nobody may evict these tasks."""
     for task in tasks:
         if not is_evictable(task):
             return f"{task.name} is not preemptable"
-        if task.status is BOUND and task._since is session._moment:
+        if task.status is BOUND and task._since is context.journal.moment:
             return f"{task.name} was bound in this cycle"
-        if task.status is PIPELINED and task.job in session._evictors:
+        if task.status is PIPELINED and task.job in context.evictors:
             return f"others were evicted for {task.name} in this cycle"
-    reason: str | None = first_answer(session._policy.judges[kind].protects, session, tasks)
+    reason: str | None = first_answer(
+        context.hooks.victim_hooks[kind].protects, context.session, tasks
+    )
     return reason
 
 
-def prohibition(session: "Session", claim: Claim, job: Job, tasks: Sequence[Task]) -> str | None:
+def prohibition(context: Context, claim: Claim, job: Job, tasks: Sequence[Task]) -> str | None:
     """Why this claim may not evict them."""
-    judges = session._policy.judges[claim.kind]
-    reason: str | None = first_answer(judges.forbids, session, claim, tasks)
+    victim_hooks = context.hooks.victim_hooks[claim.kind]
+    reason: str | None = first_answer(victim_hooks.forbids, context.session, claim, tasks)
     if reason is None and claim.kind == "reclaim":
         if not job.queue.info.reclaimable:
             return f"queue {job.queue.name!r} is not reclaimable"
-        reason = first_answer(judges.shields, session, claim, job.queue)
+        reason = first_answer(victim_hooks.shields, context.session, claim, job.queue)
     return reason
 
 
@@ -190,22 +182,22 @@ def whole_with(job: Job, task: Task) -> list[Task]:
     return tasks
 
 
-def smallest_victim(session: "Session", task: Task) -> Sequence[Task]:
+def smallest_victim(context: Context, task: Task) -> Sequence[Task]:
     job = task.job
     if job is None or task.status is not BOUND:
         return ()
-    unit = unit_of(job, session._policy.judges[None].victim_unit)
+    unit = unit_of(job, context.hooks.victim_hooks[None].victim_unit)
     tasks = [task] if unit is VictimUnit.TASK else surplus_with(job, task)
     if tasks is None and unit is VictimUnit.GANG:
         tasks = whole_with(job, task)
-    return tasks if tasks and protection(session, tasks, None) is None else ()
+    return tasks if tasks and protection(context, tasks, None) is None else ()
 
 
 def members(tasks: Iterable[Task]) -> list[Task]:
     return sorted((task for task in tasks if task.status in ALLOCATED), key=lambda it: it.name)
 
 
-def is_half_alive(job: Job, unit: VictimUnit) -> bool:
+def is_partial_gang(job: Job, unit: VictimUnit) -> bool:
     if unit is VictimUnit.TASK or job.reaches_minimum():
         return False
     return unit is VictimUnit.SURPLUS or job.counts.bound > 0

@@ -4,14 +4,14 @@ import attrs
 
 from batchsched.cluster import Job, Task
 from batchsched.cluster.status import ABSENT, ALLOCATED, PIPELINED, TERMINATING
+from batchsched.framework.core.order import job_key
 from batchsched.framework.explanation.causes import Cause, job_cause
 from batchsched.framework.explanation.diagnosis import diagnose
 from batchsched.framework.explanation.eviction import eviction_prospects, listed
 from batchsched.framework.explanation.misses import nearest_misses
 from batchsched.framework.explanation.scores import scores_of
 from batchsched.framework.explanation.values import Explanation, Gate, Place
-from batchsched.framework.order import job_key
-from batchsched.framework.session import Session
+from batchsched.framework.extension.session import Session
 from batchsched.model import JobPhase
 
 _NAMED_AHEAD = 3
@@ -69,9 +69,9 @@ def describe(session: Session, subject: Task | Job, cause: Cause | None) -> Expl
 def _place(session: Session, job: Job) -> Place | None:
     if not job.queue._known:
         return None
-    own = job_key(session, job)
+    own = job_key(session._context, job)
     waiting = [
-        (job_key(session, other), other.name)
+        (job_key(session._context, other), other.name)
         for other in job.queue._jobs
         if other is not job and other._waits and (other.counts.pending or not other._tasks)
     ]

@@ -8,10 +8,10 @@ import numpy as np
 
 from batchsched.cluster import Job, Task
 from batchsched.cluster.table import HUGE, Mask
+from batchsched.framework.api.values import Domain, Limit
+from batchsched.framework.core.fit import NOW, SOON, When, has_room
 from batchsched.framework.explanation.values import Gate, Miss
-from batchsched.framework.fit import NOW, SOON, When, has_room
-from batchsched.framework.session import Session
-from batchsched.framework.terms import Domain, Limit
+from batchsched.framework.extension.session import Session
 from batchsched.model import JobPhase
 from batchsched.model.frozen import EMPTY
 from batchsched.model.quantity import format_units
@@ -39,7 +39,9 @@ class Cause:
 
 def job_cause(session: Session, job: Job) -> Cause | None:
     """What keeps all of a job's tasks waiting, whatever the nodes hold."""
-    voted_on = job.queue._known and job.phase is JobPhase.PENDING and not session._policy.admits_all
+    voted_on = (
+        job.queue._known and job.phase is JobPhase.PENDING and not session._context.hooks.admits_all
+    )
     if refusals := session.refusals(job) if voted_on else ():
         reason = "; ".join(refusal.reason for refusal in refusals)
         lacking = frozenset[str]().union(*(refusal.lacking for refusal in refusals))
@@ -54,8 +56,8 @@ def task_cause(session: Session, task: Task, within: Domain | None) -> Cause:
     within = None if within is None or within.rows is None else within
     # Room held for the job's own nominees is told from that held for others.
     own = task.job if task.job and task.job.counts.pipelined else None
-    key = ("cause", session._shape(task), within, own, session._table.version)
-    cause = session._for_planner(key, lambda: _node_cause(session, task, within))
+    key = ("cause", session._context.shape(task), within, own, session._context.table.version)
+    cause = session._context.for_action(key, lambda: _node_cause(session, task, within))
     for limit in session.limits(task.job.queue) if task.job else ():
         # A share of all that there is says nothing that the full nodes do not.
         excess = [
@@ -84,11 +86,11 @@ def _limit_reason(limit: Limit, task: Task, resources: Sequence[str]) -> str:
 
 def room_counted(session: Session) -> When:
     """The most that placing without eviction can count on."""
-    return SOON if session._books.terminating else NOW
+    return SOON if session._context.books.terminating else NOW
 
 
 def inside(session: Session, within: Domain | None) -> Mask:
-    mask = np.zeros(session._table.size, dtype=bool)
+    mask = np.zeros(session._context.table.size, dtype=bool)
     mask[slice(None) if within is None or within.rows is None else within.rows] = True
     return mask
 
@@ -98,8 +100,8 @@ def _node_cause(session: Session, task: Task, within: Domain | None) -> Cause | 
     eligible = inside(session, within)
     size = np.count_nonzero(eligible)
     counts, resources = Counter[str](), set()
-    for check in session._shape(task).core.fixed_filters:
-        passes = check.on_descriptions(session._books)
+    for check in session._context.shape(task).core.fixed_filters:
+        passes = check.on_descriptions(session._context.books)
         counts[check.rule.reason] += int(np.count_nonzero(eligible & ~passes))
         eligible &= passes
     fit = eligible.copy()
@@ -120,24 +122,26 @@ def _node_cause(session: Session, task: Task, within: Domain | None) -> Cause | 
 
 def _failures_on_load(session: Session, task: Task) -> Iterator[tuple[str, str | None, Mask]]:
     """Each reason, the resource that it is about, and the nodes that it holds for."""
-    nodes, shape = session.columns, session._shape(task)
+    nodes, shape = session.columns, session._context.shape(task)
     for resource, amount in task.demand.items():
         short = ~has_room(nodes, resource, amount, room_counted(session))
-        if session._books.nominees:
+        if session._context.books.nominees:
             promised = _promised(session, task, resource) & short
             yield f"with {resource} held for nominated tasks", resource, promised
             short &= ~promised
         yield f"insufficient {resource}", resource, short
-    for check in (*shape.core.load_filters, *shape.wide_filters):
+    for check in (*shape.core.load_filters, *shape.cross_node_filters):
         yield check.rule.reason, None, ~check.run(nodes)
 
 
 def _promised(session: Session, task: Task, resource: str) -> Mask:
     """The nodes that would have room but for the nominees of other jobs."""
-    columns = session._table.columns(resource)
+    columns = session._context.table.columns(resource)
     others = columns.pipelined.copy()
     for member in task.job._tasks.values() if task.job and task.job.counts.pipelined else ():
-        if member in session._books.nominees and (node := session.nodes.get(member.node or "")):
+        if member in session._context.books.nominees and (
+            node := session.nodes.get(member.node or "")
+        ):
             others[node._row] -= min(member.demand.get(resource, 0), HUGE)
     promised: Mask = (others > 0) & (columns.future + others >= min(task.demand[resource], HUGE))
     return promised

@@ -6,12 +6,13 @@ import attrs
 
 from batchsched.cluster import Job, Task
 from batchsched.cluster.status import GATED, PENDING
+from batchsched.framework.api.values import Domain, Refusal
 from batchsched.framework.explanation.causes import Cause, job_cause, task_cause
 from batchsched.framework.explanation.values import Gate
-from batchsched.framework.placing import Placer
-from batchsched.framework.session import Session
-from batchsched.framework.terms import Domain, Refusal
-from batchsched.framework.turn import Turn, in_order
+from batchsched.framework.extension.session import Session
+from batchsched.framework.placement.domains import DomainSearch
+from batchsched.framework.placement.gang import GangPlacement, in_order
+from batchsched.framework.placement.placer import Placer
 
 Examiner = Callable[[Cause], Cause]
 """Adds to a task's cause while the books still show the members placed before it."""
@@ -19,7 +20,7 @@ Examiner = Callable[[Cause], Cause]
 
 def diagnose(session: Session, job: Job, examine: Examiner | None = None) -> dict[Task, Cause]:
     """The cause for each of the job's pending tasks, in order, and then for its gated ones."""
-    tasks = in_order(session, job, job._tasks.values())
+    tasks = in_order(session._context, job, job._tasks.values())
     gated = {
         task: Cause(Gate.GATES, f"held by its scheduling gates: {', '.join(task.info.gates)}")
         for task in job._tasks.values()
@@ -27,11 +28,11 @@ def diagnose(session: Session, job: Job, examine: Examiner | None = None) -> dic
     }
     if common := job_cause(session, job):
         return dict.fromkeys(tasks, common) | gated
-    mark = session._journal.mark()
+    mark = session._context.journal.mark()
     try:
         causes = _trial(session, job, tasks, _Witness(session, examine)) if tasks else {}
     finally:
-        session._journal.unwind(mark)
+        session._context.journal.unwind(mark)
     if causes and (remark := remarks(session, job)):
         causes = {task: _with_remark(cause, remark) for task, cause in causes.items()}
     return causes | gated
@@ -47,7 +48,8 @@ class _Witness(Placer):
     """Places as `allocate` does, and keeps the cause of each failure in its best attempts."""
 
     def __init__(self, session: Session, examine: Examiner | None):
-        super().__init__(session)
+        super().__init__(session._context)
+        self._session = session
         self._examine = examine
         self.causes: dict[Task, Cause] = {}
         self.most_placed = 0
@@ -65,16 +67,18 @@ class _Witness(Placer):
         return placed
 
     def _cause(self, task: Task, within: Domain | None, count: int) -> Cause:
-        last, shape = self.last, self.session._shape
+        last, shape = self.last, self.context.shape
         unchanged = last and not task.subgroup and (count, within) == (self.last_placed, None)
         if last and last.task and unchanged and shape(last.task) is shape(task):
             return last
-        cause = task_cause(self.session, task, within)
+        cause = task_cause(self._session, task, within)
         return self._examine(cause) if self._examine else cause
 
 
 def _trial(session: Session, job: Job, tasks: list[Task], witness: _Witness) -> dict[Task, Cause]:
-    turn = Turn(session, job, witness, explaining=True)
+    turn = GangPlacement(
+        session._context, job, witness, DomainSearch(session._context, job, explaining=True)
+    )
     before, fits = job.counts.placed, _held_back(session, job)
     starts = session.starts_whole(job) and not job.reaches_minimum("placed")
     if starts and not turn.start(tasks, None):
@@ -84,8 +88,8 @@ def _trial(session: Session, job: Job, tasks: list[Task], witness: _Witness) -> 
         if last is None or last.task is None or witness.last_placed > before or last.within:
             return dict.fromkeys(tasks, gang)
         # Members like the one that found no room at all have its cause, whatever their gang.
-        shape = session._shape(last.task)
-        return {task: last if session._shape(task) is shape else gang for task in tasks}
+        shape = session._context.shape(last.task)
+        return {task: last if session._context.shape(task) is shape else gang for task in tasks}
     for task in tasks:
         if task.status is PENDING and not turn.grow(task, None) and turn.refusal is not None:
             witness.causes[task] = _no_domain(turn.refusal)

@@ -8,9 +8,10 @@ import numpy as np
 from batchsched.cluster import Job, Task
 from batchsched.cluster.status import ALLOCATED, BOUND, STUCK, TERMINATING
 from batchsched.cluster.table import HUGE
-from batchsched.framework.eviction.scope import Method
+from batchsched.framework.api.values import Claim, Kind, VictimUnit
+from batchsched.framework.core.victim_table import is_evictable
+from batchsched.framework.eviction.sources import OtherQueues, SameQueue
 from batchsched.framework.eviction.victims import (
-    is_evictable,
     prohibition,
     protection,
     surplus_with,
@@ -19,8 +20,7 @@ from batchsched.framework.eviction.victims import (
 from batchsched.framework.explanation.causes import Cause, inside
 from batchsched.framework.explanation.misses import shortfalls
 from batchsched.framework.explanation.values import Gate
-from batchsched.framework.session import Session
-from batchsched.framework.terms import Claim, Kind, VictimUnit
+from batchsched.framework.extension.session import Session
 from batchsched.model import JobPhase
 
 _FOR_LACK_OF_ROOM = (Gate.ADMISSION, Gate.QUEUE, Gate.NODES, Gate.GANG, Gate.TOPOLOGY)
@@ -50,12 +50,12 @@ def eviction_prospects(session: Session, job: Job, cause: Cause) -> tuple[str, .
 def possible_rows(session: Session, cause: Cause) -> list[int]:
     """The nodes that would take the task if they were empty, the nearest first."""
     if cause.task is None:
-        return list(range(session._table.size))
+        return list(range(session._context.table.size))
     possible = inside(session, None)
-    allowed = session._shape(cause.task).core.allowed(session._books)
+    allowed = session._context.shape(cause.task).core.allowed(session._context.books)
     possible &= possible if allowed is None else allowed
     for resource, amount in cause.task.demand.items():
-        possible &= session._table.columns(resource).allocatable >= min(amount, HUGE)
+        possible &= session._context.table.columns(resource).allocatable >= min(amount, HUGE)
     order = np.argsort(shortfalls(session, cause.task), kind="stable")
     rows: list[int] = order[possible[order]].tolist()
     return rows
@@ -63,12 +63,17 @@ def possible_rows(session: Session, cause: Cause) -> list[int]:
 
 def _try_evicting(session: Session, job: Job) -> str | None:
     """Run each action that evicts for this job alone."""
-    journal, awake, placed, phase = session._journal, session._awake, job.counts.placed, job.phase
-    mark, session._awake = journal.mark(), [job]
+    journal, awake, placed, phase = (
+        session._context.journal,
+        session._worklist.jobs,
+        job.counts.placed,
+        job.phase,
+    )
+    mark, session._worklist.jobs = journal.mark(), [job]
     try:
         for name, action in session.config._actions:
             if action.evicts:
-                session._plans.clear()
+                session._context.action_cache.clear()
                 action.run(session)
                 if job.counts.placed > placed:
                     victims = [it for it in journal.moved_since(mark) if it.status is TERMINATING]
@@ -77,8 +82,8 @@ def _try_evicting(session: Session, job: Job) -> str | None:
                     return f"{name} can make the room that it needs to be admitted"
     finally:
         journal.unwind(mark)
-        session._plans.clear()
-        session._awake = awake
+        session._context.action_cache.clear()
+        session._worklist.jobs = awake
     return None
 
 
@@ -114,7 +119,7 @@ def _holders(session: Session, job: Job, cause: Cause) -> list[Task]:
         members = (task for it in queues for other in it.jobs for task in other._tasks.values())
         tasks = sorted((it for it in members if it.status in ALLOCATED), key=lambda it: it.name)
     else:
-        nodes = (session._table.nodes[row] for row in possible_rows(session, cause))
+        nodes = (session._context.table.nodes[row] for row in possible_rows(session, cause))
         tasks = [task for node in nodes for _, task in sorted(node._tasks.items())]
     return [
         task
@@ -139,7 +144,7 @@ def _verdict(session: Session, job: Job, cause: Cause, kinds: set[str], task: Ta
     claim = _claim(kind, job, cause)
     if objection := _objection(session, claim, owner, [task]):
         return objection.replace(task.name, "it")
-    unit = Method(kind, False, False, True).unit(session, owner)
+    unit = (SameQueue() if kind == "preempt" else OtherQueues()).unit(session._context, owner)
     if task.status is BOUND and unit is not VictimUnit.TASK and not surplus_with(owner, task):
         if unit is VictimUnit.SURPLUS:
             return "its gang has no surplus, and gangs are not evicted whole"
@@ -164,21 +169,21 @@ def gang_demand(job: Job, cause: Cause) -> dict[str, int]:
 
 
 def _objection(session: Session, claim: Claim, owner: Job, tasks: list[Task]) -> str | None:
-    judges, queue = session._policy.judges[claim.kind], claim.job.queue
-    if reason := protection(session, tasks, claim.kind) or prohibition(
-        session, claim, owner, tasks
+    victim_hooks, queue = session._context.hooks.victim_hooks[claim.kind], claim.job.queue
+    if reason := protection(session._context, tasks, claim.kind) or prohibition(
+        session._context, claim, owner, tasks
     ):
         return reason
     if claim.kind == "reclaim" and session.overused(queue):
         return f"queue {queue.name!r} already has its deserved share, so it may not reclaim"
     if (
-        barred := {it for hook in judges.beyond_share for it in hook(session, claim)}
+        barred := {it for hook in victim_hooks.beyond_share for it in hook(session, claim)}
         & claim.lacking
     ):
         return f"reclaiming would take queue {queue.name!r} past its share of {min(barred)}"
-    if any(all(hook(session, claim, tasks) for hook in tier) for tier in judges.justifies):
+    if any(all(hook(session, claim, tasks) for hook in tier) for tier in victim_hooks.justifies):
         return None
     theirs, ours = owner.info.priority, claim.job.info.priority
-    if claim.kind == "preempt" and theirs >= ours and judges.justifies:
+    if claim.kind == "preempt" and theirs >= ours and victim_hooks.justifies:
         return f"priority {theirs} is not lower than {ours}"
     return f"no plugin justifies it as a victim of {claim.kind}"

@@ -5,11 +5,11 @@ from numpy.typing import NDArray
 
 from batchsched.cluster import Task
 from batchsched.cluster.table import HUGE, Mask
+from batchsched.framework.api.values import Domain
+from batchsched.framework.core.fit import room_on
 from batchsched.framework.explanation.causes import inside, room_counted
 from batchsched.framework.explanation.values import Miss
-from batchsched.framework.fit import room_on
-from batchsched.framework.session import Session
-from batchsched.framework.terms import Domain
+from batchsched.framework.extension.session import Session
 from batchsched.model import Resource
 
 _NEAREST = 4
@@ -32,7 +32,7 @@ def nearest_misses(session: Session, task: Task, within: Domain | None) -> tuple
         rows += order[(fails & (shortfall == 0))[order]][:1].tolist()
     misses = []
     for row in list(dict.fromkeys(rows))[:_MOST]:
-        node = session._table.nodes[row]
+        node = session._context.table.nodes[row]
         lacks = {
             resource: short
             for resource, amount in task.demand.items()
@@ -45,18 +45,18 @@ def nearest_misses(session: Session, task: Task, within: Domain | None) -> tuple
 
 def shortfalls(session: Session, task: Task) -> NDArray[np.float64]:
     """For each node, the sum over resources of the share of the task's demand that it lacks."""
-    total = np.zeros(session._table.size)
+    total = np.zeros(session._context.table.size)
     for resource, amount in task.demand.items():
-        columns, wanted = session._table.columns(resource), float(min(amount, 2 * HUGE))
+        columns, wanted = session._context.table.columns(resource), float(min(amount, 2 * HUGE))
         total += np.maximum(wanted - columns.future, 0) / wanted
         total += _TOO_SMALL * (columns.allocatable < wanted)
     return total
 
 
 def _failures(session: Session, task: Task) -> dict[str, Mask]:
-    shape, nodes = session._shape(task), session.columns
+    shape, nodes = session._context.shape(task), session.columns
     failures: dict[str, Mask] = {}
-    for check in (*shape.core.fixed_filters, *shape.core.load_filters, *shape.wide_filters):
+    for check in (*shape.core.fixed_filters, *shape.core.load_filters, *shape.cross_node_filters):
         fails = ~check.run(nodes)
         failures[check.rule.reason] = fails | failures.get(check.rule.reason, fails)
     return failures

@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchsched.cluster import Task
-from batchsched.cluster.status import PENDING, PIPELINED
+from batchsched.cluster.status import PIPELINED
+from batchsched.framework.api.node_columns import Nodes
+from batchsched.framework.core.fit import FUTURE, NOW, core_fits
+from batchsched.framework.core.ranking import scores_among
 from batchsched.framework.explanation.values import Score
-from batchsched.framework.fit import FUTURE, NOW, core_fits
-from batchsched.framework.nodes import Nodes
-from batchsched.framework.ranking import scores_among
-from batchsched.framework.session import Session
+from batchsched.framework.extension.session import Session
 
 _RIVALS = 3
 
@@ -19,22 +19,22 @@ def scores_of(session: Session, task: Task) -> tuple[Score, ...]:
     node = session.nodes.get(task.node or "")
     if node is None:
         return ()
-    future, mark = task.status is PIPELINED, session._journal.mark()
-    session._journal.move(task, (PENDING, None, (), session._moment))
+    future, mark = task.status is PIPELINED, session._context.journal.mark()
+    session._context.journal.release(task)
     try:
         return _scores(session, task, node._row, future=future)
     finally:
-        session._journal.unwind(mark)
+        session._context.journal.unwind(mark)
 
 
 def _scores(session: Session, task: Task, own_row: int, *, future: bool) -> tuple[Score, ...]:
-    shape, everywhere = session._shape(task), Nodes(session._books, future=future)
+    shape, everywhere = session._context.shape(task), Nodes(session._context.books, future=future)
     fits = core_fits(shape.core, everywhere, FUTURE if future else NOW)
-    for check in shape.wide_filters:
+    for check in shape.cross_node_filters:
         fits &= check.run(everywhere)
     fits[own_row] = True
     rows = np.flatnonzero(fits)
-    nodes = Nodes(session._books, future=future, candidates=fits)
+    nodes = Nodes(session._context.books, future=future, candidates=fits)
     points: dict[str, NDArray[np.float64]] = {}
     for check in shape.checks:
         if not check.is_filter:
@@ -44,7 +44,7 @@ def _scores(session: Session, task: Task, own_row: int, *, future: bool) -> tupl
     best_first = np.lexsort((-totals.round(6), rows != own_row))[: 1 + _RIVALS]
     return tuple(
         Score(
-            session._table.nodes[rows[i]].name,
+            session._context.table.nodes[rows[i]].name,
             float(totals[i]),
             {plugin: float(column[i]) for plugin, column in points.items()},
         )

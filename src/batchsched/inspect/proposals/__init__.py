@@ -39,13 +39,15 @@ _PROPOSERS = (
 
 
 def proposals(rehearsed: Rehearsal, job: Job, cause: Cause) -> list[Proposal]:
-    session, mark = rehearsed.session, rehearsed.session._journal.mark()
+    session, mark = rehearsed.session, rehearsed.session._context.journal.mark()
     rivals = {task.job for task in rehearsed.placed if task.job and task.node} - {job}
     unadmitted = cause.gate is Gate.ADMISSION
     if unadmitted:  # what it would lack once admitted is often why it is not
-        session._journal.set(session._books.set_phase, job, job.phase, JobPhase.INQUEUE)
+        session._context.journal.set(
+            session._context.books.set_phase, job, job.phase, JobPhase.INQUEUE
+        )
         cause = cause_of(session, job) or cause
-        session._journal.unwind(mark)
+        session._context.journal.unwind(mark)
     return list(_propose(Case(session, job, cause, unadmitted, frozenset(rivals))))
 
 

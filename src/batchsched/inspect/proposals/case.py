@@ -11,7 +11,7 @@ from batchsched.cluster.table import HUGE, Column, Mask
 from batchsched.framework import Session
 from batchsched.framework.explanation.causes import Cause
 from batchsched.framework.explanation.eviction import gang_demand
-from batchsched.framework.turn import in_order
+from batchsched.framework.placement.gang import in_order
 from batchsched.inspect.changes import Change, as_reported
 
 _NAMED = 3
@@ -53,11 +53,11 @@ class Case:
 
     @property
     def pending(self) -> list[Task]:
-        return in_order(self.session, self.job, self.job.tasks.values())
+        return in_order(self.session._context, self.job, self.job.tasks.values())
 
     def takes(self, task: Task, demand: Mapping[str, int] | None = None) -> Column:
         """How many tasks like this one each node has room for, whatever its description."""
-        table, shape = self.session._table, self.session._shape(task)
+        table, shape = self.session._context.table, self.session._context.shape(task)
         takes: Column = np.full(table.size, len(self.job.tasks) if shape.is_plain else 1)
         for resource, amount in (demand or task.demand).items():
             takes = np.minimum(takes, table.columns(resource).future // min(amount, HUGE))
@@ -65,10 +65,10 @@ class Case:
 
     def passing(self, task: Task, *but: type) -> Mask:
         """The nodes whose descriptions pass the task's filters, `but` those of some classes."""
-        passes = np.ones(self.session._table.size, dtype=bool)
-        for check in self.session._shape(task).core.fixed_filters:
+        passes = np.ones(self.session._context.table.size, dtype=bool)
+        for check in self.session._context.shape(task).core.fixed_filters:
             if not isinstance(check.rule, but):
-                passes &= check.on_descriptions(self.session._books)
+                passes &= check.on_descriptions(self.session._context.books)
         return passes
 
     def job_change(self, description: str, **fields: Any) -> Change:

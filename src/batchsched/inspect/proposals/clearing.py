@@ -7,13 +7,14 @@ import attrs
 from batchsched.cluster import Job, Node, Task
 from batchsched.cluster.status import ABSENT, BOUND, STUCK
 from batchsched.framework import Session
+from batchsched.framework.api.values import Domain
+from batchsched.framework.core.fit import SOON, fits, lacking_on
 from batchsched.framework.eviction.victims import surplus_with
 from batchsched.framework.explanation.causes import Cause, inside
 from batchsched.framework.explanation.eviction import possible_rows
-from batchsched.framework.fit import SOON, fits, lacking_on
-from batchsched.framework.placing import Placer
-from batchsched.framework.terms import Domain
-from batchsched.framework.turn import Turn
+from batchsched.framework.placement.domains import DomainSearch
+from batchsched.framework.placement.gang import GangPlacement
+from batchsched.framework.placement.placer import Placer
 from batchsched.inspect.changes import Change, Removal
 from batchsched.inspect.proposals.case import Case, some
 from batchsched.model import JobInfo, TaskInfo
@@ -26,8 +27,13 @@ def stop_tasks(case: Case) -> Iterator[Change]:
     session, job, task = case.session, case.job, case.cause.task
     if task is None or case.missing > _LARGEST_GANG:
         return
-    journal, mark = session._journal, session._journal.mark()
-    turn = Turn(session, job, _Clearer(session, job, case.cause), explaining=True)
+    journal, mark = session._context.journal, session._context.journal.mark()
+    turn = GangPlacement(
+        session._context,
+        job,
+        _Clearer(session, job, case.cause),
+        DomainSearch(session._context, job, explaining=True),
+    )
     starts = session.starts_whole(job) and not job.reaches_minimum("placed")
     placed = turn.start(case.pending, None) if starts else turn.grow(task, None)
     stopped = [it for it in journal.moved_since(mark) if it.status is ABSENT]
@@ -47,34 +53,37 @@ class _Clearer(Placer):
     """Ends other tasks where a member finds no room."""
 
     def __init__(self, session: Session, job: Job, cause: Cause):
-        super().__init__(session)
+        super().__init__(session._context)
+        self.session = session
         self._job = job
         self._cause = cause
 
     def put(self, task: Task, within: Domain | None, more: int) -> bool:
-        session, mark = self.session, self.session._journal.mark()
+        session, mark = self.session, self.session._context.journal.mark()
         if (
-            session._rankings.best_row(session._shape(task), SOON, within.rows if within else None)
+            session._context.rankings.best_row(
+                session._context.shape(task), SOON, within.rows if within else None
+            )
             < 0
         ):
             self._clear_cheapest(task, within)
         self._free_quota(task)
         if super().put(task, within, 0):
             return True
-        session._journal.unwind(mark)
+        session._context.journal.unwind(mark)
         return False
 
     def _clear_cheapest(self, task: Task, within: Domain | None) -> None:
-        session, mark = self.session, self.session._journal.mark()
+        session, mark = self.session, self.session._context.journal.mark()
         allowed = inside(session, within)
         rows = possible_rows(session, attrs.evolve(self._cause, task=task))
         costs = {}
         for row in [row for row in rows if allowed[row]][:_NODES_COMPARED]:
-            if self._clear(task, session._table.nodes[row]):
-                costs[row] = session._journal.mark() - mark
-            session._journal.unwind(mark)
+            if self._clear(task, session._context.table.nodes[row]):
+                costs[row] = session._context.journal.mark() - mark
+            session._context.journal.unwind(mark)
         if costs:
-            self._clear(task, session._table.nodes[min(costs, key=costs.__getitem__)])
+            self._clear(task, session._context.table.nodes[min(costs, key=costs.__getitem__)])
 
     def _clear(self, task: Task, node: Node) -> bool:
         """End what covers most of the lack, until none is left. For a filter, try each alone."""
@@ -82,13 +91,13 @@ class _Clearer(Placer):
         while lack := lacking_on(node, task.demand):
             if not self._end_most_useful(list(node.tasks.values()), lack):
                 return False
-        mark = session._journal.mark()
+        mark = session._context.journal.mark()
         for other in [None, *sorted(filter(self._may_end, node.tasks.values()), key=_name)]:
             if other is not None:
                 self._end(other)
-            if fits(session._books, session._shape(task), node, SOON):
+            if fits(session._context.books, session._context.shape(task), node, SOON):
                 return True
-            session._journal.unwind(mark)
+            session._context.journal.unwind(mark)
         return False
 
     def _free_quota(self, task: Task) -> None:
@@ -113,7 +122,7 @@ class _Clearer(Placer):
 
     def _may_end(self, task: Task) -> bool:
         system = task.info.critical or task.info.namespace == "kube-system"
-        new = task._since is self.session._moment
+        new = task._since is self.session._context.journal.moment
         return task.status in (BOUND, STUCK) and task.job is not self._job and not (system or new)
 
     def _end(self, task: Task) -> None:
@@ -123,7 +132,7 @@ class _Clearer(Placer):
             gang = [it for it in job.tasks.values() if it.status is BOUND]
             tasks = surplus_with(job, task) or gang
         for it in tasks:
-            self.session._journal.move(it, (ABSENT, None, (), self.session._moment))
+            self.session._context.journal.vanish(it)
 
 
 def _name(task: Task) -> str:

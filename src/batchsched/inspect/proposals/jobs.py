@@ -69,7 +69,7 @@ def tolerate(case: Case) -> Iterator[Change]:
         takes = takes + tainted  # they are full, but no others will ever do
     gains: dict[tuple[Taint, ...], int] = {}
     for row in np.flatnonzero(takes):
-        taints = case.session._table.nodes[row].info.taints
+        taints = case.session._context.table.nodes[row].info.taints
         hard = (it for it in taints if it.effect is not TaintEffect.PREFER_NO_SCHEDULE)
         key = tuple(it for it in hard if not tolerated(it, own))
         # Kubernetes' own taints mark nodes that are sick or on their way out.

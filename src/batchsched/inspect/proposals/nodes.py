@@ -20,7 +20,7 @@ def uncordon(case: Case) -> Iterator[Change]:
     task = case.roomless or (case.pending[0] if case.cause.resources and case.pending else None)
     if task is None:
         return
-    nodes = case.session._table.nodes
+    nodes = case.session._context.table.nodes
     takes = case.takes(task) * case.passing(task, Schedulable, Tolerable)
     takes *= case.session.columns.by_field("unschedulable", bool)
     rows = np.argsort(-takes, kind="stable")[: np.count_nonzero(takes)]
@@ -33,7 +33,7 @@ def uncordon(case: Case) -> Iterator[Change]:
 
 def add_nodes(case: Case) -> Iterator[Change]:
     """More of the kind of node that holds the most such tasks."""
-    task, table = case.cause.task, case.session._table
+    task, table = case.cause.task, case.session._context.table
     rows = possible_rows(case.session, case.cause) if task else []
     if task is None or not rows or not (case.roomless or case.unadmitted):
         return
@@ -41,7 +41,7 @@ def add_nodes(case: Case) -> Iterator[Change]:
         [table.columns(name).allocatable[rows] // float(n) for name, n in task.demand.items()], 0
     )
     model = table.nodes[rows[int(holds.argmax())]].info
-    each = int(holds.max()) if case.session._shape(task).is_plain else 1
+    each = int(holds.max()) if case.session._context.shape(task).is_plain else 1
     count = -(-case.missing // max(each, 1))
     names = (f"{model.name}-new-{i}" for i in itertools.count(1))
     unused = (name for name in names if name not in case.session.nodes)

@@ -8,8 +8,8 @@ import attrs
 
 from batchsched.cluster import Queue
 from batchsched.framework import Session
-from batchsched.framework.config import Entry
 from batchsched.framework.explanation.values import Gate
+from batchsched.framework.extension.config import PluginEntry
 from batchsched.inspect.changes import Change
 from batchsched.inspect.proposals.case import Case
 from batchsched.inspect.volcano import rebuilt
@@ -72,12 +72,12 @@ def raise_weight(case: Case) -> Iterator[Change]:
 
 
 def _deserved_with(session: Session, queue: Queue, weight: int) -> Mapping[str, int]:
-    info, cache = queue.info, session._once
-    queue.info, session._once = attrs.evolve(info, weight=weight), {}
+    info, cache = queue.info, session._context.session_cache
+    queue.info, session._context.session_cache = attrs.evolve(info, weight=weight), {}
     try:
         return session.deserved(queue) or {}
     finally:
-        queue.info, session._once = info, cache
+        queue.info, session._context.session_cache = info, cache
 
 
 def raise_queue_priority(case: Case) -> Iterator[Change]:
@@ -120,7 +120,7 @@ def overcommit_more(case: Case) -> Iterator[Change]:
     factor = math.ceil(max(ratios, default=0) * 10) / 10
     if factor > plugin.factor:
 
-        def swapped(entry: Entry) -> Entry:
+        def swapped(entry: PluginEntry) -> PluginEntry:
             raised = attrs.evolve(plugin, factor=factor)
             return attrs.evolve(entry, plugin=raised) if entry.plugin is plugin else entry
 

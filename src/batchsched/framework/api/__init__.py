@@ -1,0 +1,1 @@
+"""The plain values that hooks take and give."""

@@ -1,0 +1,96 @@
+"""The values that pass between plugins and the planners."""
+
+import enum
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+import attrs
+
+from batchsched.cluster import Job, Queue, Task
+from batchsched.cluster.table import Rows
+
+Kind = Literal["preempt", "reclaim"]
+
+
+def _names(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(names)
+
+
+@attrs.frozen
+class Refusal:
+    """A vote against admitting a job. If it is for lack of room, `lacking` names the resources.
+
+    Leave `lacking` empty if no eviction could ever change the vote.
+    """
+
+    reason: str
+    lacking: frozenset[str] = attrs.field(default=frozenset(), converter=_names)
+
+
+@attrs.frozen
+class Limit:
+    """A queue may hold at most these `amounts`, in `Resource.units`. Others are not limited.
+
+    `name` says what the limit is, such as "deserved share". With `subtree`, it covers the queues
+    below too.
+    """
+
+    queue: Queue
+    amounts: Mapping[str, int]
+    name: str
+    subtree: bool = attrs.field(default=False, kw_only=True)
+
+    @property
+    def allocated(self) -> Mapping[str, int]:
+        """What counts against it now."""
+        return (self.queue.total if self.subtree else self.queue._own).allocated
+
+    def excess(self, demand: Mapping[str, int]) -> dict[str, int]:
+        """By how much `demand` on top would pass it, in the resources where it would."""
+        allocated, limits, excess = self.allocated, self.amounts, {}
+        for name, amount in demand.items():
+            if name in limits and (over := allocated.get(name, 0) + amount - limits[name]) > 0:
+                excess[name] = over
+        return excess
+
+
+@attrs.frozen
+class Claim:
+    """A job's wish for room that others hold.
+
+    Attributes:
+        task: The task to be placed. None while the job is judged on `min_resources` alone.
+        demand: What the whole gang still needs, in `Resource.units`.
+        lacking: The resources that the task is short of, on the node or in its queue.
+    """
+
+    kind: Kind
+    job: Job
+    task: Task | None
+    demand: Mapping[str, int]
+    lacking: frozenset[str]
+
+
+class VictimUnit(enum.IntEnum):
+    """How a job may be taken apart by eviction."""
+
+    TASK = 1
+    """Task by task."""
+    GANG = 2
+    """It loses its surplus, or goes whole."""
+    SURPLUS = 3
+    """It loses only its surplus."""
+
+
+@attrs.frozen(eq=False)
+class Domain:
+    """A set of nodes to place within.
+
+    Attributes:
+        rows: Their positions in `Session.columns`, ascending. None stands for all nodes.
+        score: Among a job's domains of one tier, the one whose subgroups get most wins.
+    """
+
+    name: str
+    rows: Rows | None = attrs.field(default=None, repr=False)
+    score: float = attrs.field(default=0, kw_only=True)

@@ -1,0 +1,118 @@
+"""Giving back the victims that a placement does not need."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from batchsched.cluster import Task
+from batchsched.cluster.amounts import Units
+from batchsched.cluster.status import ALLOCATED
+from batchsched.framework.core.context import Context
+from batchsched.framework.eviction.selector import VictimSelector
+from batchsched.framework.eviction.sources import VictimSource
+from batchsched.framework.eviction.victims import Victim, Victims
+
+
+class Reprieve:
+    """Each node in `wanted` must keep that much room, and `holds` must stay true."""
+
+    def __init__(
+        self,
+        context: Context,
+        victims: Victims,
+        source: VictimSource,
+        wanted: Mapping[str, Units],
+        holds: Callable[[], bool],
+    ):
+        self._context = context
+        self._journal = context.journal
+        self._victims = victims
+        self._source = source
+        self._wanted = wanted
+        self._holds = holds
+
+    def run(self, mark: int) -> None:
+        """Restore what can be spared of the victims chosen since `mark`, dearest first."""
+        chosen, room = self._victims.since(mark), self._room()
+        if all([victim.ends is None and _crowds([victim], room) for victim in chosen]):
+            return
+        for bundle in _bundles(chosen):
+            if self._restore(bundle, room) or self._take_only_surplus(bundle):
+                room = self._room()
+
+    def _room(self) -> dict[str, Units]:
+        nodes = self._context.books.nodes
+        return {
+            name: {it: nodes[name]._future(it) - amount for it, amount in amounts.items()}
+            for name, amounts in self._wanted.items()
+        }
+
+    def _restore(self, bundle: list[Victim], room: Mapping[str, Units]) -> bool:
+        if _crowds(bundle, room):
+            return False
+        mark = self._journal.mark()
+        for victim in bundle:
+            self._victims.restore(victim)
+        if self._holds():
+            return True
+        self._journal.unwind(mark)
+        return False
+
+    def _take_only_surplus(self, bundle: list[Victim]) -> bool:
+        """A job that went whole may be able to keep its minimum after all."""
+        job, claim = bundle[0].job, bundle[0].claim
+        tasks = [task for victim in bundle for task in victim.before]
+        if claim is None or len(tasks) <= max(job.info.min_available - job.counts.ready, 1):
+            return False
+        mark = self._journal.mark()
+        for victim in bundle:
+            self._victims.restore(victim)
+        restored = self._journal.mark()
+        for task in sorted(tasks, key=lambda it: (_bulk(it), it.name)):
+            self._victims.evict(job, [task], claim, gang=False)
+        singles = self._victims.since(restored)
+        needed = [it for it in singles if not self._restore([it], self._room())]
+        self._journal.unwind(restored)
+        selector = VictimSelector(self._context, self._victims, self._source, claim)
+        selector.find_tier(tasks)
+        going = [task for victim in needed for task in victim.before]
+        spared = len(going) < len(tasks) and all(
+            task.status not in ALLOCATED or selector.take_smallest(task, may_break=False)
+            for task in going
+        )
+        if spared and self._holds():
+            return True
+        self._journal.unwind(mark)
+        return False
+
+
+def _bulk(task: Task) -> list[int]:
+    return list(task.demand.values())
+
+
+def _bundles(victims: Sequence[Victim]) -> list[list[Victim]]:
+    """Members of a gang that went whole can only come back together."""
+    ended = {victim.ends for victim in victims}
+    bundles: dict[object, list[Victim]] = {}
+    for victim in reversed(victims):
+        group = next(iter(victim.before)).subgroup
+        key = next((it for it in (victim.job, group) if it and it in ended), victim)
+        bundles.setdefault(key, []).append(victim)
+    return sorted(bundles.values(), key=_dearness, reverse=True)
+
+
+def _dearness(bundle: list[Victim]) -> tuple[int, ...]:
+    priority = max(victim.priority for victim in bundle)
+    return priority, any(it.breaks for it in bundle), sum(len(it.before) for it in bundle)
+
+
+def _crowds(bundle: list[Victim], room: Mapping[str, Units]) -> bool:
+    """Whether the victims would take more than the room that is to spare."""
+    taken: dict[tuple[str, str], int] = {}
+    for victim in bundle:
+        for task, (_, node, _, _) in victim.before.items():
+            if node is not None and node in room:
+                for resource, spare_room in room[node].items():
+                    amount = taken.get((node, resource), 0) + task.demand.get(resource, 0)
+                    if amount > spare_room:
+                        return True
+                    taken[node, resource] = amount
+    return False

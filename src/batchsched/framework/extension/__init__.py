@@ -1,0 +1,1 @@
+"""What plugins and actions are written with."""

@@ -1,0 +1,184 @@
+"""A job's turn: which of its tasks to place, and in which domain. The placer finds the nodes."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from batchsched.cluster import Job, Subgroup, Task
+from batchsched.cluster.status import PENDING, PIPELINED
+from batchsched.framework.api.values import Domain, Refusal
+from batchsched.framework.core.context import Context
+from batchsched.framework.core.order import subgroup_key, task_key
+from batchsched.framework.placement.domains import DomainSearch
+from batchsched.framework.placement.placer import Placer
+
+
+def in_order(context: Context, job: Job, tasks: Iterable[Task]) -> list[Task]:
+    """The pending ones among `tasks`, subgroup by subgroup."""
+    ordered = [task for task in tasks if task.status is PENDING]
+    if len(ordered) > 1:
+        ordered.sort(key=lambda task: task_key(context, task))
+        if job._subgroups:
+            groups = sorted(job._subgroups.values(), key=lambda it: subgroup_key(context, it))
+            rank: dict[Subgroup | None, int] = {group: i for i, group in enumerate(groups)}
+            ordered.sort(key=lambda task: rank.get(task.subgroup, len(rank)))
+    return ordered
+
+
+class GangPlacement:
+    """Each method either succeeds, or leaves the books as it found them."""
+
+    def __init__(
+        self, context: Context, job: Job, placer: Placer, search: DomainSearch | None = None
+    ):
+        self._context = context
+        self._journal = context.journal
+        self._job = job
+        self._placer = placer
+        self._whole = context.starts_whole(job)
+        self._search = search
+        self._stuck: Subgroup | None = None
+        """The subgroup that last failed to start. Its other members need no trial."""
+
+    @property
+    def refusal(self) -> Refusal | None:
+        """Why the latest step was offered no domain, if it was not."""
+        return None if self._search is None else self._search.refusal
+
+    def start(self, tasks: Sequence[Task], within: Domain | None) -> bool:
+        """Place as many of these pending tasks, in order, as the job's minimums need."""
+        job = self._job
+        tasks = _best_effort_in_time(tasks, job.info.min_available - job.counts.placed)
+        if job.info.topology is None:
+            mark = self._journal.mark()
+            return self._fill(tasks, within) or self._undo(mark)
+        usable = job.missing_tasks if job._subgroups else tasks
+        return self._domains().run(
+            None, within, lambda domain: self._fill(tasks, domain), usable, _fewest_to_start(job)
+        )
+
+    def grow(self, task: Task, within: Domain | None) -> bool:
+        """Place one more task, with as many others as its subgroup needs."""
+        group = task.subgroup
+        if group is not None and group is self._stuck:
+            return False
+        if self._job.info.topology is None:
+            grew = self._step(task, within, 0)
+        else:
+            grew = self._domains().run(
+                None, within, lambda domain: self._step(task, domain, 0), *self._company(task)
+            )
+        if not grew and group is not None and self._is_unstarted(group):
+            self._stuck = group
+        return grew
+
+    def move_gang(self) -> bool:
+        """Place a nominated gang afresh. One by one, its nominees hold each other in a domain."""
+        job, mark = self._job, self._journal.mark()
+        if not (job.info.topology or any(it.topology for it in job.info.subgroups)):
+            return False
+        if not self._whole or job.reaches_minimum() or not job.reaches_minimum("placed"):
+            return False
+        nominees = [task for task in job._tasks.values() if task.status is PIPELINED]
+        for task in nominees:
+            self._journal.release(task)
+        nominees = in_order(self._context, job, nominees)
+        moved = self.start(nominees, None) and all(
+            task.status is not PENDING or self.grow(task, None) for task in nominees
+        )
+        return (moved and all(task.status is not PENDING for task in nominees)) or self._undo(mark)
+
+    def _fill(self, tasks: Sequence[Task], within: Domain | None) -> bool:
+        job = self._job
+        counts, minimum = job.counts, job.info.min_available
+        if job.info.subgroups and not self._start_needed_subgroups(tasks, within):
+            return False
+        stuck = None
+        for position, task in enumerate(tasks):
+            short = job.short_roles("placed") if job.role_minimums else None
+            missing = minimum - counts.placed
+            if missing <= 0 and not short:
+                return True
+            if missing > len(tasks) - position:
+                return False
+            needed = not short or task.info.role in short or missing > sum(short.values())
+            if not needed or task.status is not PENDING or (stuck and task.subgroup is stuck):
+                continue
+            if not self._step(task, within, missing - 1) and (group := task.subgroup):
+                stuck = group if self._is_unstarted(group) else stuck
+        return job.reaches_minimum("placed")
+
+    def _start_needed_subgroups(self, tasks: Sequence[Task], within: Domain | None) -> bool:
+        short = self._job.short_subgroups("placed")
+        members = {task.subgroup: task for task in tasks} if short else {}
+        groups = [it for it in members if it and it.counts.placed < it.policy.size]
+        left = Counter(group.policy.name for group in groups)
+        for group in groups:
+            policy = group.policy.name
+            if short.get(policy, 0) > left[policy]:
+                return False
+            left[policy] -= 1
+            if short.get(policy) and self._step(members[group], within, 0):
+                short[policy] -= 1
+        return not any(short.values())
+
+    def _step(self, task: Task, within: Domain | None, more: int) -> bool:
+        group = task.subgroup
+        if group is None:
+            return self._placer.put(task, within, max(more, 0))
+        tasks, needed = self._company(task)
+        size = group.counts.placed + needed
+
+        def fill(domain: Domain | None) -> bool:
+            for position, member in enumerate(tasks):
+                missing = size - group.counts.placed
+                if not 0 < missing <= len(tasks) - position:
+                    break
+                self._placer.put(member, domain, missing - 1)
+            return group.counts.placed >= size
+
+        if group.policy.topology is None:
+            mark = self._journal.mark()
+            return fill(within) or self._undo(mark)
+        return self._domains().run(group, within, fill, tasks, needed)
+
+    def _is_unstarted(self, group: Subgroup) -> bool:
+        return self._whole and group.counts.placed < group.policy.size
+
+    def _company(self, task: Task) -> tuple[Sequence[Task], int]:
+        """The tasks that may be placed in this one's step, and how many of them must be."""
+        group = task.subgroup
+        if group is None or not self._is_unstarted(group):
+            return [task], 1
+        members = [it for it in group._tasks.values() if it.status is PENDING]
+        members.sort(key=lambda it: task_key(self._context, it))
+        return members, group.policy.size - group.counts.placed
+
+    def _domains(self) -> DomainSearch:
+        if self._search is None:
+            self._search = DomainSearch(self._context, self._job)
+        return self._search
+
+    def _undo(self, mark: int) -> bool:
+        self._journal.unwind(mark)
+        return False
+
+
+def _fewest_to_start(job: Job) -> int:
+    """At least so many more tasks need a place before the job meets all its minimums."""
+    for_subgroups = 0
+    for policy, short in job.short_subgroups("placed").items() if job._subgroups else ():
+        groups = [it for it in job._subgroups.values() if it.policy.name == policy]
+        lacks = sorted(lack for it in groups if (lack := it.policy.size - it.counts.placed) > 0)
+        for_subgroups += sum(lacks[:short])
+    for_roles = sum(job.short_roles("placed").values())
+    return max(job.info.min_available - job.counts.placed, for_roles, for_subgroups, 1)
+
+
+def _best_effort_in_time(tasks: Sequence[Task], needed: int) -> Sequence[Task]:
+    """Members that request nothing complete a gang: after the others that it needs, not before."""
+    free = [task for task in tasks if task.best_effort]
+    if not free:
+        return tasks
+    others = [task for task in tasks if not task.best_effort]
+    first = max(needed - len(free), 0)
+    return others[:first] + free + others[first:]

@@ -1,0 +1,138 @@
+"""Nominations: checked when a session opens, and bound when their room is free."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from batchsched.cluster import Job, Task
+from batchsched.cluster.amounts import Units
+from batchsched.cluster.status import PIPELINED, STUCK, TERMINATING
+from batchsched.cluster.table import HUGE
+from batchsched.framework.api.node_columns import Nodes
+from batchsched.framework.core.context import Context
+from batchsched.framework.core.fit import FUTURE, NOW, has_room
+from batchsched.framework.core.order import job_key, task_key
+from batchsched.framework.placement.gang import GangPlacement
+from batchsched.framework.placement.placer import Placer, occupy_if_fits
+from batchsched.model import JobPhase
+
+
+def nominees_by_job(context: Context) -> dict[Job, list[Task]]:
+    by_job: dict[Job, list[Task]] = {}
+    for task in context.books.nominees:
+        if task.job is not None:
+            by_job.setdefault(task.job, []).append(task)
+    return by_job
+
+
+def next_lapse(context: Context, now: float, timeout: float) -> float | None:
+    since = [task._since.time for task in context.books.nominees]
+    first = min((now if time is None else time for time in since), default=None)
+    return None if first is None else first + timeout
+
+
+def need_another_cycle(context: Context, moved: Iterable[Task]) -> bool:
+    """Whether a new nominee may be able to bind at once."""
+    nodes = context.books.nodes
+    fresh = {task.job for task in moved if task.status is PIPELINED}
+    by_job = [it for job, it in nominees_by_job(context).items() if job in fresh] if fresh else []
+    return any(
+        not any(nodes[task.node or ""].releasing for task in tasks if task.node in nodes)
+        for tasks in by_job
+    ) or bool(fresh and not context.evictors and may_move(context))
+
+
+def may_move(context: Context) -> bool:
+    """Whether a nominee might bind elsewhere, and so leave room in the middle of the cycle."""
+    nodes = Nodes(context.books)
+    for job, tasks in nominees_by_job(context).items():
+        demands = {task.demand for task in tasks}
+        alike = len(demands) == 1 and not job.counts.pending and context.starts_whole(job)
+        needed = job.info.min_available - job.counts.ready if alike else 1
+        for demand in demands:
+            room = [has_room(nodes, name, amount, NOW) for name, amount in demand.items()]
+            if np.logical_and.reduce(room).any() and _idle_slots(nodes, demand) >= needed:
+                return True
+    return False
+
+
+def _idle_slots(nodes: Nodes, demand: Units) -> float:
+    each = np.minimum.reduce([nodes.idle(name) / min(n, HUGE) for name, n in demand.items()])
+    return float(np.floor(np.maximum(each, 0)).sum())
+
+
+def review(context: Context, now: float, timeout: float) -> None:
+    """End the nominations that have lapsed or cannot be met. The first in line keep theirs."""
+    journal, books = context.journal, context.books
+    by_job = nominees_by_job(context)
+    jobs = sorted(by_job, key=lambda job: (-job.queue.info.priority, job_key(context, job)))
+    held = {task: task._state for job in jobs for task in _ordered(context, by_job[job])}
+    blocked = {job for job in jobs if context.blocked(job) is not None}
+    mark = journal.mark()
+    _release(context, held)
+    standing = []
+    for task, (_, name, _, since) in held.items():
+        node = books.nodes.get(name or "")
+        if node is not None and _overdue(since.time, now, timeout):
+            _give_up_on(context, node._tasks.values(), now, timeout)
+        elif node is not None and task.job not in blocked:
+            standing.append((task, node, since))
+    for task, node, since in standing:
+        if occupy_if_fits(context, task, node, FUTURE):
+            task._since = since
+    if all(task._state == state for task, state in held.items()):
+        del journal.entries[mark:]  # nothing changed, so there is nothing to undo
+    for job in jobs:
+        if job.phase is JobPhase.PENDING and job.counts.pipelined:
+            journal.set_phase(job, JobPhase.INQUEUE)
+
+
+def _overdue(since: float | None, now: float, timeout: float) -> bool:
+    return since is not None and now >= since + timeout
+
+
+def _give_up_on(context: Context, tasks: Iterable[Task], now: float, timeout: float) -> None:
+    """Room that has not come free in all that time is not promised again."""
+    for task in list(tasks):
+        if task.status is TERMINATING and _overdue(task._since.time, now, timeout):
+            context.journal.restate(task, STUCK, task._since)
+
+
+def drop_partial(context: Context) -> None:
+    """A gang or subgroup that is not whole even with its nominees holds no room."""
+    before = len(context.books.nominees)
+    for job, tasks in nominees_by_job(context).items():
+        if context.starts_whole(job):
+            groups = [(task, task.subgroup) for task in tasks if task.subgroup]
+            _release(context, [t for t, it in groups if it.counts.placed < it.policy.size])
+            if not job.reaches_minimum("placed"):
+                _release(context, tasks)
+    context.late_changes |= len(context.books.nominees) < before
+
+
+def bind_nominees(context: Context, job: Job, *, anywhere: bool) -> bool:
+    if not job.counts.pipelined:
+        return False
+    journal, start = context.journal, context.journal.mark()
+    gang = GangPlacement(context, job, Placer(context, times=(NOW,)))
+    for task in _ordered(context, [t for t in job._tasks.values() if t.status is PIPELINED]):
+        node, mark = context.books.nodes.get(task.node or ""), journal.mark()
+        _release(context, [task])
+        at_home = node is not None and occupy_if_fits(context, task, node, NOW)
+        if not at_home and not (anywhere and gang.grow(task, None)):
+            journal.unwind(mark)
+    if context.is_short(job):
+        journal.unwind(start)
+        if anywhere:
+            gang.move_gang()
+    return journal.mark() > start
+
+
+def _ordered(context: Context, tasks: list[Task]) -> list[Task]:
+    return sorted(tasks, key=lambda task: task_key(context, task))
+
+
+def _release(context: Context, tasks: Iterable[Task]) -> None:
+    for task in tasks:
+        if task.status is PIPELINED:
+            context.journal.release(task)

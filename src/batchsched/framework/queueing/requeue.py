@@ -1,0 +1,173 @@
+"""Which jobs a cycle tries.
+
+A job that cannot be placed is parked, and is tried again only after an event that could help it.
+When it parks, it names conditions without which it must fail again: enough room for its minimum,
+enough quota in its queue, or enough possible victims. Each is necessary for success, so skipping
+the job until one holds changes no decision: a fork, which has nothing parked, decides the same.
+A job for which no such condition is known is tried after every change.
+"""
+
+from collections.abc import Collection, Hashable, Iterable, Mapping
+
+from batchsched.cluster import Job
+from batchsched.cluster.books import Changes
+from batchsched.framework.core.context import Context
+from batchsched.framework.core.worklist import Clock, Worklist, earliest
+from batchsched.framework.eviction.precheck import PreemptionPrecheck
+from batchsched.framework.placement.nominations import may_move
+from batchsched.framework.queueing.demand_index import UnschedulableIndex, first_in_line
+from batchsched.framework.queueing.scheduling_queue import SchedulingQueue
+from batchsched.framework.queueing.wake_events import QueueingHints
+from batchsched.model import JobPhase
+
+_UNADMITTED = JobPhase.PENDING
+_ANY_CHANGE = "any change"
+_LAYOUT = "nodes or queues changed"
+_FREED = "room came free"
+
+
+class Requeuer:
+    def __init__(self) -> None:
+        self.queue = SchedulingQueue[Job]()
+        self.last_cycle: float | None = None
+        self._unschedulable = UnschedulableIndex()
+        self._prechecks: dict[PreemptionPrecheck, None] = {}
+        self._prechecks_of_active: dict[Job, PreemptionPrecheck] | None = None
+        self._parked_last: set[Job] = set()
+        self._next_wakeup: float | None = None
+        self._retry_every_cycle = self._cluster_changed = False
+
+    def copy(self, twins: Mapping[Job, Job]) -> "Requeuer":
+        copy = Requeuer()
+        copy.last_cycle = self.last_cycle
+        copy.queue._copy_delays(self.queue, twins)
+        return copy
+
+    @property
+    def wake_at(self) -> float | None:
+        return earliest(self.queue.wake_at, self._next_wakeup)
+
+    def is_due(self, now: float) -> bool:
+        """Whether time alone may have changed an outcome."""
+        return self._retry_every_cycle or (self.wake_at is not None and self.wake_at <= now)
+
+    def wake(
+        self, context: Context, now: float, changes: Changes, *, cluster_changed: bool
+    ) -> list[Job]:
+        """Start an attempt for each job that may now fare differently."""
+        queue, self._cluster_changed = self.queue, cluster_changed
+        self._prechecks_of_active = None
+        for job in changes.jobs:
+            self._unschedulable.forget(job)
+            if job._waits:
+                queue.add(job)
+            else:
+                queue.remove(job)
+        for job in changes.decided:
+            self._unschedulable.forget(job)
+            # A job parked for room or quota stays parked: deciding about it freed neither.
+            if job._waits and not self._awaits_room(job):
+                queue.add(job)
+        for job in changes.refused:
+            # A gang that holds room in vain cannot wait: it is completed now, or released.
+            if job._waits and job.counts.bound and context.is_short(job):
+                queue.remove(job)
+                queue.add(job)
+            elif job._waits:
+                failed_at = now if self.last_cycle is None else self.last_cycle
+                queue.retry(job, failed_at, unless=[_FREED])
+        if changes.released:
+            queue.notify(_FREED, urgent=True)
+        if changes.layout:
+            self._unschedulable = UnschedulableIndex()
+        if changes.layout or (cluster_changed and context.books.nominees and may_move(context)):
+            queue.notify(_LAYOUT)
+        if cluster_changed:
+            queue.notify(_ANY_CHANGE)
+            self._next_wakeup = None
+            for signature, count in self._unschedulable.possible(
+                context, changes.freed_nodes, queue.awaited
+            ):
+                jobs = list(queue._waiting_for[signature])
+                if count is not None and context.hooks.serves_in_order:
+                    jobs = first_in_line(context, signature, jobs, count)
+                for job in jobs:
+                    queue.add(job)
+        return queue._pop_all(now)
+
+    def _awaits_room(self, job: Job) -> bool:
+        entry = self.queue._entries.get(job)
+        return entry is not None and _LAYOUT in entry.events and job in self._parked_last
+
+    def before_evicting(self, context: Context, worklist: Worklist, kinds: Collection[str]) -> None:
+        """Wake the parked jobs that eviction might help, and set aside the others that it cannot.
+
+        The same test serves both, so being parked changes no outcome.
+        """
+        if not self._cluster_changed and not worklist.jobs:
+            return
+        queue, prechecks = self.queue, self._prechecks_of_active
+        if prechecks is None:
+            prechecks = self._prechecks_of_active = {}
+            hints = QueueingHints(context)
+            for job in worklist.jobs:
+                if job.counts.pending and not job.counts.placed and job.phase is not _UNADMITTED:
+                    signature = self._unschedulable.of(context, job)
+                    if signature and signature.precheck and hints.of(signature):
+                        prechecks[job] = signature.precheck
+        verdicts: dict[PreemptionPrecheck, bool] = {}
+
+        def may_help(precheck: PreemptionPrecheck, job: Job) -> bool:
+            if precheck not in verdicts:
+                verdicts[precheck] = any([precheck.may_help(context, kind, job) for kind in kinds])
+            return verdicts[precheck]
+
+        for precheck in list(self._prechecks):
+            waiting = queue._waiting_for.get(precheck)
+            if not waiting:
+                del self._prechecks[precheck]
+            elif may_help(precheck, next(iter(waiting))):
+                woken = queue._start_all(precheck)
+                worklist.jobs += woken
+                prechecks.update(dict.fromkeys(woken, precheck))
+        worklist.unresolvable = {
+            job for job, precheck in prechecks.items() if not may_help(precheck, job)
+        }
+
+    def park(self, context: Context, worklist: Worklist, clock: Clock) -> None:
+        hints, jobs = QueueingHints(context), worklist.jobs
+        self._parked_last = set(jobs)
+        for job in jobs:
+            # A job that was placed stays here until the host answers, to count its refusals.
+            events = self._awaited_by(job, context, worklist, hints) if job._waits else []
+            self.queue.park(job, events)
+        self._next_wakeup = earliest(self._next_wakeup, clock.next_wakeup)
+        self._retry_every_cycle = clock.retry_every_cycle or context.reads_anything
+        self.last_cycle = clock.now
+
+    def _awaited_by(
+        self, job: Job, context: Context, worklist: Worklist, hints: QueueingHints
+    ) -> list[Hashable]:
+        hooks = context.hooks
+        if not hooks.parks or job.phase is _UNADMITTED:
+            return [_ANY_CHANGE]
+        if job in worklist.held and not hooks.evicts:
+            return [_LAYOUT]
+        signature = self._unschedulable.of(context, job)
+        if (
+            signature is None
+            or (hooks.evicts and signature.precheck is None)
+            or not self._unschedulable.watch(signature, hints)
+        ):
+            return [_ANY_CHANGE]
+        if signature.precheck is None:
+            return [signature, _LAYOUT]
+        self._prechecks[signature.precheck] = None
+        return [signature, signature.precheck, _LAYOUT]
+
+    def abandon(self, jobs: Iterable[Job]) -> None:
+        """End attempts that a failure cut short. They start again in the next cycle."""
+        for job in jobs:
+            if self.queue.pool(job) == "in flight":
+                self.queue.add(job)
+                self.queue.park(job, ())

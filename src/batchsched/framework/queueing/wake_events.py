@@ -1,0 +1,195 @@
+"""What a job that found no place is waiting for."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+from sortedcontainers import SortedKeyList
+
+from batchsched.cluster import Job, Node, Queue
+from batchsched.cluster.amounts import Units
+from batchsched.cluster.books import Books
+from batchsched.cluster.table import HUGE
+from batchsched.framework.core.context import Context
+from batchsched.framework.core.shapes import Checks, Core, allowed_by
+from batchsched.framework.eviction.precheck import PreemptionPrecheck
+from batchsched.model.frozen import FrozenMap
+
+
+@attrs.frozen(cache_hash=True)
+class Slot:
+    """Room for `demand` on a node that passes the `filters`."""
+
+    demand: Units
+    filters: Checks
+
+    def count_on(self, books: Books, node: Node) -> int:
+        count = min([node._future(name) // amount for name, amount in self.demand.items()])
+        allowed = allowed_by(self.filters, books) if count > 0 else None
+        return count if count > 0 and (allowed is None or allowed[node._row]) else 0
+
+    def count(self, books: Books) -> tuple[int, str]:
+        """At most how many there are in all, and the resource that rules out most nodes."""
+        counts = {}
+        for name, amount in self.demand.items():
+            counts[name] = books.table.columns(name).future / float(min(amount, HUGE))
+        fewest = np.floor(np.minimum.reduce(list(counts.values())))
+        allowed = allowed_by(self.filters, books)
+        total = np.maximum(fewest if allowed is None else fewest[allowed], 0).sum()
+        return int(total), min(counts, key=lambda name: np.count_nonzero(counts[name] >= 1))
+
+
+class Room(NamedTuple):
+    """There are so many slots."""
+
+    slot: Slot
+    at_least: int
+
+
+@attrs.frozen(cache_hash=True)
+class Quota:
+    """The queue's limits leave room for `demand`."""
+
+    queue: Queue
+    demand: Units
+
+    def is_free(self, context: Context) -> bool:
+        return not any([limit.excess(self.demand) for limit in context.limits(self.queue)])
+
+
+@attrs.frozen(cache_hash=True)
+class DemandSignature:
+    """What a job asks for: `needed` of these tasks, by core, and so at least the `quota`."""
+
+    cores: tuple[tuple[Core, int], ...]
+    needed: int
+    quota: Quota
+    precheck: PreemptionPrecheck | None
+
+    @classmethod
+    def of(cls, context: Context, job: Job) -> "DemandSignature | None":
+        cores = Counter([context.shapes.of(task).core for task in job.missing_tasks])
+        if not cores or job.counts.pipelined:
+            return None
+        missing = job.info.min_available - job.counts.placed
+        needed = max(missing, 1) if context.starts_whole(job) else 1
+        first = next(iter(cores)).demand
+        least = {name: min([core.demand.get(name, 0) for core in cores]) for name in first}
+        quota = Quota(job.queue, FrozenMap({name: n * needed for name, n in least.items() if n}))
+        precheck = PreemptionPrecheck.of(context, job) if context.hooks.evicts else None
+        return cls(tuple(cores.items()), needed, quota, precheck)
+
+
+class QueueingHints:
+    """The events without which a wish surely finds no free room, on the books as they are."""
+
+    def __init__(self, context: Context):
+        self._context = context
+        self._slots: dict[Core, Slot] = {}
+        self._events: dict[DemandSignature, list[Hashable]] = {}
+        self.counted: dict[Slot, tuple[int, str]] = {}
+
+    def of(self, signature: DemandSignature) -> list[Hashable]:
+        """Empty if there is no telling."""
+        events = self._events.get(signature)
+        if events is None:
+            events = self._events[signature] = self._find(signature)
+        return events
+
+    def jobs_that_fit(self, signature: DemandSignature) -> int | None:
+        """For how many such jobs there is room, if their tasks are all alike."""
+        return (
+            self._count(signature.cores[0][0])[1] // signature.needed
+            if len(signature.cores) == 1
+            else None
+        )
+
+    def _find(self, signature: DemandSignature) -> list[Hashable]:
+        # A share moves with every arrival, so room is the steadier thing to wait for.
+        slots = [(*self._count(core), tasks) for core, tasks in signature.cores]
+        if sum([min(count, tasks) for _, count, tasks in slots]) >= signature.needed:
+            return [] if signature.quota.is_free(self._context) else [signature.quota]
+        if len(slots) == 1:
+            return [Room(slots[0][0], signature.needed)]
+        return [Room(slot, count + 1) for slot, count, tasks in slots if count < tasks]
+
+    def _count(self, core: Core) -> tuple[Slot, int]:
+        slot = self._slots.get(core)
+        if slot is None:
+            slot = self._slots[core] = Slot(core.demand, core.fixed_filters)
+            if slot not in self.counted:
+                self.counted[slot] = slot.count(self._context.books)
+        return slot, self.counted[slot][0]
+
+
+@attrs.define(eq=False)
+class _Awaited:
+    """The counts of a slot that jobs wait for. There are `at_most` so many now."""
+
+    slot: Slot
+    scarcest: str
+    at_most: int
+    counts: set[int] = attrs.field(factory=set)
+
+    def amount(self) -> int:
+        return self.slot.demand[self.scarcest]
+
+
+class HintIndex:
+    """The awaited events, filed so that a change is compared with few of them."""
+
+    def __init__(self) -> None:
+        self._slots: dict[Slot, _Awaited] = {}
+        self._by_resource: dict[str, SortedKeyList[_Awaited, int]] = {}
+        self._quotas: dict[Quota, None] = {}
+
+    def add(self, events: Iterable[Hashable], hints: QueueingHints) -> None:
+        for event in events:
+            if isinstance(event, Quota):
+                self._quotas[event] = None
+            elif isinstance(event, Room):
+                count, scarcest = hints.counted[event.slot]
+                awaited = self._slots.get(event.slot)
+                if awaited is None:
+                    awaited = self._slots[event.slot] = _Awaited(event.slot, scarcest, count)
+                    if scarcest not in self._by_resource:
+                        self._by_resource[scarcest] = SortedKeyList(key=_Awaited.amount)
+                    self._by_resource[scarcest].add(awaited)
+                awaited.at_most = count
+                awaited.counts.add(event.at_least)
+
+    def keep_only(self, events: Collection[Hashable]) -> None:
+        """Forget what is not among the events that some job still waits for."""
+        wanted = {event.slot for event in events if isinstance(event, Room)}
+        for slot in self._slots.keys() - wanted:
+            self._drop(self._slots[slot])
+        self._quotas = {it: None for it in self._quotas if it in events}
+
+    def occurred(self, context: Context, freed_nodes: Iterable[str]) -> Iterator[Hashable]:
+        """Each event is given once: whoever still fails waits for it anew."""
+        books = context.books
+        for quota in [quota for quota in self._quotas if quota.is_free(context)]:
+            del self._quotas[quota]
+            yield quota
+        grown: dict[Slot, _Awaited] = {}
+        for node in filter(None, map(books.nodes.get, freed_nodes if self._slots else ())):
+            for resource, filed in self._by_resource.items():
+                for awaited in filed.irange_key(max_key=node._future(resource)):
+                    if count := awaited.slot.count_on(books, node):
+                        awaited.at_most += count
+                        grown[awaited.slot] = awaited
+        for slot, awaited in grown.items():
+            if awaited.at_most >= min(awaited.counts):
+                if max(awaited.counts) > 1:
+                    awaited.at_most, _ = slot.count(books)
+                met = {count for count in awaited.counts if count <= awaited.at_most}
+                awaited.counts -= met
+                yield from (Room(slot, count) for count in met)
+                if not awaited.counts:
+                    self._drop(awaited)
+
+    def _drop(self, awaited: _Awaited) -> None:
+        del self._slots[awaited.slot]
+        self._by_resource[awaited.scarcest].remove(awaited)

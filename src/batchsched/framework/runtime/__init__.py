@@ -1,0 +1,1 @@
+"""One cycle, as a few numbered steps."""

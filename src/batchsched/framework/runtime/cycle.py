@@ -1,0 +1,264 @@
+"""The life of a session: events in, actions, and decisions out."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from batchsched.cluster import Job, Task, collector
+from batchsched.cluster.books import Books, Changes
+from batchsched.cluster.status import BOUND, OCCUPYING, PIPELINED
+from batchsched.cluster.task import Moment, State
+from batchsched.errors import UsageError
+from batchsched.framework.api.result import CycleResult, Overtaken
+from batchsched.framework.core.worklist import earliest
+from batchsched.framework.extension.plugin import Action
+from batchsched.framework.extension.session import Session
+from batchsched.framework.extension.state import SchedulerState
+from batchsched.framework.placement import nominations
+from batchsched.framework.queueing.requeue import Requeuer
+from batchsched.framework.runtime import decisions, recheck
+from batchsched.framework.runtime.phases import note_starts, update_phases
+from batchsched.model.frozen import EMPTY, FrozenMap
+
+
+def run_cycle(state: SchedulerState, requeuer: Requeuer, now: float) -> CycleResult:
+    """Run the configured actions on the active jobs, and park those that still wait."""
+    books = state.cluster._books
+    # 1. Apply the inbox, and claim the books.
+    with collector.Paused(), Cycle(state, now) as cycle:
+        session = cycle.session
+        context, worklist = session._context, session._worklist
+        changes = _take_changes(books, requeuer)
+        try:
+            # 2. End the nominations that no longer hold.
+            reported = changes.jobs | changes.decided
+            cycle.begin(reported)
+            changed = changes.any or requeuer.is_due(now)
+            lapse = cycle.next_lapse() if books.nominees else None
+            if lapse is not None and (changed or lapse <= now):
+                cycle.review_nominations()
+                changes.freed_nodes |= books.changes.freed_nodes
+                changed = True
+            # 3. Wake the jobs that the changes could help.
+            activate(session, requeuer.wake(context, now, changes, cluster_changed=changed))
+            # 4. Run the actions.
+            mark = context.journal.mark()
+            for _, action in state.config._actions:
+                if action.evicts and state.hooks.parks:
+                    requeuer.before_evicting(context, worklist, action.evicts)
+                run_action(session, action)
+            # 5. Check their statements against the events that came meanwhile.
+            cycle.recheck(mark)
+            # A job whose refused task has since been deleted has nothing to wake for.
+            answered = [*worklist.jobs, *(job for job in changes.refused if not job._waits)]
+            _release_short_gangs(session, answered)
+            # 6. Park the jobs that still wait, and issue the decisions.
+            moved = cycle.finish(reported)
+            requeuer.park(context, worklist, session._clock)
+        except BaseException:
+            requeuer.abandon(worklist.jobs)
+            books.changes.refused |= {job: None for job in changes.refused if not job._waits}
+            books.changes.reader = None  # so that the next cycle looks at everything
+            raise
+        for job in answered:
+            if job not in books.changes.refused:
+                job._refusal = None
+        return cycle.conclude(moved, requeuer.wake_at)
+
+
+@contextmanager
+def open_session(state: SchedulerState, requeuer: Requeuer, now: float) -> Iterator[Session]:
+    """A session in the host's own hands. It sees all waiting jobs but those that back off."""
+    books, queue = state.cluster._books, requeuer.queue
+    with Cycle(state, now) as cycle:
+        session = cycle.session
+        cycle.begin(books.changes.jobs | books.changes.decided)
+        cycle.review_nominations()
+        due = queue.wake_at is not None and queue.wake_at <= now
+        jobs = (job for job in books.all_jobs() if job._waits)
+        activate(session, [job for job in jobs if due or queue.pool(job) != "backoff"])
+        mark = session._context.journal.mark()
+        yield session
+        if session._statements.open is not None:
+            session._statements.open.discard()
+        cycle.recheck(mark)
+        cycle.conclude(cycle.finish(()), earliest(requeuer.wake_at, session._clock.next_wakeup))
+        books.changes.jobs |= {job: None for job in books.changes.decided if job._waits}
+
+
+@contextmanager
+def dry_session(state: SchedulerState, now: float) -> Iterator[Session]:
+    """A session that leaves no trace, and lets the inbox be."""
+    books = state.cluster._books
+    with Cycle(state, now, dry=True) as cycle:
+        cycle.begin(books.changes.jobs | books.changes.decided)
+        cycle.review_nominations()
+        cycle.session._worklist.jobs = [job for job in books.all_jobs() if job._waits]
+        yield cycle.session
+
+
+class Cycle:
+    """Claims the books for a session. If the block raises, or is `dry`, all of it is undone."""
+
+    __slots__ = ("_books", "_dry", "_refused", "_rephased", "_result", "_state", "session")
+
+    def __init__(self, state: SchedulerState, now: float, *, dry: bool = False):
+        self._state, self._dry = state, dry
+        self._books = books = state.cluster._books
+        if books.in_session:
+            raise UsageError("a session is already open on this cluster")
+        if not dry:
+            state.cluster.inbox._drain()
+        books.in_session = True
+        books.moment.time = now
+        if not dry:
+            books.moment = Moment()
+        self.session = Session(state, now)
+        self._refused: list[Overtaken] = []
+        self._rephased: list[Job] = []
+        self._result: CycleResult | None = None
+
+    def __enter__(self) -> "Cycle":
+        return self
+
+    def __exit__(self, raised: object, *_: object) -> None:
+        books, caches = self._books, self._state.caches
+        if raised is not None or self._dry:
+            self.session._context.journal.unwind(0)
+        if raised is not None:
+            caches.table = None  # a failed rule may have left a cache half refreshed
+        self.session._close(self._result)
+        if self._dry:
+            books.moment.time = None
+            if books.changes.any:
+                caches.victim_table = None  # it may have noted start times that are not final
+        else:
+            books.forget_old_changes()
+
+    def begin(self, reported: Iterable[Job]) -> None:
+        for hook in self._state.hooks.begin:
+            hook(self.session)
+        note_starts(self.session, reported)
+
+    def next_lapse(self) -> float | None:
+        timeout = self._state.config.nomination_timeout
+        return nominations.next_lapse(self.session._context, self.session.clock, timeout)
+
+    def review_nominations(self) -> None:
+        timeout = self._state.config.nomination_timeout
+        nominations.review(self.session._context, self.session.clock, timeout)
+
+    def recheck(self, mark: int) -> None:
+        """Make the statements since `mark` again if events have come, and drop partial gangs."""
+        session, books, inbox = self.session, self._books, self._state.cluster.inbox
+        context = session._context
+        if len(inbox):
+            context.late_changes = True
+            plans, writes = recheck.take_back(session, mark)
+            # What came before the mark cannot be undone past new events.
+            self._report_changes(context.journal.moved_since(0))
+            context.journal.entries.clear()
+            books.in_session = False
+            inbox._drain()
+            books.in_session = True
+            context.follow_books()
+            self._refused = recheck.make_again(session, plans, writes)
+        if books.nominees:
+            nominations.drop_partial(context)
+
+    def finish(self, reported: Iterable[Job]) -> dict[Task, State]:
+        """Returns the tasks that the session moved, with their states before it."""
+        session, context = self.session, self.session._context
+        moved = context.journal.moved_since(0)
+        just_bound = (
+            Counter([t.job for t in moved if t.status is BOUND and t.job]) if moved else EMPTY
+        )
+        late = self._books.changes.jobs if context.late_changes else ()
+        jobs = [*reported, *late, *session._worklist.jobs, *(t.job for t in moved if t.job)]
+        update_phases(session, dict.fromkeys(jobs), just_bound)
+        for hook in context.hooks.end:
+            hook(session)
+        return moved
+
+    def conclude(self, moved: dict[Task, State], wake_at: float | None) -> CycleResult:
+        session, context, now = self.session, self.session._context, self.session.clock
+        self._report_changes(moved)
+        phases = {job.name: job.phase for job in self._rephased if job._known}
+        decided = moved or self._books.nominees
+        binds, pipelined, evictions = decisions.issue(session, moved) if decided else ((), (), ())
+        context.journal.entries.clear()
+        if pipelined:
+            wake_at = earliest(wake_at, self.next_lapse())
+        if context.late_changes or (
+            pipelined
+            and (self._displaced_a_nominee() or nominations.need_another_cycle(context, moved))
+        ):
+            wake_at = now
+        self._result = CycleResult(
+            binds=binds,
+            pipelined=pipelined,
+            evictions=evictions,
+            refused=tuple(self._refused),
+            phases=FrozenMap(phases) if phases else EMPTY,
+            wake_at=None if wake_at is None else max(wake_at, now),
+        )
+        return self._result
+
+    def _displaced_a_nominee(self) -> bool:
+        return bool(self.session._context.evictors) and any(
+            status is PIPELINED
+            for statement in self.session._statements.committed
+            for victim in statement._victims.since()
+            for status, *_ in victim.before.values()
+        )
+
+    def _report_changes(self, moved: dict[Task, State]) -> None:
+        """The next cycle treats this one's decisions as it does the host's reports."""
+        changes = self._books.changes
+        for task, (status, node, _, _) in moved.items():
+            changes.any = True
+            if task.job is not None:
+                changes.decided[task.job] = None
+            if status in OCCUPYING and node is not None:
+                changes.freed_nodes.add(node)
+        for job, old in self.session._context.journal.phases_before().items():
+            if job.phase is not old and job._known:
+                changes.any = True
+                changes.decided[job] = None
+                self._rephased.append(job)
+
+
+def activate(session: Session, jobs: list[Job]) -> None:
+    session._worklist.jobs = jobs
+    if session._context.hooks.admits_all:
+        session.admit()
+
+
+def run_action(session: Session, action: Action) -> None:
+    statements = session._statements
+    statements.cursors.clear()
+    session._context.action_cache.clear()
+    action.run(session)
+    if statements.open is not None:
+        raise UsageError(f"an action left {statements.open} open")
+
+
+def _take_changes(books: Books, requeuer: Requeuer) -> Changes:
+    changes, books.changes = books.changes, Changes(requeuer)
+    if changes.reader is not requeuer:  # another scheduler has read some that this one has not
+        changes.any = changes.layout = True
+        changes.decided = dict.fromkeys(books.all_jobs())
+        changes.jobs |= {job: None for job in requeuer.queue._entries if not job._known}
+    return changes
+
+
+def _release_short_gangs(session: Session, jobs: Iterable[Job]) -> None:
+    refused_again = session._context.books.changes.refused
+    refused = {job for job in jobs if job._refusal is not None and job not in refused_again}
+    for job in sorted(refused, key=lambda job: (job.name, job.created)):
+        if job.counts.bound and not job.reaches_minimum("placed") and session.starts_whole(job):
+            members = sorted(name for name, task in job._tasks.items() if task.status is BOUND)
+            with session.statement(job) as statement:
+                cause = f"released: a refused bind left {job.name} short of its minimum"
+                if statement.evict(*members, cause=cause):
+                    statement.commit()

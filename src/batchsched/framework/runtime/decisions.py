@@ -1,0 +1,66 @@
+"""From a session's journal to the decisions that its host gets."""
+
+from collections.abc import Mapping, Sequence
+
+from batchsched.cluster import Bind, Eviction, Nomination, Task
+from batchsched.cluster.status import BOUND, TERMINATING
+from batchsched.cluster.task import Assumption, State
+from batchsched.framework.eviction.victims import Victim
+from batchsched.framework.extension.session import Session
+
+
+def issue(
+    session: Session, moved: Mapping[Task, State]
+) -> tuple[Sequence[Bind], Sequence[Nomination], Sequence[Eviction]]:
+    """Number the decisions, so that a refusal can be told from that of an earlier one."""
+    books = session._context.books
+    books.serial = serial = books.serial + 1
+    victims = {
+        task: victim
+        for statement in session._statements.committed
+        if statement._victims
+        for victim in statement._victims.since()
+        for task in victim.before
+    }
+    binds, evictions = [], []
+    for task, before in moved.items():
+        name, node, job, uid = task.name, task.node or "", _job_name(task), task.info.uid
+        if task.status is BOUND:
+            task._bind = Assumption(serial, before, None)
+            binds.append(
+                Bind(task=name, node=node, job=job, uid=uid, serial=serial, cards=task.cards)
+            )
+        elif task.status is TERMINATING:
+            victim = victims[task]
+            served = victim.claim.job if victim.claim else None
+            task._eviction = Assumption(serial, before, served)
+            evictions.append(
+                Eviction(
+                    task=name,
+                    node=node,
+                    job=job,
+                    uid=uid,
+                    serial=serial,
+                    for_job=served.name if served else None,
+                    cause=_cause(victim),
+                )
+            )
+    nominations = [
+        Nomination(task=t.name, node=t.node or "", job=_job_name(t), uid=t.info.uid, serial=serial)
+        for t in sorted(books.nominees, key=lambda task: task.name)
+    ]
+    return tuple(binds), tuple(nominations), tuple(evictions)
+
+
+def _job_name(task: Task) -> str:
+    return task.info.job or task.name
+
+
+def _cause(victim: Victim) -> str:
+    if victim.claim is None:
+        return victim.cause
+    job = victim.claim.job
+    whole = ", with its whole gang" if victim.ends is victim.job and len(victim.before) > 1 else ""
+    if victim.claim.kind == "reclaim":
+        return f"reclaimed by queue {job.queue.name} for {job.name}{whole}"
+    return f"preempted for {job.name}{whole}"

@@ -1,0 +1,1 @@
+"""Steps that take effect together or not at all."""
