@@ -112,7 +112,7 @@ def test_the_bare_install_reads_json_and_says_what_yaml_needs(run, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
 
     assert done.stdout.endswith("0 2\n")
-    assert "batchsched[cli]" in done.stderr
+    assert 'pip install ".[cli]"' in done.stderr
 
 
 def test_version(run):

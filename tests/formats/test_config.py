@@ -77,7 +77,7 @@ def test_two_configurations_stop_only_those_who_ask_for_one():
 
 def test_yaml_beyond_the_subset_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "yaml", None)
-    with pytest.raises(MissingExtraError, match=r"batchsched\[cli\]"):
+    with pytest.raises(MissingExtraError, match=r'pip install "\.\[cli\]"'):
         read_config(io.BytesIO(b"actions: &a allocate\n"))
 
 

@@ -184,5 +184,5 @@ def test_without_pyyaml_json_works_and_yaml_says_what_to_install(monkeypatch):
     assert read_bytes(JSON).config["tiers"] == [
         {"plugins": [{"name": "gang", "enablePreemptable": False}]}
     ]
-    with pytest.raises(MissingExtraError, match=r"batchsched\[cli\]"):
+    with pytest.raises(MissingExtraError, match=r'pip install "\.\[cli\]"'):
         read_bytes(YAML)

@@ -214,3 +214,16 @@ def test_everyday_patterns_pass(pattern):
 def test_costly_or_broken_patterns_are_refused(pattern, message):
     with pytest.raises(InputError, match=f"HyperNodeInfo 'h': patterns: .*{message}"):
         HyperNodeInfo("h", tier=1, patterns=[pattern])
+
+
+def test_what_is_rejected_does_not_depend_on_what_passed_before():
+    first = NodeInfo("first", {}, labels={"zone": "a"}, images={"app:1": 7})
+    for _ in range(2):
+        NodeInfo("like", {}, labels=first.labels, images=first.images)
+        with pytest.raises(InputError, match=r"labels\[app:1\]: expected text"):
+            NodeInfo("swapped", {}, labels=first.images, images=first.images)
+        with pytest.raises(InputError, match=r"images\[zone\]: expected a whole number"):
+            NodeInfo("swapped", {}, labels=first.labels, images=first.labels)
+        TaskInfo("early", created=1)
+        with pytest.raises(InputError, match="created: expected a finite number"):
+            TaskInfo("late", created=10**400)

@@ -144,7 +144,9 @@ def pod_amounts(spec: Fields, containers: list[Container], status: Fields) -> Po
     requests = total((summed | overrides, overhead))
     limits = peak(containers, lambda container: container.limits) | own_limits
     limits = total((limits, {name: n for name, n in overhead.items() if name in limits}))
-    weighed = total((peak(containers, lambda it: _NOMINAL | held(it)) | overrides, overhead))
+    weighed = total(
+        (peak(containers, lambda container: _NOMINAL | held(container)) | overrides, overhead)
+    )
     nominal = {name: weighed.get(name, default) for name, default in _NOMINAL.items()}
     is_default = all(requests.get(name, _NOMINAL[name]) == n for name, n in nominal.items())
     return PodAmounts(

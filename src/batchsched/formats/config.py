@@ -26,7 +26,7 @@ class ConfigText(NamedTuple):
         except InputError as error:
             field = f"data.{CONFIG_KEY}{', ' * bool(error.field)}{error.field}"
             problem = ConfigError(error.problem, field=field)
-            raise Origin(self.source).blame(problem, subject) from None
+            raise Origin(self.source).locate(problem, subject) from None
 
 
 def read_config(source: Source) -> dict[str, Any]:
@@ -49,7 +49,7 @@ def read_config(source: Source) -> dict[str, Any]:
         return _only_mapping(parsed)
     except InputError as error:
         problem = ConfigError(error.problem, field=error.field)
-        raise Origin(error.source or name).blame(problem, error.subject) from None
+        raise Origin(error.source or name).locate(problem, error.subject) from None
 
 
 def choose_config(texts: Sequence[ConfigText]) -> dict[str, Any] | None:

@@ -35,7 +35,7 @@ def _unknown_class(name: str) -> str:
     return f"PriorityClass {name!r} is not in the input, so the default one applies"
 
 
-class Context:
+class ReadContext:
     """The state of one reading: priority classes, namespaces, shared values and warnings."""
 
     def __init__(self, scheduler_name: str):
@@ -123,10 +123,10 @@ def misspellings(fields: Fields, known: frozenset[str]) -> list[str]:
     """A warning for each key that is nearly one of the `known`. Others may just be new."""
     if fields.raw.keys() <= known:
         return []
-    strangers = [str(key)[:60] for key in fields.raw if key not in known][:100]
+    unknown = [str(key)[:60] for key in fields.raw if key not in known][:100]
     return [
         f"{fields.place(key)} is ignored (did you mean {near!r}?)"
-        for key in strangers
+        for key in unknown
         for near in _nearest(key, known)
     ]
 

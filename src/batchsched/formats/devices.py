@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from batchsched.errors import InputError
 from batchsched.formats.amounts import Container, Units, peak
-from batchsched.formats.context import Context
-from batchsched.formats.fields import printable, whole
+from batchsched.formats.context import ReadContext
+from batchsched.formats.fields import as_integer, printable
 from batchsched.formats.limits import MAX_CARDS
 from batchsched.model import Card, CardRequest, CardShare
 
@@ -18,7 +18,7 @@ _UNSIZED = 1000
 _ANY_WHOLE_CARD = 2**40  # fills a card whose node has not been seen yet
 
 
-def node_cards(capacity: Units, annotations: Mapping[str, str], context: Context) -> list[Card]:
+def node_cards(capacity: Units, annotations: Mapping[str, str], context: ReadContext) -> list[Card]:
     """The cards that a node's vGPU register lists, or else that its capacity implies."""
     if register := annotations.get(_REGISTER):
         return _registered_cards(register, context)
@@ -33,11 +33,11 @@ def node_cards(capacity: Units, annotations: Mapping[str, str], context: Context
     return [Card(str(i), memory=memory, healthy=i not in unhealthy) for i in range(count)]
 
 
-def _registered_cards(register: str, context: Context) -> list[Card]:
+def _registered_cards(register: str, context: ReadContext) -> list[Card]:
     cards = {}
     for entry in filter(None, register.strip().split(":")):
         uuid, slots, memory, model, healthy, mode = (printable(entry).split(",") + [""] * 5)[:6]
-        places, size = whole(slots), whole(memory)
+        places, size = as_integer(slots), as_integer(memory)
         if not uuid or places is None or size is None or min(places, size) < 0:
             context.warn(f"A card in the annotation {_REGISTER} is unreadable, and left out")
             continue
@@ -77,13 +77,13 @@ def _vgpu_request(limits: Units, notes: list[str]) -> CardRequest | None:
 
 
 def held_cards(
-    request: CardRequest, annotations: Mapping[str, str], node: str, context: Context
+    request: CardRequest, annotations: Mapping[str, str], node: str, context: ReadContext
 ) -> tuple[CardShare, ...]:
     """What a placed pod's annotations say that it holds. `request` is its last one."""
     shares = []
     for entry in filter(None, re.split("[:;]", annotations.get(_HELD_VGPUS, "").strip())):
         uuid, _, memory, cores = (printable(entry).split(",") + [""] * 3)[:4]
-        size, percent = whole(memory), whole(cores)
+        size, percent = as_integer(memory), as_integer(cores)
         if size is not None and percent is not None and min(size, percent) >= 0:
             shares.append(CardShare(uuid, memory=size, cores=percent))
         else:
@@ -98,4 +98,4 @@ def held_cards(
 
 
 def _indexes(text: str) -> set[int]:
-    return {index for part in text.split(",") if (index := whole(part)) is not None}
+    return {index for part in text.split(",") if (index := as_integer(part)) is not None}

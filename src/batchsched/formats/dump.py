@@ -9,13 +9,13 @@ from typing import Any
 import attrs
 
 from batchsched.formats.config import CONFIG_KEY, ConfigText, choose_config
-from batchsched.formats.context import Context
+from batchsched.formats.context import ReadContext
 from batchsched.formats.expansion import plan, tasks_of
 from batchsched.formats.fields import Fields
 from batchsched.formats.files import Source, documents, open_sources
-from batchsched.formats.groups import implied_by, read_group
-from batchsched.formats.inventory import Entry, Inventory
-from batchsched.formats.kinds import READERS, remember
+from batchsched.formats.groups import implied_pod_group, read_group
+from batchsched.formats.inventory import Inventory, Manifest
+from batchsched.formats.kinds import READERS, update_context
 from batchsched.formats.objects import read_priority_class
 from batchsched.formats.pods import controller, read_pod
 from batchsched.model import Info, JobInfo, TaskInfo
@@ -37,7 +37,7 @@ class Dump:
     skipped: Mapping[str, int]
     warnings: tuple[str, ...]
     _configs: tuple[ConfigText, ...]
-    _background: tuple[Entry, ...] = attrs.field(eq=False)
+    _background: tuple[Manifest, ...] = attrs.field(eq=False)
 
     @property
     def config(self) -> dict[str, Any] | None:
@@ -63,11 +63,11 @@ def read(*sources: Source, scheduler_name: str = "volcano", beside: Dump | None 
 
 
 def _load(sources: Iterable[Source], scheduler_name: str, beside: Dump | None) -> Inventory:
-    inventory = Inventory(Context(scheduler_name))
+    inventory = Inventory(ReadContext(scheduler_name))
     for name, text in open_sources(sources):
         inventory.add(documents(text, name), name)
-    for entry in beside._background if beside else ():
-        inventory.entries[entry.kind].setdefault(entry.name, entry)
+    for manifest in beside._background if beside else ():
+        inventory.manifests[manifest.kind].setdefault(manifest.name, manifest)
     return inventory
 
 
@@ -75,7 +75,7 @@ def from_objects(objects: Iterable[Mapping[str, Any]], scheduler_name: str = "vo
     """Read Kubernetes objects, or lists of them, that are already plain dicts. See `read`."""
     single = isinstance(objects, Mapping | str | bytes) or not isinstance(objects, Iterable)
     with _collector_paused():
-        inventory = Inventory(Context(scheduler_name))
+        inventory = Inventory(ReadContext(scheduler_name))
         inventory.add([objects if single else list(objects)], "")
         return _finish(inventory)
 
@@ -100,49 +100,51 @@ def _finish(inventory: Inventory) -> Dump:
     batches = plan(inventory)
     jobs = {group.job.name: group.job for _, group in inventory.each("PodGroup", read_group)}
     tasks = []
-    strays = defaultdict(list)
-    for entry, (task, is_implied) in inventory.each("Pod", read_pod):
+    ungrouped = defaultdict(list)
+    for manifest, (task, is_implied) in inventory.each("Pod", read_pod):
         tasks.append(task)
         if is_implied and task.job not in jobs:
-            strays[task.job].append((task, entry))
-    taken = set(inventory.entries["Pod"] if batches else ())
+            ungrouped[task.job].append((task, manifest))
+    taken = set(inventory.manifests["Pod"] if batches else ())
     for batch in batches:
         made, is_implied = tasks_of(batch, taken, inventory)
         tasks += made
         if made and is_implied and made[0].job not in jobs:
-            strays[made[0].job].append((made[0], batch.sample))
+            ungrouped[made[0].job].append((made[0], batch.sample))
     objects += jobs.values()
-    objects += [_implied_job(members, inventory) for members in strays.values()]
+    objects += [_implied_job(members, inventory) for members in ungrouped.values()]
     _check_namespaces(tasks, inventory)
     configs = tuple(
-        ConfigText(text, entry.origin.source, entry.name)
-        for entry, text in inventory.each("ConfigMap", _config_text)
+        ConfigText(text, manifest.origin.source, manifest.name)
+        for manifest, text in inventory.each("ConfigMap", _config_text)
     )
     skipped = FrozenMap(sorted(inventory.skipped.items()))
     background = (
-        *inventory.entries["PriorityClass"].values(),
-        *inventory.entries["Namespace"].values(),
+        *inventory.manifests["PriorityClass"].values(),
+        *inventory.manifests["Namespace"].values(),
     )
     return Dump((*objects, *tasks), skipped, context.take_warnings(), configs, background)
 
 
-def _implied_job(members: list[tuple[TaskInfo, Entry]], inventory: Inventory) -> JobInfo:
-    first, entry = min(members, key=lambda it: (it[0].created is None, it[0].created, it[0].name))
+def _implied_job(members: list[tuple[TaskInfo, Manifest]], inventory: Inventory) -> JobInfo:
+    first, manifest = min(
+        members, key=lambda pair: (pair[0].created is None, pair[0].created, pair[0].name)
+    )
     placed = any(task.node for task, _ in members)
 
-    def job(pod: Fields, name: str, context: Context) -> JobInfo:
+    def job(pod: Fields, name: str, context: ReadContext) -> JobInfo:
         annotations: Mapping[str, str] = {}
         if reference := controller(pod.child("metadata")):
-            owners = inventory.entries[reference.text("kind")]
+            owners = inventory.manifests[reference.text("kind")]
             if owner := owners.get(f"{first.namespace}/{reference.text('name')}"):
                 annotations = context.annotations(Fields(owner.raw).child("metadata"))
-        return implied_by(first, pod, annotations, placed, context).job
+        return implied_pod_group(first, pod, annotations, placed, context).job
 
-    return inventory.read(entry, job)
+    return inventory.read(manifest, job)
 
 
 def _check_namespaces(tasks: list[TaskInfo], inventory: Inventory) -> None:
-    if {task.namespace for task in tasks} <= inventory.entries["Namespace"].keys():
+    if {task.namespace for task in tasks} <= inventory.manifests["Namespace"].keys():
         return
     for task in tasks:
         for rule in task.constraints:
@@ -152,15 +154,15 @@ def _check_namespaces(tasks: list[TaskInfo], inventory: Inventory) -> None:
                 inventory.context.warn("A namespaceSelector sees only the Namespaces in the input")
 
 
-def _remember_class(item: Fields, name: str, context: Context) -> object:
-    remember("PriorityClass", name, item, context)
+def _remember_class(item: Fields, name: str, context: ReadContext) -> object:
+    update_context("PriorityClass", name, item, context)
     return read_priority_class(item)
 
 
-def _remember_namespace(item: Fields, name: str, context: Context) -> object:
-    remember("Namespace", name, item, context)
+def _remember_namespace(item: Fields, name: str, context: ReadContext) -> object:
+    update_context("Namespace", name, item, context)
     return context.namespace_queues.get(name)
 
 
-def _config_text(item: Fields, name: str, context: Context) -> str:
+def _config_text(item: Fields, name: str, context: ReadContext) -> str:
     return item.table("data", free=True)[CONFIG_KEY]

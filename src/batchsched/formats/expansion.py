@@ -8,9 +8,9 @@ import attrs
 
 from batchsched.errors import InputError
 from batchsched.formats import limits
-from batchsched.formats.context import Context
+from batchsched.formats.context import ReadContext
 from batchsched.formats.fields import Fields
-from batchsched.formats.inventory import Entry, Inventory
+from batchsched.formats.inventory import Inventory, Manifest
 from batchsched.formats.kinds import VOLCANO_JOB, Origin, name_of
 from batchsched.formats.pods import controller, read_pod
 from batchsched.formats.workloads import (
@@ -31,26 +31,28 @@ _KUBEFLOW = ("MPIJob", "PyTorchJob", "TFJob")
 
 
 class Batch(NamedTuple):
-    """Pods to make, and an entry for a pod like them."""
+    """Pods to make, and a manifest for a pod like them."""
 
     replicas: Replicas
-    sample: Entry
+    sample: Manifest
 
 
 def plan(inventory: Inventory) -> list[Batch]:
     """The pods of workloads that have none in the inventory. Their PodGroups are added to it."""
-    if not any(inventory.entries[kind] for kind in EXPANDERS):
+    if not any(inventory.manifests[kind] for kind in EXPANDERS):
         return []
     served = {key for _, keys in inventory.each("Pod", _owners) for key in keys}
-    groups = {key: it.name for it, keys in inventory.each("PodGroup", _owners) for key in keys}
-    for entry, keys in inventory.each("ReplicaSet", _owners):
-        if ("ReplicaSet", entry.name) in served:
+    groups = {
+        key: group.name for group, keys in inventory.each("PodGroup", _owners) for key in keys
+    }
+    for manifest, keys in inventory.each("ReplicaSet", _owners):
+        if ("ReplicaSet", manifest.name) in served:
             served.update(keys)
 
-    def expand(item: Fields, name: str, context: Context) -> Workload | None:
+    def expand(item: Fields, name: str, context: ReadContext) -> Workload | None:
         # An MPIJob's launcher is a Job of its own.
         parents = [key for key in _owners(item, name, context) if key[0] in EXPANDERS]
-        has_parent = any(key[1] in inventory.entries[key[0]] for key in parents if key[0] != kind)
+        has_parent = any(key[1] in inventory.manifests[key[0]] for key in parents if key[0] != kind)
         if (kind, name) in served or has_parent or is_over(item):
             return None
         return EXPANDERS[kind](item, name, context)
@@ -58,18 +60,18 @@ def plan(inventory: Inventory) -> list[Batch]:
     batches: list[Batch] = []
     room = limits.MAX_REPLICAS
     for kind in EXPANDERS:
-        for entry, workload in inventory.each(kind, expand):
-            if workload is None or _has_pods_by_name(entry, workload, inventory):
+        for manifest, workload in inventory.each(kind, expand):
+            if workload is None or _has_pods_by_name(manifest, workload, inventory):
                 continue
             room -= sum(replicas.number for replicas in workload.replicas)
             if room < 0:
                 problem = f"workloads expand to more than the limit of {limits.MAX_REPLICAS:,} pods"
-                raise entry.origin.blame(InputError(problem), f"{kind} {entry.name}")
-            batches += _batches(entry, workload, groups.get((kind, entry.name)), inventory)
+                raise manifest.origin.locate(InputError(problem), f"{kind} {manifest.name}")
+            batches += _batches(manifest, workload, groups.get((kind, manifest.name)), inventory)
     return batches
 
 
-def _owners(item: Fields, name: str, context: Context) -> list[_Key]:
+def _owners(item: Fields, name: str, context: ReadContext) -> list[_Key]:
     """The workloads that an object may have come from."""
     metadata, namespace = item.child("metadata"), name.partition("/")[0]
     labels = metadata.child("labels")
@@ -87,33 +89,33 @@ def _owners(item: Fields, name: str, context: Context) -> list[_Key]:
     return [(kind, f"{namespace}/{called}") for kind, called in owners]
 
 
-def _has_pods_by_name(entry: Entry, workload: Workload, inventory: Inventory) -> bool:
+def _has_pods_by_name(manifest: Manifest, workload: Workload, inventory: Inventory) -> bool:
     """Pods that were stripped of their owner still bear the names that it gave them."""
-    namespace = entry.name.partition("/")[0]
+    namespace = manifest.name.partition("/")[0]
     return workload.group is not None and any(
-        f"{namespace}/{replicas.prefix}{'-0' * replicas.numbered}" in inventory.entries["Pod"]
+        f"{namespace}/{replicas.prefix}{'-0' * replicas.numbered}" in inventory.manifests["Pod"]
         for replicas in workload.replicas
     )
 
 
 def _batches(
-    entry: Entry, workload: Workload, group: str | None, inventory: Inventory
+    manifest: Manifest, workload: Workload, group: str | None, inventory: Inventory
 ) -> Iterator[Batch]:
-    namespace = entry.name.partition("/")[0]
-    origin = Origin(entry.origin.source, f"{entry.kind} {entry.name}")
+    namespace = manifest.name.partition("/")[0]
+    origin = Origin(manifest.origin.source, f"{manifest.kind} {manifest.name}")
     if not workload.replicas:
         inventory.context.warn("A suspended workload has no pods")
     if workload.group is not None and group is None:
         group = name_of("PodGroup", Fields(workload.group))
-        made = Entry("PodGroup", group, workload.group, origin)
-        known = inventory.entries["PodGroup"].setdefault(group, made)
+        made = Manifest("PodGroup", group, workload.group, origin)
+        known = inventory.manifests["PodGroup"].setdefault(group, made)
         if known is not made and known.origin.subject:
             problem = f"makes the PodGroup {group}, as {known.origin.subject} does; rename one"
-            raise origin.blame(InputError(problem), "")
+            raise origin.locate(InputError(problem), "")
     for replicas in workload.replicas:
         pod = in_group(replicas.pod, group.partition("/")[2]) if group else replicas.pod
         name = f"{namespace}/{replicas.prefix}"
-        yield Batch(replicas, Entry("Pod", name, pod, origin._replace(path=replicas.path)))
+        yield Batch(replicas, Manifest("Pod", name, pod, origin._replace(path=replicas.path)))
 
 
 def tasks_of(batch: Batch, taken: set[str], inventory: Inventory) -> tuple[list[TaskInfo], bool]:

@@ -14,7 +14,7 @@ Raw = Mapping[str, Any]
 E = TypeVar("E", bound=enum.StrEnum)
 
 INT32 = 2**31 - 1
-TRUTHS = {
+BOOLEANS = {
     spelling: truth
     for truth, words in ((True, ("true", "yes", "on")), (False, ("false", "no", "off")))
     for word in words
@@ -23,7 +23,7 @@ TRUTHS = {
 _WHOLE = re.compile(r"[+-]?[0-9]{1,19}(?:\.0*)?(?:[eE]\+?[0-9]{1,2})?")
 
 
-def whole(value: object) -> int | None:
+def as_integer(value: object) -> int | None:
     """`value` as an integer, if it is one however it was written."""
     if type(value) is int:
         return value
@@ -140,7 +140,7 @@ class Fields:
         value = self.raw.get(key)
         if value is None or value == "":
             return default
-        number = whole(value)
+        number = as_integer(value)
         if number is None:
             raise self.error(key, f"expected a whole number, got {describe(value)}")
         if not low <= number <= high:
@@ -151,9 +151,9 @@ class Fields:
         value = self.raw.get(key)
         if value is None or value == "":
             return default
-        if (text := as_text(value)) not in TRUTHS:
+        if (text := as_text(value)) not in BOOLEANS:
             raise self.error(key, f"expected true or false, got {describe(value)}")
-        return TRUTHS[text]
+        return BOOLEANS[text]
 
     def choice(self, key: str, known: Collection[str], default: str = "") -> str:
         value = self.text(key)

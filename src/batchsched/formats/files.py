@@ -21,12 +21,6 @@ Source = str | os.PathLike[str] | IO[bytes]
 
 _CHUNK = 2**22
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
-_MARKS = (  # UTF-32's marks begin with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _ARCHIVES = {b"PK\x03\x04": "zip", b"BZh9": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
 _BLANK = re.compile(r"[\s\ufeff\x1a]*")
 _JSON_START = re.compile(r'[\s\[]*(?:\{\s*["}]|\]\s*\Z)')
@@ -117,13 +111,11 @@ def _decode(data: bytes) -> str:
             raise InputError(f"is packed with {kind}; unpack it first, or use gzip")
     if data[257:262] == b"ustar":
         raise InputError("is a tar archive; unpack it first")
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and data[:4].count(0) == 2:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    encoding = json.detect_encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError:
-        if encoding != "utf-8-sig":
+        if not encoding.startswith("utf-8"):
             raise InputError(f"is not valid {encoding.upper()}; it may be cut short") from None
         # Names and amounts are ASCII, so a legacy code page can change only prose.
         text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")

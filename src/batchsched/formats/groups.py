@@ -6,8 +6,8 @@ from typing import NamedTuple
 import attrs
 
 from batchsched.formats.amounts import demand, quota_charges, read_units
-from batchsched.formats.context import Context, misspellings
-from batchsched.formats.fields import INT32, Fields, whole
+from batchsched.formats.context import ReadContext, misspellings
+from batchsched.formats.fields import INT32, Fields, as_integer
 from batchsched.formats.placement import read_selector
 from batchsched.formats.pods import COOLDOWN_KEY, PREEMPTABLE_KEY, is_preemptable
 from batchsched.model import JobInfo, JobPhase, Resource, SubgroupPolicy, TaskInfo, Topology
@@ -36,14 +36,14 @@ _PHASES = {phase.value: phase for phase in JobPhase} | {
 }
 
 
-class Group(NamedTuple):
+class PodGroup(NamedTuple):
     """A job, and the names that its priority and queue were looked up by."""
 
     job: JobInfo
     class_name: str
     queue: str
 
-    def refreshed(self, context: Context) -> "Group":
+    def refreshed(self, context: ReadContext) -> "PodGroup":
         """The same, after a PriorityClass or Namespace has changed."""
         priority = context.classes.get(self.class_name, context.default_class).value
         queue = _queue(self.queue, self.job.namespace, context)
@@ -52,13 +52,13 @@ class Group(NamedTuple):
         return self._replace(job=attrs.evolve(self.job, priority=priority, queue=queue))
 
 
-def _queue(stated: str, namespace: str, context: Context) -> str:
+def _queue(stated: str, namespace: str, context: ReadContext) -> str:
     if stated == DEFAULT_QUEUE:
         return context.namespace_queues.get(namespace, DEFAULT_QUEUE)
     return context.share(stated)
 
 
-def read_group(group: Fields, name: str, context: Context) -> Group:
+def read_group(group: Fields, name: str, context: ReadContext) -> PodGroup:
     metadata, spec = group.child("metadata"), group.child("spec")
     context.warn(*misspellings(spec, _SPEC_KEYS))
     namespace = context.share(metadata.text("namespace", DEFAULT_NAMESPACE))
@@ -87,23 +87,23 @@ def read_group(group: Fields, name: str, context: Context) -> Group:
         max_wait=_max_wait(annotations, context),
         quota_demand=quota_demand,
     )
-    return Group(job, class_name, queue)
+    return PodGroup(job, class_name, queue)
 
 
-def _role_minimums(spec: Fields, context: Context) -> Mapping[str, int]:
+def _role_minimums(spec: Fields, context: ReadContext) -> Mapping[str, int]:
     if not spec.has("minTaskMember"):
         return EMPTY
     roles = Fields(spec.table("minTaskMember"), spec.place("minTaskMember"))
     return context.share(FrozenMap((role, roles.integer(role)) for role in roles.raw))
 
 
-def _minimum(spec: Fields, context: Context) -> tuple[Resource, Resource | None]:
+def _minimum(spec: Fields, context: ReadContext) -> tuple[Resource, Resource | None]:
     listed = read_units(spec, "minResources", fractions=True)
     minimum = context.share(demand(listed))
     return minimum, None if listed == minimum.units else context.share(Resource.from_units(listed))
 
 
-def _max_wait(annotations: Mapping[str, str], context: Context) -> float | None:
+def _max_wait(annotations: Mapping[str, str], context: ReadContext) -> float | None:
     for key in _SLA_KEYS:
         if key in annotations:
             if seconds := parse_duration(annotations[key]):
@@ -135,19 +135,21 @@ def _subgroups(policy: Fields) -> SubgroupPolicy:
     )
 
 
-def implied_by(
-    task: TaskInfo, pod: Fields, owner: Mapping[str, str], placed: bool, context: Context
-) -> Group:
+def implied_pod_group(
+    task: TaskInfo, pod: Fields, owner: Mapping[str, str], placed: bool, context: ReadContext
+) -> PodGroup:
     """The group that Volcano's controller makes for a pod that names none.
 
     `owner` holds the annotations of the pod's controller, and `placed` says if a member has a node.
     """
-    size = whole(owner.get("scheduling.volcano.sh/group-min-member"))
+    size = as_integer(owner.get("scheduling.volcano.sh/group-min-member"))
     size = size if size is not None and 0 <= size <= INT32 else 1
     inherited = {key: value for key, value in owner.items() if "volcano.sh/" in key}
     inherited |= {key: task.annotations[key] for key in EVICTION_KEYS if key in task.annotations}
     annotations = context.share(FrozenMap(inherited))
-    labels = context.share(FrozenMap(it for it in task.labels.items() if it[0] in EVICTION_KEYS))
+    labels = context.share(
+        FrozenMap(label for label in task.labels.items() if label[0] in EVICTION_KEYS)
+    )
     marks = pod.child("metadata").child("annotations")
     queue = marks.text(QUEUE_KEY) or Fields(owner).text(QUEUE_KEY, DEFAULT_QUEUE)
     class_name = pod.child("spec").text("priorityClassName")
@@ -168,14 +170,14 @@ def implied_by(
         max_wait=_max_wait(annotations, context),
         quota_demand=context.share(Resource.from_units(charged) * size),
     )
-    return Group(job, class_name, queue)
+    return PodGroup(job, class_name, queue)
 
 
-def _annotated_topology(annotations: Mapping[str, str], context: Context) -> Topology | None:
+def _annotated_topology(annotations: Mapping[str, str], context: ReadContext) -> Topology | None:
     mode = annotations.get("volcano.sh/network-topology-mode")
     tier = annotations.get("volcano.sh/network-topology-highest-tier")
     if mode is None and tier is None:
         return None
-    if tier is not None and whole(tier) is None:
+    if tier is not None and as_integer(tier) is None:
         context.warn("volcano.sh/network-topology-highest-tier is not a number, and is ignored")
-    return Topology(whole(tier), required=(mode or "").lower() != "soft")
+    return Topology(as_integer(tier), required=(mode or "").lower() != "soft")

@@ -6,29 +6,32 @@ from typing import Any, NamedTuple, TypeVar
 
 from batchsched.errors import InputError
 from batchsched.formats.config import CONFIG_KEY
-from batchsched.formats.context import Context
+from batchsched.formats.context import ReadContext
 from batchsched.formats.fields import Fields, Raw
 from batchsched.formats.kinds import ONLY_OWNERS, Origin, kind_of, name_of, unwrap
 
 T = TypeVar("T")
-Reader = Callable[[Fields, str, Context], T]
+Reader = Callable[[Fields, str, ReadContext], T]
 
 
-class Entry(NamedTuple):
+class Manifest(NamedTuple):
     kind: str
     name: str
     raw: Raw
     origin: Origin
 
 
+Entry = Manifest  # as the pickles of a Dump from 0.1.0 name it
+
+
 class Inventory:
     """Holds objects until all have arrived, so that their order does not matter."""
 
-    def __init__(self, context: Context):
+    def __init__(self, context: ReadContext):
         self.context = context
-        self.entries: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
+        self.manifests: defaultdict[str, dict[str, Manifest]] = defaultdict(dict)
         self.skipped: Counter[str] = Counter()
-        self._repeats: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
+        self._repeats: defaultdict[tuple[str, str], list[Manifest]] = defaultdict(list)
 
     def add(self, documents: list[Any], source: str) -> None:
         origin = Origin(source)
@@ -40,7 +43,7 @@ class Inventory:
                     self._add(Fields(raw), implied, origin)
                     place = ""
             except InputError as error:
-                raise origin.blame(error, f"{where} {place}".strip()) from None
+                raise origin.locate(error, f"{where} {place}".strip()) from None
 
     def _add(self, item: Fields, implied: str, origin: Origin) -> None:
         kind, is_read = kind_of(item, implied)
@@ -49,29 +52,29 @@ class Inventory:
             return
         if kind in ONLY_OWNERS:
             self.skipped[kind] += 1
-        entry = Entry(kind, name_of(kind, item), item.raw, origin)
-        if self.entries[kind].setdefault(entry.name, entry) is not entry:
-            self._repeats[kind, entry.name].append(entry)
+        manifest = Manifest(kind, name_of(kind, item), item.raw, origin)
+        if self.manifests[kind].setdefault(manifest.name, manifest) is not manifest:
+            self._repeats[kind, manifest.name].append(manifest)
 
-    def each(self, kind: str, reader: Reader[T]) -> Iterator[tuple[Entry, T]]:
+    def each(self, kind: str, reader: Reader[T]) -> Iterator[tuple[Manifest, T]]:
         """Read all objects of a kind. One that is there twice must mean the same both times."""
-        for entry in self.entries[kind].values():
-            value = self.read(entry, reader)
-            for other in self._repeats.get((kind, entry.name), ()):
+        for manifest in self.manifests[kind].values():
+            value = self.read(manifest, reader)
+            for other in self._repeats.get((kind, manifest.name), ()):
                 if self.read(other, reader) != value:
-                    first = entry.origin.source
+                    first = manifest.origin.source
                     also = f" (also in {first})" if first != other.origin.source else ""
                     problem = f"appears twice with different content{also}; keep one"
-                    raise other.origin.blame(InputError(problem), self.context.subject)
-            yield entry, value
+                    raise other.origin.locate(InputError(problem), self.context.subject)
+            yield manifest, value
 
-    def read(self, entry: Entry, reader: Reader[T]) -> T:
-        """Call `reader`, with errors and warnings naming the entry."""
-        kind, name, raw, origin = entry
+    def read(self, manifest: Manifest, reader: Reader[T]) -> T:
+        """Call `reader`, with errors and warnings naming the manifest."""
+        kind, name, raw, origin = manifest
         subject = self.context.subject = origin.subject or f"{kind} {name}"
         try:
             return reader(Fields(raw, origin.path), name, self.context)
         except InputError as error:
-            raise origin.blame(error, subject) from None
+            raise origin.locate(error, subject) from None
         except RecursionError:
-            raise origin.blame(InputError("is nested too deeply"), subject) from None
+            raise origin.locate(InputError("is nested too deeply"), subject) from None

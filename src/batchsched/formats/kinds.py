@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from batchsched.errors import InputError
 from batchsched.formats import objects
-from batchsched.formats.context import Context
+from batchsched.formats.context import ReadContext
 from batchsched.formats.fields import Fields, Raw, describe, printable
 from batchsched.formats.groups import QUEUE_KEY
 from batchsched.model import Info
@@ -32,7 +32,7 @@ _SPELLINGS = {kind.lower(): kind for kind in _API_GROUPS}
 _NAME = re.compile(r"[A-Za-z0-9_.:-]+")
 _CLUSTER_WIDE = frozenset({"Node", "Namespace", "Queue", "HyperNode", "PriorityClass"})
 
-READERS: dict[str, Callable[[Fields, str, Context], Info]] = {
+READERS: dict[str, Callable[[Fields, str, ReadContext], Info]] = {
     "Namespace": objects.read_namespace,
     "Node": objects.read_node,
     "HyperNode": objects.read_hypernode,
@@ -50,7 +50,7 @@ class Origin(NamedTuple):
     subject: str = ""
     path: str = ""
 
-    def blame(self, error: InputError, subject: str) -> InputError:
+    def locate(self, error: InputError, subject: str) -> InputError:
         """`error`, saying where it arose."""
         return type(error)(
             printable(error.problem),
@@ -122,7 +122,7 @@ def unwrap(document: object) -> Iterator[tuple[Raw, str, str]]:
                 pending.append((item, implied, f"{place}[{index}]"))
 
 
-def remember(kind: str, name: str, item: Fields | None, context: Context) -> None:
+def update_context(kind: str, name: str, item: Fields | None, context: ReadContext) -> None:
     """Keep what a PriorityClass or Namespace means for other objects; for None, drop it."""
     if kind == "PriorityClass":
         context.set_class(name, objects.read_priority_class(item) if item else None)

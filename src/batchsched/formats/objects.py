@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 
 from batchsched.formats.amounts import Units, counted, read_units
-from batchsched.formats.context import Context, PriorityClass, misspellings
+from batchsched.formats.context import PriorityClass, ReadContext, misspellings
 from batchsched.formats.devices import node_cards
-from batchsched.formats.fields import INT32, Fields, whole
+from batchsched.formats.fields import INT32, Fields, as_integer
 from batchsched.formats.placement import NO_MATCH, PREFERRED, REQUIRED, read_selector
 from batchsched.model import (
     BudgetInfo,
@@ -43,7 +43,7 @@ _GO_SPELLINGS = {
 }
 
 
-def read_node(node: Fields, name: str, context: Context) -> NodeInfo:
+def read_node(node: Fields, name: str, context: ReadContext) -> NodeInfo:
     metadata, spec, status = node.child("metadata"), node.child("spec"), node.child("status")
     annotations = context.annotations(metadata)
     content = (status.raw.get("allocatable"), status.raw.get("capacity"))
@@ -68,17 +68,17 @@ def read_node(node: Fields, name: str, context: Context) -> NodeInfo:
     )
 
 
-def _node_amounts(status: Fields, context: Context) -> tuple[Resource, Units]:
+def _node_amounts(status: Fields, context: ReadContext) -> tuple[Resource, Units]:
     capacity = read_units(status, "capacity")
     allocatable = read_units(status, "allocatable") or capacity
     return context.share(Resource.from_units(counted(allocatable))), allocatable | capacity
 
 
-def _oversubscription(annotations: Mapping[str, str], context: Context) -> Units:
+def _oversubscription(annotations: Mapping[str, str], context: ReadContext) -> Units:
     extra = {}
     for name in (CPU, MEMORY):
         if (key := f"volcano.sh/oversubscription-{name}") in annotations:
-            amount = whole(annotations[key].partition(".")[0])
+            amount = as_integer(annotations[key].partition(".")[0])
             if amount is None or amount < 0:
                 context.warn(f"{key} is not a plain number, and is ignored")
             else:
@@ -93,7 +93,7 @@ def _taint(taint: Fields) -> Taint:
     return Taint(taint.required("key"), taint.text("value"), effect=effect)
 
 
-def _images(status: Fields, context: Context) -> Mapping[str, int]:
+def _images(status: Fields, context: ReadContext) -> Mapping[str, int]:
     sizes = FrozenMap(
         (context.share(name), image.integer("sizeBytes", high=2**63))
         for image in status.children("images")
@@ -102,7 +102,7 @@ def _images(status: Fields, context: Context) -> Mapping[str, int]:
     return context.share(sizes) if sizes else EMPTY
 
 
-def read_queue(queue: Fields, name: str, context: Context) -> QueueInfo:
+def read_queue(queue: Fields, name: str, context: ReadContext) -> QueueInfo:
     metadata, spec = queue.child("metadata"), queue.child("spec")
     context.warn(*misspellings(spec, _QUEUE_KEYS))
     if (strategy := spec.text("dequeueStrategy", "traverse")) != "traverse":
@@ -132,7 +132,7 @@ def read_queue(queue: Fields, name: str, context: Context) -> QueueInfo:
     )
 
 
-def _queue_amounts(parent: Fields, key: str, context: Context) -> Units:
+def _queue_amounts(parent: Fields, key: str, context: ReadContext) -> Units:
     listed = read_units(parent, key, fractions=True)
     kept = {name: units for name, units in counted(listed).items() if "deviceclass/" not in name}
     for name in listed.keys() - kept.keys():
@@ -161,12 +161,12 @@ def read_priority_class(priority: Fields) -> PriorityClass:
     )
 
 
-def read_namespace(namespace: Fields, name: str, context: Context) -> NamespaceInfo:
+def read_namespace(namespace: Fields, name: str, context: ReadContext) -> NamespaceInfo:
     labels = {**context.labels(namespace.child("metadata")), "kubernetes.io/metadata.name": name}
     return NamespaceInfo(name, labels=labels)
 
 
-def read_budget(budget: Fields, name: str, context: Context) -> BudgetInfo:
+def read_budget(budget: Fields, name: str, context: ReadContext) -> BudgetInfo:
     namespace = budget.child("metadata").text("namespace", DEFAULT_NAMESPACE)
     status = budget.child("status")
     if not status.raw:
@@ -180,7 +180,7 @@ def read_budget(budget: Fields, name: str, context: Context) -> BudgetInfo:
     )
 
 
-def read_quota(quota: Fields, name: str, context: Context) -> QuotaInfo:
+def read_quota(quota: Fields, name: str, context: ReadContext) -> QuotaInfo:
     status = quota.child("status")
     if not status.has("hard"):
         context.warn("A quota's status needs a live cluster; without it, nothing counts as used")
@@ -193,7 +193,7 @@ def read_quota(quota: Fields, name: str, context: Context) -> QuotaInfo:
     )
 
 
-def read_hypernode(hypernode: Fields, name: str, context: Context) -> HyperNodeInfo:
+def read_hypernode(hypernode: Fields, name: str, context: ReadContext) -> HyperNodeInfo:
     spec = hypernode.child("spec")
     if not spec.has("tier"):
         raise spec.error("tier", "is missing")

@@ -39,9 +39,9 @@ def read_selector(parent: Fields, key: str) -> Selector | None:
     if not parent.has(key):
         return None
     selector = parent.child(key)
-    if strangers := selector.raw.keys() - {"matchLabels", "matchExpressions"}:
+    if unknown := selector.raw.keys() - {"matchLabels", "matchExpressions"}:
         problem = "is not part of a selector, which has matchLabels and matchExpressions"
-        raise selector.error(min(map(str, strangers)), problem)
+        raise selector.error(min(map(str, unknown)), problem)
     requirements = [_requirement(test) for test in selector.children("matchExpressions")]
     return Selector(selector.table("matchLabels"), requirements=requirements)
 
@@ -78,11 +78,15 @@ def _node_affinities(spec: Fields, affinity: Fields) -> Iterator[NodeAffinity]:
     if labels := spec.table("nodeSelector"):
         yield NodeAffinity(Selector(labels))
     if affinity.has(REQUIRED):
-        terms = [_node_term(it) for it in affinity.child(REQUIRED).children("nodeSelectorTerms")]
+        terms = [
+            _node_term(term) for term in affinity.child(REQUIRED).children("nodeSelectorTerms")
+        ]
         first, *others = [term for term in terms if term is not NO_MATCH] or [NO_MATCH]
         yield NodeAffinity(first, alternatives=others)
-    for wish in affinity.children(PREFERRED):
-        yield NodeAffinity(_node_term(wish.child("preference")), weight=wish.integer("weight"))
+    for preference in affinity.children(PREFERRED):
+        yield NodeAffinity(
+            _node_term(preference.child("preference")), weight=preference.integer("weight")
+        )
 
 
 def _node_term(term: Fields) -> Selector:
@@ -122,12 +126,12 @@ def _ports(spec: Fields) -> Iterator[HostPort]:
 def _task_terms(affinity: Fields, labels: Mapping[str, str]) -> Iterator[Constraint]:
     for key, kind in _TERMS.items():
         rules = affinity.child(key)
-        terms: list[tuple[Fields, int | None]] = [(it, None) for it in rules.children(REQUIRED)]
-        for wish in rules.children(PREFERRED):
-            terms.append((wish.child("podAffinityTerm"), wish.integer("weight")))
+        terms: list[tuple[Fields, int | None]] = [(term, None) for term in rules.children(REQUIRED)]
+        for preference in rules.children(PREFERRED):
+            terms.append((preference.child("podAffinityTerm"), preference.integer("weight")))
         for term, weight in terms:
             yield kind(
-                _peers(term, labels),
+                _pod_selector(term, labels),
                 topology_key=term.required("topologyKey"),
                 weight=weight,
                 namespaces=term.texts("namespaces"),
@@ -138,7 +142,7 @@ def _task_terms(affinity: Fields, labels: Mapping[str, str]) -> Iterator[Constra
 def _spread(rule: Fields, labels: Mapping[str, str]) -> Spread:
     otherwise = rule.choice("whenUnsatisfiable", ("DoNotSchedule", "ScheduleAnyway"))
     return Spread(
-        _peers(rule, labels),
+        _pod_selector(rule, labels),
         topology_key=rule.required("topologyKey"),
         max_skew=rule.integer("maxSkew", 1, low=1),
         required=otherwise != "ScheduleAnyway",
@@ -148,7 +152,7 @@ def _spread(rule: Fields, labels: Mapping[str, str]) -> Spread:
     )
 
 
-def _peers(term: Fields, labels: Mapping[str, str]) -> Selector:
+def _pod_selector(term: Fields, labels: Mapping[str, str]) -> Selector:
     """The pods that a term is about, narrowed by the pod's own values of the keys that it names."""
     selector = read_selector(term, "labelSelector")
     if selector is None:

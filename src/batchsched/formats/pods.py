@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from batchsched.formats.amounts import pod_amounts, read_containers, resize_is_infeasible
-from batchsched.formats.context import SYSTEM_CLASSES, Context, misspellings
+from batchsched.formats.context import SYSTEM_CLASSES, ReadContext, misspellings
 from batchsched.formats.devices import card_requests, held_cards
-from batchsched.formats.fields import INT32, Fields, Raw, whole
+from batchsched.formats.fields import INT32, Fields, Raw, as_integer
 from batchsched.formats.placement import read_constraints
 from batchsched.model import CardRequest, Constraint, Resource, TaskInfo, TaskPhase
 from batchsched.model.duration import parse_duration
@@ -31,12 +31,12 @@ _PHASES = {
     "Succeeded": TaskPhase.SUCCEEDED,
     "Failed": TaskPhase.FAILED,
 }
-_SHAPE_KEYS = (
+_CACHED_SPEC_KEYS = (
     *("affinity", "hostNetwork", "nodeSelector", "overhead", "preemptionPolicy", "priority"),
     *("priorityClassName", "resources", "schedulerName", "schedulingGates", "tolerations"),
     "topologySpreadConstraints",
 )
-_SPEC_KEYS = frozenset({*_SHAPE_KEYS, "containers", "initContainers", "nodeName"})
+_SPEC_KEYS = frozenset({*_CACHED_SPEC_KEYS, "containers", "initContainers", "nodeName"})
 _SPEC_KEYS |= {"dnsPolicy", "enableServiceLinks", "restartPolicy", "securityContext", "volumes"}
 _SPEC_KEYS |= {"serviceAccount", "serviceAccountName", "terminationGracePeriodSeconds"}
 _CONTAINER_KEYS = ("name", "image", "ports", "resources", "restartPolicy")
@@ -50,7 +50,7 @@ _CLAIMED_VOLUMES = frozenset(
 _SPREAD_OWNERS = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 
 
-class _Marks(NamedTuple):
+class _PodMetadata(NamedTuple):
     """What a pod's labels and annotations say."""
 
     labels: Mapping[str, str]
@@ -62,7 +62,7 @@ class _Marks(NamedTuple):
     notes: list[str]
 
 
-class _Shape(NamedTuple):
+class _PodSpec(NamedTuple):
     """What a pod's spec says, but for its node."""
 
     requests: Resource
@@ -98,18 +98,18 @@ def named_group(metadata: Fields) -> str:
     return named or metadata.child("labels").text(GROUP_LABEL)
 
 
-def implied_group(metadata: Fields) -> str:
+def implied_group_name(metadata: Fields) -> str:
     """The name of the PodGroup that Volcano's controller makes for a pod that names none."""
     owner = controller(metadata) or metadata
     return f"podgroup-{owner.text('uid') or owner.text('name')}"
 
 
-def read_pod(pod: Fields, name: str, context: Context) -> tuple[TaskInfo, bool]:
+def read_pod(pod: Fields, name: str, context: ReadContext) -> tuple[TaskInfo, bool]:
     """The task, and whether its job is one that no PodGroup was named for."""
     metadata, spec, status = pod.child("metadata"), pod.child("spec"), pod.child("status")
     share = context.share
-    marks = context.cached(_marks_content(metadata.raw), _read_marks, metadata, context)
-    shape = context.cached(_shape_content(spec, status), _read_shape, spec, status, context)
+    described = context.cached(_metadata_cache_key(metadata.raw), _read_metadata, metadata, context)
+    parsed = context.cached(_spec_cache_key(spec, status), _read_spec, spec, status, context)
     namespace = metadata.text("namespace", DEFAULT_NAMESPACE)
     node = spec.text("nodeName")
     stated_phase = status.text("phase", "Pending")
@@ -118,72 +118,76 @@ def read_pod(pod: Fields, name: str, context: Context) -> tuple[TaskInfo, bool]:
         phase = TaskPhase.TERMINATING
 
     job, is_implied = None, False
-    if shape.managed:
+    if parsed.managed:
         group = named_group(metadata)
-        job, is_implied = share(f"{namespace}/{group or implied_group(metadata)}"), not group
-    priority, may_preempt = _priority(shape, context)
+        job, is_implied = share(f"{namespace}/{group or implied_group_name(metadata)}"), not group
+    priority, may_preempt = _priority(parsed, context)
     created = metadata.time("creationTimestamp")
-    started, cooldown, cards = None, marks.cooldown, None
+    started, cooldown, cards = None, described.cooldown, None
     if node:
         started = _scheduled_at(status)
         if started is None or stated_phase != "Running":
             cooldown = 0
         if started is None:
             started = status.time("startTime") or created
-        if shape.card_requests and phase not in (TaskPhase.SUCCEEDED, TaskPhase.FAILED):
-            cards = share(held_cards(shape.card_requests[-1], marks.annotations, node, context))
-    elif shape.managed and phase is _ACTIVE:
-        if notes := shape.notes + _live_features(metadata, spec, marks):
+        if parsed.card_requests and phase not in (TaskPhase.SUCCEEDED, TaskPhase.FAILED):
+            cards = share(
+                held_cards(parsed.card_requests[-1], described.annotations, node, context)
+            )
+    elif parsed.managed and phase is _ACTIVE:
+        if notes := parsed.notes + _unmodelled_features(metadata, spec, described):
             context.warn(*notes)
     elif phase is _ACTIVE and metadata.child("annotations").has(GROUP_KEY):
         context.warn(f"Pods whose schedulerName is not {context.scheduler_name!r} are not placed")
-    if marks.notes and shape.managed:
-        context.warn(*marks.notes)
-    constraints = shape.constraints
-    if shape.reads_labels:
-        content = (_shape_content(spec, status), dict(marks.labels))
-        constraints = context.cached(content, _own_constraints, spec, marks.labels, context)
-    images = shape.images
+    if described.notes and parsed.managed:
+        context.warn(*described.notes)
+    constraints = parsed.constraints
+    if parsed.reads_labels:
+        content = (_spec_cache_key(spec, status), dict(described.labels))
+        constraints = context.cached(
+            content, _constraints_for_labels, spec, described.labels, context
+        )
+    images = parsed.images
     if "volumes" in spec.raw:
         images = share(images + _volume_images(spec))
 
     task = TaskInfo(
         name,
-        shape.requests,
+        parsed.requests,
         job=job,
         uid=metadata.text("uid") or None,
         node=share(node) if node else None,
         phase=phase,
-        priority=priority if marks.priority is None else marks.priority,
-        role=marks.role,
+        priority=priority if described.priority is None else described.priority,
+        role=described.role,
         namespace=share(namespace),
-        labels=marks.labels,
-        annotations=marks.annotations,
+        labels=described.labels,
+        annotations=described.annotations,
         constraints=constraints,
         created=created,
         started=started,
         nominated_node=None if node else status.text("nominatedNodeName") or None,
-        managed=shape.managed,
-        gates=shape.gates,
-        preemptable=marks.preemptable,
+        managed=parsed.managed,
+        gates=parsed.gates,
+        preemptable=described.preemptable,
         may_preempt=may_preempt,
-        critical=namespace == "kube-system" or shape.class_name in SYSTEM_CLASSES,
+        critical=namespace == "kube-system" or parsed.class_name in SYSTEM_CLASSES,
         cooldown=cooldown,
-        card_requests=shape.card_requests,
+        card_requests=parsed.card_requests,
         cards=cards or (),
         images=images,
-        limits=shape.limits,
-        nominal=shape.nominal,
+        limits=parsed.limits,
+        nominal=parsed.nominal,
     )
     return task, is_implied
 
 
-def _priority(shape: _Shape, context: Context) -> tuple[int, bool]:
+def _priority(parsed: _PodSpec, context: ReadContext) -> tuple[int, bool]:
     """A pod's priority and whether it may evict, filled from its class as admission does."""
-    if shape.priority is not None:
-        return shape.priority, shape.policy != "Never"
-    known = context.priority_class(shape.class_name if shape.managed else "")
-    return known.value, shape.policy != "Never" if shape.policy else known.may_preempt
+    if parsed.priority is not None:
+        return parsed.priority, parsed.policy != "Never"
+    known = context.priority_class(parsed.class_name if parsed.managed else "")
+    return known.value, parsed.policy != "Never" if parsed.policy else known.may_preempt
 
 
 def _scheduled_at(status: Fields) -> float | None:
@@ -194,7 +198,7 @@ def _scheduled_at(status: Fields) -> float | None:
     return None
 
 
-def _marks_content(metadata: Raw) -> tuple[object, ...]:
+def _metadata_cache_key(metadata: Raw) -> tuple[object, ...]:
     annotations = metadata.get("annotations")
     if type(annotations) is dict and GROUP_KEY in annotations:
         annotations = annotations.copy()
@@ -202,12 +206,12 @@ def _marks_content(metadata: Raw) -> tuple[object, ...]:
     return metadata.get("labels"), annotations
 
 
-def _read_marks(metadata: Fields, context: Context) -> _Marks:
+def _read_metadata(metadata: Fields, context: ReadContext) -> _PodMetadata:
     labels, annotations = context.labels(metadata), context.annotations(metadata, GROUP_KEY)
-    priority = whole(annotations.get("volcano.sh/task-priority"))
+    priority = as_integer(annotations.get("volcano.sh/task-priority"))
     cooldown = parse_duration(labels.get(COOLDOWN_KEY, annotations.get(COOLDOWN_KEY, "0")))
     unreadable = f"{COOLDOWN_KEY} is not a duration such as '10m', and protects nothing"
-    return _Marks(
+    return _PodMetadata(
         labels,
         annotations,
         context.share(metadata.child("annotations").text(ROLE_KEY) or labels.get(ROLE_KEY, "")),
@@ -218,10 +222,10 @@ def _read_marks(metadata: Fields, context: Context) -> _Marks:
     )
 
 
-def _shape_content(spec: Fields, status: Fields) -> tuple[object, ...]:
-    """All that `_read_shape` looks at, without what differs from replica to replica."""
+def _spec_cache_key(spec: Fields, status: Fields) -> tuple[object, ...]:
+    """All that `_read_spec` looks at, without what differs from replica to replica."""
     raw = spec.raw
-    content = [*map(raw.get, _SHAPE_KEYS), _only(raw.get("containers"), _CONTAINER_KEYS)]
+    content = [*map(raw.get, _CACHED_SPEC_KEYS), _only(raw.get("containers"), _CONTAINER_KEYS)]
     if "initContainers" in raw:
         content.append(_only(raw["initContainers"], _CONTAINER_KEYS))
     if "containerStatuses" in status.raw or "initContainerStatuses" in status.raw:
@@ -238,7 +242,7 @@ def _only(items: Any, keys: tuple[str, ...]) -> object:
         return items
 
 
-def _read_shape(spec: Fields, status: Fields, context: Context) -> _Shape:
+def _read_spec(spec: Fields, status: Fields, context: ReadContext) -> _PodSpec:
     share = context.share
     containers = read_containers(spec)
     amounts = pod_amounts(spec, containers, status)
@@ -254,14 +258,20 @@ def _read_shape(spec: Fields, status: Fields, context: Context) -> _Shape:
     if "scheduling.volcano.sh/queue-allocation-gate" in gates:
         notes.append("Lifting the queue allocation gate needs a live cluster; the pod stays gated")
     rules = (spec.raw.get("affinity"), spec.raw.get("topologySpreadConstraints"))
-    return _Shape(
+    return _PodSpec(
         requests=share(amounts.requests),
         limits=share(amounts.limits),
         nominal=None if amounts.nominal is None else share(amounts.nominal),
         constraints=share(read_constraints(spec, {}, notes)),
         reads_labels="atchLabelKeys" in repr(rules),
         card_requests=share(card_requests(containers, notes)),
-        images=share(tuple(image_name(it.text("image")) for it in listed if it.text("image"))),
+        images=share(
+            tuple(
+                image_name(container.text("image"))
+                for container in listed
+                if container.text("image")
+            )
+        ),
         gates=share(gates),
         managed=spec.text("schedulerName", DEFAULT_SCHEDULER) == context.scheduler_name,
         priority=spec.integer("priority", low=-INT32 - 1) if spec.has("priority") else None,
@@ -271,8 +281,8 @@ def _read_shape(spec: Fields, status: Fields, context: Context) -> _Shape:
     )
 
 
-def _own_constraints(
-    spec: Fields, labels: Mapping[str, str], context: Context
+def _constraints_for_labels(
+    spec: Fields, labels: Mapping[str, str], context: ReadContext
 ) -> tuple[Constraint, ...]:
     return context.share(read_constraints(spec, labels, []))
 
@@ -286,7 +296,7 @@ def _volume_images(spec: Fields) -> tuple[str, ...]:
     return tuple(image_name(volume.required("reference")) for volume in volumes)
 
 
-def _live_features(metadata: Fields, spec: Fields, marks: _Marks) -> list[str]:
+def _unmodelled_features(metadata: Fields, spec: Fields, described: _PodMetadata) -> list[str]:
     """What could keep a waiting pod off a node in a real cluster, and cannot be seen here."""
     found = misspellings(spec, _SPEC_KEYS)
     for index, container in enumerate(spec.raw.get("containers") or ()):
@@ -298,7 +308,7 @@ def _live_features(metadata: Fields, spec: Fields, marks: _Marks) -> list[str]:
             found.append("Volumes need a live cluster; their binding, zones and limits are ignored")
     if spec.raw.get("resourceClaims"):
         found.append("DRA resource claims need a live cluster, and are ignored")
-    if marks.annotations.get("volcano.sh/numa-topology-policy", "none") != "none":
+    if described.annotations.get("volcano.sh/numa-topology-policy", "none") != "none":
         found.append("NUMA policies need a live cluster, and are ignored")
     owner = controller(metadata)
     if owner and owner.text("kind") in _SPREAD_OWNERS and not spec.has("topologySpreadConstraints"):

@@ -8,10 +8,10 @@ from typing import Any
 
 from batchsched.cluster.cluster import Cluster, Inbox
 from batchsched.errors import InputError, UsageError, suggestion
-from batchsched.formats.context import Context
+from batchsched.formats.context import ReadContext
 from batchsched.formats.fields import Fields
-from batchsched.formats.groups import Group, implied_by, read_group
-from batchsched.formats.kinds import READERS, Origin, kind_of, name_of, remember
+from batchsched.formats.groups import PodGroup, implied_pod_group, read_group
+from batchsched.formats.kinds import READERS, Origin, kind_of, name_of, update_context
 from batchsched.formats.pods import read_pod
 from batchsched.model import (
     BudgetInfo,
@@ -48,12 +48,12 @@ class Translator:
             raise InputError(f"expected a Cluster or its inbox, got {target!r:.60}", field="target")
         self._target = target
         self._lock = threading.Lock()
-        self._context = Context(scheduler_name)
+        self._context = ReadContext(scheduler_name)
         self._uids: defaultdict[str, dict[str, str | None]] = defaultdict(dict)  # by kind and name
-        self._groups: dict[str, Group] = {}
-        self._implied: dict[str, Group] = {}
+        self._groups: dict[str, PodGroup] = {}
+        self._implied: dict[str, PodGroup] = {}
         self._members: dict[str, set[str]] = {}
-        self._strays: dict[str, str] = {}  # pod -> its implied job
+        self._implied_job_of: dict[str, str] = {}  # pod -> its implied job
         self._skipped: dict[str, None] = {}
 
     def __repr__(self) -> str:
@@ -64,13 +64,13 @@ class Translator:
 
         `kind` is for an object that does not carry its own, as in an API list.
         """
-        with self._turn(), self._reading(manifest, kind) as (item, kind, name):
+        with self._locked(), self._reading(manifest, kind) as (item, kind, name):
             if kind in _WATCHED:
                 self._add(item, kind, name)
 
     def remove(self, manifest: Mapping[str, Any], kind: str = "") -> None:
         """Report a deleted object. Nothing happens if another uid has taken its name."""
-        with self._turn(), self._reading(manifest, kind) as (item, kind, name):
+        with self._locked(), self._reading(manifest, kind) as (item, kind, name):
             if kind in _WATCHED:
                 uid = _uid(item)
                 if uid is None or self._uids[kind].get(name) in (None, uid):
@@ -88,7 +88,7 @@ class Translator:
             problem = f"expected the items of a list, got {manifests!r:.60}"
             raise InputError(problem, field="manifests")
         items = list(manifests)  # a source that fails halfway must change nothing
-        with self._turn():
+        with self._locked():
             absent = dict(self._uids[kind])
             for manifest in items:
                 try:
@@ -110,7 +110,7 @@ class Translator:
             return (*skipped, *self._context.take_warnings())
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         if isinstance(self._target, Cluster) and self._target._books.in_session:
             raise UsageError("a session is open; give the Translator cluster.inbox instead")
         with self._lock:
@@ -126,7 +126,7 @@ class Translator:
             self._context.subject = f"{kind} {name}"
             yield item, kind, name
         except InputError as error:
-            raise Origin().blame(error, self._context.subject) from None
+            raise Origin().locate(error, self._context.subject) from None
         except RecursionError:
             raise InputError("is nested too deeply", subject=self._context.subject) from None
 
@@ -140,7 +140,7 @@ class Translator:
         else:
             info = READERS[kind](item, name, context) if kind in READERS else None
             if kind in ("PriorityClass", "Namespace"):
-                remember(kind, name, item, context)
+                update_context(kind, name, item, context)
                 self._refresh()
             if info is not None:
                 self._target.apply(info)
@@ -150,7 +150,7 @@ class Translator:
         self._uids[kind].pop(name, None)
         if kind == "Pod":
             self._target.remove(TaskInfo, name, uid=uid)
-            self._leave(name)
+            self._leave_implied_job(name)
         elif kind == "PodGroup":
             was_real = self._groups.pop(name, None) is not None
             if was_real or name not in self._implied:
@@ -162,26 +162,26 @@ class Translator:
         if kind == "Node":
             self._context.card_memory.pop(name, None)
         elif kind in ("PriorityClass", "Namespace"):
-            remember(kind, name, None, self._context)
+            update_context(kind, name, None, self._context)
             self._refresh()
 
     def _add_pod(self, pod: Fields, name: str) -> None:
         task, is_implied = read_pod(pod, name, self._context)
         job = task.job if is_implied else None
         if job is not None and job not in self._implied:
-            self._implied[job] = implied_by(task, pod, {}, bool(task.node), self._context)
+            self._implied[job] = implied_pod_group(task, pod, {}, bool(task.node), self._context)
             if job not in self._groups:
                 self._target.apply(self._implied[job].job)
         self._target.apply(task)
-        if self._strays.get(name) != job:
-            self._leave(name)
+        if self._implied_job_of.get(name) != job:
+            self._leave_implied_job(name)
         if job is not None:
-            self._strays[name] = job
+            self._implied_job_of[name] = job
             self._members.setdefault(job, set()).add(name)
 
-    def _leave(self, pod: str) -> None:
+    def _leave_implied_job(self, pod: str) -> None:
         """An implied job goes with its last pod."""
-        job = self._strays.pop(pod, None)
+        job = self._implied_job_of.pop(pod, None)
         if job is None:
             return
         self._members[job].remove(pod)

@@ -12,7 +12,7 @@ from batchsched.formats.amounts import (
     read_units,
     total,
 )
-from batchsched.formats.context import Context, misspellings
+from batchsched.formats.context import ReadContext, misspellings
 from batchsched.formats.fields import Fields, Raw
 from batchsched.formats.groups import EVICTION_KEYS, QUEUE_KEY
 from batchsched.formats.kinds import VOLCANO_JOB
@@ -116,7 +116,7 @@ def _first(wanted: int, offers: Iterable[tuple[Units, int]]) -> Units:
     return total(parts)
 
 
-def _rank(template: Fields, context: Context) -> int:
+def _rank(template: Fields, context: ReadContext) -> int:
     known = context.classes.get(template.child("spec").text("priorityClassName"))
     return -known.value if known else 0
 
@@ -125,7 +125,7 @@ def _short(name: str) -> str:
     return name.partition("/")[2]
 
 
-def _volcano_job(job: Fields, name: str, context: Context) -> Workload:
+def _volcano_job(job: Fields, name: str, context: ReadContext) -> Workload:
     metadata, spec, name = job.child("metadata"), job.child("spec"), _short(name)
     context.warn(*misspellings(spec, _JOB_KEYS))
     group_name = "-".join(filter(None, (name, metadata.text("uid"))))
@@ -166,7 +166,7 @@ def _task_minimum(task: Fields) -> int:
 
 
 def _volcano_minimum(
-    size: int, tasks: dict[str, Fields], minimums: dict[str, int], context: Context
+    size: int, tasks: dict[str, Fields], minimums: dict[str, int], context: ReadContext
 ) -> Units:
     needed, spare = [], []
     by_minimums = sum(minimums.values()) <= size
@@ -197,7 +197,9 @@ def _partitions(role: str, policy: Fields) -> Raw:
     }
 
 
-def _volcano_task(job: Fields, name: str, role: str, task: Fields, context: Context) -> Replicas:
+def _volcano_task(
+    job: Fields, name: str, role: str, task: Fields, context: ReadContext
+) -> Replicas:
     metadata, spec, template = job.child("metadata"), job.child("spec"), task.child("template")
     labels, annotations = (
         {key: value for key, value in table.items() if key in EVICTION_KEYS}
@@ -249,7 +251,7 @@ def _kubeflow_workload(job: Fields, name: str, replicas: list[Replicas], group: 
     return Workload(replicas, _group(job, name, spec))
 
 
-def _kubeflow_size(job: Fields, default: int, context: Context) -> int:
+def _kubeflow_size(job: Fields, default: int, context: ReadContext) -> int:
     policy = job.child("spec").child("runPolicy").child("schedulingPolicy")
     context.warn(*misspellings(policy, _POLICY_KEYS))
     return policy.integer("minAvailable", default)
@@ -260,7 +262,7 @@ def _main_containers(role: Fields, amounts: Callable[[Container], Units]) -> Uni
     return total(amounts(container) for container in containers if not container.is_init)
 
 
-def _mpi_job(job: Fields, name: str, context: Context) -> Workload:
+def _mpi_job(job: Fields, name: str, context: ReadContext) -> Workload:
     spec, name = job.child("spec"), _short(name)
     roles = _kubeflow_roles(job, "mpiReplicaSpecs")
     if "launcher" not in roles or roles.keys() - {"launcher", "worker"}:
@@ -283,7 +285,9 @@ def _mpi_job(job: Fields, name: str, context: Context) -> Workload:
         replicas.append(
             Replicas(f"{name}-{role}", counts[role], pod, template.path, role == "worker")
         )
-        offers.append((_main_containers(roles[role], lambda it: it.filled), counts[role]))
+        offers.append(
+            (_main_containers(roles[role], lambda container: container.filled), counts[role])
+        )
         class_name = class_name or template.child("spec").text("priorityClassName")
     size = _kubeflow_size(job, sum(counts.values()), context)
     group = {
@@ -295,8 +299,8 @@ def _mpi_job(job: Fields, name: str, context: Context) -> Workload:
     return _kubeflow_workload(job, name, replicas, group)
 
 
-def _training_job(key: str) -> Callable[[Fields, str, Context], Workload]:
-    def expand(job: Fields, name: str, context: Context) -> Workload:
+def _training_job(key: str) -> Callable[[Fields, str, ReadContext], Workload]:
+    def expand(job: Fields, name: str, context: ReadContext) -> Workload:
         roles, name = _kubeflow_roles(job, key), _short(name)
         replicas, offers = [], []
         for role in sorted(roles, key=lambda role: _rank(roles[role].child("template"), context)):
@@ -310,7 +314,12 @@ def _training_job(key: str) -> Callable[[Fields, str, Context], Workload]:
             )
             replicas.append(Replicas(f"{name}-{role}", number, pod, template.path))
             offers.append(
-                (_main_containers(roles[role], lambda it: it.requests or it.limits), number)
+                (
+                    _main_containers(
+                        roles[role], lambda container: container.requests or container.limits
+                    ),
+                    number,
+                )
             )
         size = _kubeflow_size(job, sum(each.number for each in replicas), context)
         group = {"minMember": size, "minResources": _written(_first(size, offers))}
@@ -330,12 +339,12 @@ def _plain(workload: Fields, kind: str, name: str, number: int, labels: Raw) -> 
     return Workload([Replicas(name, number, pod, template.path)])
 
 
-def _deployment(deployment: Fields, name: str, context: Context) -> Workload:
+def _deployment(deployment: Fields, name: str, context: ReadContext) -> Workload:
     number = deployment.child("spec").integer("replicas", 1)
     return _plain(deployment, "Deployment", _short(name), number, {})
 
 
-def _batch_job(job: Fields, name: str, context: Context) -> Workload:
+def _batch_job(job: Fields, name: str, context: ReadContext) -> Workload:
     spec, name = job.child("spec"), _short(name)
     number = spec.integer("parallelism", 1)
     if spec.has("completions"):
@@ -351,7 +360,7 @@ def in_group(pod: Raw, group: str) -> Raw:
     return {**pod, "metadata": {**pod["metadata"], "annotations": annotations}}
 
 
-EXPANDERS: dict[str, Callable[[Fields, str, Context], Workload]] = {
+EXPANDERS: dict[str, Callable[[Fields, str, ReadContext], Workload]] = {
     VOLCANO_JOB: _volcano_job,
     "MPIJob": _mpi_job,
     "PyTorchJob": _training_job("pytorchReplicaSpecs"),

@@ -9,7 +9,7 @@ from typing import Any
 
 from batchsched.errors import InputError, MissingExtraError
 from batchsched.formats import limits
-from batchsched.formats.fields import TRUTHS
+from batchsched.formats.fields import BOOLEANS
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
@@ -31,7 +31,7 @@ def plain_value(text: str) -> Any:
         return None
     if _INTEGER.fullmatch(text):
         return int(text)
-    return float(text) if _NUMBER.fullmatch(text) else TRUTHS.get(text, text)
+    return float(text) if _NUMBER.fullmatch(text) else BOOLEANS.get(text, text)
 
 
 def load_yaml(text: str, *, typed: bool = False) -> list[Any]:
@@ -40,7 +40,8 @@ def load_yaml(text: str, *, typed: bool = False) -> list[Any]:
         import yaml
     except ImportError:
         raise MissingExtraError(
-            "reading YAML needs PyYAML: pip install 'batchsched[cli]', or give JSON instead"
+            'reading YAML needs PyYAML: run pip install ".[cli]" in a clone of batchsched, '
+            "or give JSON instead"
         ) from None
     try:
         # Files that were joined with `cat` carry each one's byte-order mark.

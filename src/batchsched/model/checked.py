@@ -32,20 +32,20 @@ class Checked:
         schema = _schema(cls)
         values = schema.read(self)
         kinds = tuple(map(type, values))
-        suspects = schema.suspects.get(kinds)
-        if suspects is None:
+        to_recheck = schema.to_recheck.get(kinds)
+        if to_recheck is None:
             self._conform(schema, values, range(len(values)))
             if kinds == tuple(map(type, schema.read(self))):
-                schema.suspects[kinds] = [
-                    i for i, kind in enumerate(kinds) if kind is tuple or kind is float
+                schema.to_recheck[kinds] = [
+                    i for i, kind in enumerate(kinds) if _content_matters(kind, schema.fields[i][1])
                 ]
         else:
             # Values of these types have passed before: only their contents can be wrong.
-            for i in suspects:
+            for i in to_recheck:
                 value = values[i]
                 if not value:
                     continue
-                if type(value) is float:
+                if type(value) is float or type(value) is int:
                     if not abs(value) < _LARGEST:
                         self._conform(schema, values, (i,))
                 elif (i, id(value)) not in schema.passed:
@@ -96,21 +96,30 @@ class Checked:
 class _Schema:
     fields: list[tuple[str, Any]]
     read: Callable[[object], tuple[object, ...]]
-    suspects: dict[tuple[type, ...], list[int]] = attrs.Factory(dict)
+    to_recheck: dict[tuple[type, ...], list[int]] = attrs.Factory(dict)
     passed: dict[tuple[int, int], object] = attrs.Factory(dict)
 
     def remember(self, index: int, items: object) -> None:
-        """Many values share one tuple. Holding on to it keeps its id from being reused."""
+        """Many values share one tuple or map. Holding on to it keeps its id from being reused."""
         if len(self.passed) >= 1024:
             self.passed.clear()
         self.passed[index, id(items)] = items
+
+
+def _content_matters(kind: type, hint: Any) -> bool:
+    """Whether one value of the type `kind` can suit the annotation `hint` and another not."""
+    if kind is int:  # it may be too large to stand for a float
+        return hint is float or float in typing.get_args(hint)
+    return kind in (float, tuple, FrozenMap)
 
 
 @functools.cache
 def _schema(cls: type) -> _Schema:
     hints = typing.get_type_hints(cls)
     names = [field.name for field in attrs.fields(cls)]
-    read = operator.attrgetter(*names) if len(names) > 1 else lambda it: (getattr(it, names[0]),)
+    read = (
+        operator.attrgetter(*names) if len(names) > 1 else lambda value: (getattr(value, names[0]),)
+    )
     return _Schema([(name, hints[name]) for name in names], read)
 
 
@@ -124,6 +133,8 @@ def conform(value: object, hint: Any) -> Any:
     if origin is Mapping:
         if not isinstance(value, Mapping):
             raise _mismatch("a mapping", value)
+        if type(value) is FrozenMap and _holds_only(value, *arguments):
+            return value
         table = FrozenMap(_conform_item(key, item, arguments) for key, item in value.items())
         return (
             value if type(value) is FrozenMap and _same(value.values(), table.values()) else table
@@ -137,6 +148,12 @@ def conform(value: object, hint: Any) -> Any:
     if origin is not None:
         return value
     return _conform_scalar(value, hint)
+
+
+def _holds_only(table: Mapping[Any, Any], key_type: Any, item_type: Any) -> bool:
+    """The quick test for labels and the like. A float needs a look at its value too."""
+    keys, items = {*map(type, table)}, {*map(type, table.values())}
+    return keys <= {key_type} and items <= {item_type} and float not in items
 
 
 def _same(old: Iterable[object], new: Iterable[object]) -> bool:

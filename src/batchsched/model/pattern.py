@@ -6,7 +6,6 @@ that can start with what may also follow it. Such choices multiply, and this cou
 
 import functools
 import re
-from re import _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
 
 MAX_LENGTH = 4096
@@ -38,6 +37,9 @@ def pattern_problem(pattern: str) -> str | None:
         return f"is longer than the limit of {MAX_LENGTH} characters"
     if re.search(r"\[:\^?[a-z]+:\]", pattern):
         return "uses a class such as [:alpha:], which Python would misread; list the characters"
+    # Private to CPython, so imported late: a change there must not break `import batchsched`.
+    from re import _parser  # type: ignore[attr-defined]
+
     try:
         re.compile(pattern)
         items = list(_parser.parse(pattern))
@@ -102,8 +104,8 @@ def _start(items: Any) -> _Start:
                 start = _start(argument[-1])
             case "BRANCH":
                 starts = [_start(option) for option in argument[1]]
-                union = functools.reduce(int.__or__, (it.characters for it in starts))
-                start = _Start(union, any(it.may_be_empty for it in starts))
+                union = functools.reduce(int.__or__, (start.characters for start in starts))
+                start = _Start(union, any(start.may_be_empty for start in starts))
             case "MAX_REPEAT" | "MIN_REPEAT":
                 body = _start(argument[2])
                 start = _Start(body.characters, body.may_be_empty or argument[0] == 0)
@@ -130,7 +132,9 @@ def _characters(operation: str, argument: Any) -> int:
             members = sum(1 << code for code in range(128) if test.match(chr(code)))
             return (_ALL ^ members if "_NOT_" in str(argument) else members) | _OTHERS
         case "IN":
-            listed = [_characters(str(kind), it) for kind, it in argument if str(kind) != "NEGATE"]
+            listed = [
+                _characters(str(kind), item) for kind, item in argument if str(kind) != "NEGATE"
+            ]
             members = functools.reduce(int.__or__, listed)
             return _ALL ^ members | _OTHERS if len(listed) < len(argument) else members
     raise _UnsupportedError

@@ -20,7 +20,7 @@ try:
     from matplotlib.ticker import PercentFormatter
 except ImportError as error:
     raise MissingExtraError(
-        "a report needs matplotlib: pip install 'batchsched[report]'"
+        'a report needs matplotlib: run pip install ".[report]" in a clone of batchsched'
     ) from error
 
 _STYLE: dict[Any, Any] = {

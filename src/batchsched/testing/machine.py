@@ -17,7 +17,7 @@ try:
     from hypothesis import strategies as st
 except ImportError as error:
     raise MissingExtraError(
-        "batchsched.testing needs Hypothesis: pip install 'batchsched[testing]'"
+        'batchsched.testing needs Hypothesis: run pip install ".[testing]" in a clone of batchsched'
     ) from error
 
 # Whole objects hang on one seed: a draw for each field would make a step ten times slower.
