@@ -5,11 +5,16 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from batchsched.actions.lining.backlog import Waiter
-from batchsched.actions.lining.forecast import Plan, reserve, surely_possible
-from batchsched.actions.lining.reservation import Place, Reservation, closed, fences
-from batchsched.actions.lining.round import Round, holders
-from batchsched.actions.lining.timeline import Timeline
+from batchsched.actions.reservations.backlog import WaitingJob
+from batchsched.actions.reservations.line_pass import LinePass, heads_of_line
+from batchsched.actions.reservations.reservation import (
+    Place,
+    Reservation,
+    excluding_nodes,
+    spare_room_filters,
+)
+from batchsched.actions.reservations.search import Plan, reserve, surely_possible
+from batchsched.actions.reservations.timeline import Timeline
 from batchsched.framework import Action, Filter, Job, Session, argument, register_action
 
 _NAMED_NODES = 3
@@ -30,7 +35,7 @@ class Easy(Action):
     only_places = True
 
     def run(self, session: Session) -> None:
-        _EasyRound(session, self).run()
+        _EasyPass(session, self).run()
 
     def explain(self, session: Session, job: Job) -> str | None:
         made = session.once(self, lambda: self._recall(session))
@@ -46,9 +51,9 @@ class Easy(Action):
     def _recall(self, session: Session) -> list[Reservation]:
         made: list[Reservation] = []
         timeline = Timeline(session, self.service_age, keep=False)
-        for name, plan in holders(session).items():
+        for name, plan in heads_of_line(session).items():
             job = session.jobs.get(name)
-            if job and (waiter := Waiter(session, job)).needed:
+            if job and (waiter := WaitingJob(session, job)).needed:
                 made += filter(None, [reserve(session, waiter, made, timeline, plan)])
         return made
 
@@ -65,7 +70,7 @@ def _describe(session: Session, reservation: Reservation) -> str:
     return f"reserved room on {where}, and is expected to start at {reservation.start:.15g}, {when}"
 
 
-class _EasyRound(Round):
+class _EasyPass(LinePass):
     """Reservations are worked out only once a later job might fit: until then they bar nothing."""
 
     def __init__(self, session: Session, action: Easy):
@@ -75,7 +80,7 @@ class _EasyRound(Round):
         self._considered = 0
         self._withheld: dict[Reservation, dict[str, int]] = {}
 
-    def _block(self, waiter: Waiter) -> None:
+    def _block(self, waiter: WaitingJob) -> None:
         self._blocked.append(waiter)
 
     def _heads(self) -> tuple[tuple[str, Plan], ...]:
@@ -106,7 +111,7 @@ class _EasyRound(Round):
                 made.append(reservation)
                 self._withheld.clear()
 
-    def _serve(self, waiter: Waiter) -> bool:
+    def _serve(self, waiter: WaitingJob) -> bool:
         if len(self._blocked) > self._considered:
             self._reserve()
         if not self._made:
@@ -121,7 +126,7 @@ class _EasyRound(Round):
                 return outcome
         return False
 
-    def _plainly_delays(self, waiter: Waiter, reservation: Reservation) -> bool:
+    def _plainly_delays(self, waiter: WaitingJob, reservation: Reservation) -> bool:
         withheld = self._withheld.get(reservation)
         if withheld is None:
             withheld = self._withheld[reservation] = reservation.withheld(self._session)
@@ -132,12 +137,12 @@ class _EasyRound(Round):
         session = self._session
         yield ()
         spare = [(node, it.spare(session, node)) for it in met for node in it.wanted]
-        if filters := fences(session, spare, job.missing_tasks):
+        if filters := spare_room_filters(session, spare, job.missing_tasks):
             yield filters
-        yield [closed(session, (node for it in self._made for node in it.wanted))]
+        yield [excluding_nodes(session, (node for it in self._made for node in it.wanted))]
 
     def _backfill(
-        self, waiter: Waiter, met: list[Reservation], filters: Sequence[Filter]
+        self, waiter: WaitingJob, met: list[Reservation], filters: Sequence[Filter]
     ) -> bool | None:
         """Whether the job was placed, or None if it was but would have delayed a reservation."""
         session, job = self._session, waiter.job

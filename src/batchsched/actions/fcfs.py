@@ -4,10 +4,10 @@ import math
 
 import attrs
 
-from batchsched.actions.lining.backlog import Waiter
-from batchsched.actions.lining.forecast import Plan, reserve, surely_possible
-from batchsched.actions.lining.round import Round, holders
-from batchsched.actions.lining.timeline import Timeline
+from batchsched.actions.reservations.backlog import WaitingJob
+from batchsched.actions.reservations.line_pass import LinePass, heads_of_line
+from batchsched.actions.reservations.search import Plan, reserve, surely_possible
+from batchsched.actions.reservations.timeline import Timeline
 from batchsched.framework import Action, Job, Queue, Session, register_action
 
 
@@ -23,12 +23,12 @@ class Fcfs(Action):
     only_places = True
 
     def run(self, session: Session) -> None:
-        _FcfsRound(session).run()
+        _FcfsPass(session).run()
 
     def explain(self, session: Session, job: Job) -> str | None:
-        heads = [head for name in holders(session) if (head := session.jobs.get(name))]
+        heads = [head for name in heads_of_line(session) if (head := session.jobs.get(name))]
         for head in sorted(heads, key=lambda head: head.queue is not job.queue):
-            waiter = Waiter(session, head)
+            waiter = WaitingJob(session, head)
             if head is job or not waiter.needed:
                 return "it is first in line" if head is job else None
             if head.queue is job.queue or not _over_limit(session, waiter):
@@ -36,11 +36,11 @@ class Fcfs(Action):
         return None
 
 
-def _is_possible(session: Session, waiter: Waiter) -> bool:
+def _is_possible(session: Session, waiter: WaitingJob) -> bool:
     return reserve(session, waiter, (), Timeline(session, math.inf, keep=True)) is not None
 
 
-def _over_limit(session: Session, waiter: Waiter) -> bool:
+def _over_limit(session: Session, waiter: WaitingJob) -> bool:
     """A limit that is no less than the whole cluster is only the lack of room by another name."""
     for limit in session.limits(waiter.job.queue):
         for name in limit.excess(dict(waiter.least)):
@@ -49,15 +49,15 @@ def _over_limit(session: Session, waiter: Waiter) -> bool:
     return False
 
 
-class _FcfsRound(Round):
+class _FcfsPass(LinePass):
     def __init__(self, session: Session):
         super().__init__(session)
         self._stopped: set[Queue] = set()
 
-    def _may_fit(self, waiter: Waiter) -> bool:
+    def _may_fit(self, waiter: WaitingJob) -> bool:
         return waiter.job.queue not in self._stopped and super()._may_fit(waiter)
 
-    def _block(self, waiter: Waiter) -> None:
+    def _block(self, waiter: WaitingJob) -> None:
         session, queue = self._session, waiter.job.queue
         if queue in self._stopped:
             return

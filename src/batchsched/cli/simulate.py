@@ -209,7 +209,7 @@ def _write_files(options: argparse.Namespace, workload: Workload, trials: Sequen
         if options.csv and trials[0].outcome:
             trials[0].outcome.write_csv(options.csv)
         if options.report and any(trial.outcome for trial in trials):
-            from batchsched.sim.report import write_comparison
+            from batchsched.sim.comparison import write_comparison
 
             write_comparison(options.report, trials, notes_on(workload))
     except OSError as error:

@@ -11,7 +11,8 @@ import attrs
 from batchsched.cli.output import print_json, say, table
 from batchsched.formats.fields import printable
 from batchsched.sim import Trial, Workload
-from batchsched.sim.tables import metric_rows, policy_columns, queue_columns
+from batchsched.sim.sweeps import metrics_by_policy
+from batchsched.sim.tables import metric_rows, queue_columns
 
 _SHOWN_QUEUES = 6
 
@@ -43,7 +44,7 @@ def print_tables(workload: Workload, trials: Sequence[Trial]) -> None:
     if len(trials) > 1:
         seeds = len({trial.seed for trial in trials})
         say(workload.name + f": mean ± standard deviation over {seeds} seeds" * (seeds > 1))
-        _print_table(metric_rows(policy_columns(trials), outcome.unit))
+        _print_table(metric_rows(metrics_by_policy(trials), outcome.unit))
         return
     say(f"{workload.name} under {trials[0].policy}, seed {trials[0].seed}")
     busiest = sorted(outcome.queues, key=lambda name: -outcome.queues[name].jobs)[:_SHOWN_QUEUES]

@@ -40,9 +40,10 @@ class Outcome:
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page of tables and charts. Needs the extra `report`."""
-        from batchsched.sim.report import write_report
+        from batchsched.sim.report import run_section, write_page
 
-        write_report(path, self)
+        section = run_section(self._history, self.metrics, self.queues, self.reasons)
+        write_page(path, self.workload, section)
 
     def __eq__(self, other: object) -> bool:
         return vars(self) == vars(other) if isinstance(other, Outcome) else NotImplemented

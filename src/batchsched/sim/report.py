@@ -1,16 +1,16 @@
-"""One self-contained HTML page about one run, or about several."""
+"""One self-contained HTML page about a run: its parts, and the page around them."""
 
 import html
 import os
 import string
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from batchsched.formats.fields import printable
 from batchsched.sim.charts import svg
-from batchsched.sim.outcome import Outcome
-from batchsched.sim.sweeps import Trial
-from batchsched.sim.tables import metric_rows, policy_columns, queue_columns
+from batchsched.sim.history import History
+from batchsched.sim.metrics import Metrics
+from batchsched.sim.tables import metric_rows, queue_columns
 
 _PAGE = string.Template("""\
 <!DOCTYPE html>
@@ -41,49 +41,28 @@ $body
 """)
 
 
-def write_report(path: str | os.PathLike[str], outcome: Outcome) -> None:
-    _write(path, outcome.workload, _section(outcome))
-
-
-def write_comparison(
-    path: str | os.PathLike[str], trials: Sequence[Trial], notes: Sequence[str]
-) -> None:
-    """A table of all the trials, then the charts of each policy's first. One must have ended."""
-    first = next(trial.outcome for trial in trials if trial.outcome)
-    parts = [f"<p>Note: {_escape(note)}</p>" for note in notes]
-    if len(trials) > 1:
-        parts += ["<h2>Comparison</h2>", _table(metric_rows(policy_columns(trials), first.unit))]
-    shown = set()
-    for trial in trials:
-        label = _escape(f"{trial.policy}, seed {trial.seed}")
-        if trial.outcome is None:
-            parts.append(f"<p>{label} failed: {_escape(str(trial.error))}</p>")
-        elif trial.policy not in shown:
-            shown.add(trial.policy)
-            parts += [f"<h2>{label}</h2>", *_section(trial.outcome)]
-    _write(path, first.workload, parts)
-
-
-def _write(path: str | os.PathLike[str], workload: str, parts: Iterable[str]) -> None:
-    page = _PAGE.substitute(title=_escape(f"Simulation of {workload}"), body="\n".join(parts))
+def write_page(path: str | os.PathLike[str], workload: str, parts: Iterable[str]) -> None:
+    page = _PAGE.substitute(title=escape(f"Simulation of {workload}"), body="\n".join(parts))
     Path(path).write_text(page, encoding="utf-8")
 
 
-def _section(outcome: Outcome) -> Iterator[str]:
-    yield svg(outcome._history)
-    yield _table(metric_rows(queue_columns(outcome.metrics, outcome.queues), outcome.unit))
-    for job, reason in outcome.reasons.items():
-        yield f"<p>{_escape(job)} still waits: {_escape(reason)}</p>"
+def run_section(
+    history: History, overall: Metrics, queues: Mapping[str, Metrics], reasons: Mapping[str, str]
+) -> Iterator[str]:
+    yield svg(history)
+    yield table(metric_rows(queue_columns(overall, queues), history.unit))
+    for job, reason in reasons.items():
+        yield f"<p>{escape(job)} still waits: {escape(reason)}</p>"
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    head = "".join(f"<th>{_escape(cell)}</th>" for cell in rows[0])
+def table(rows: Sequence[Sequence[str]]) -> str:
+    head = "".join(f"<th>{escape(cell)}</th>" for cell in rows[0])
     body = "\n".join(
-        f"<tr><th>{_escape(label)}</th>{''.join(f'<td>{_escape(c)}</td>' for c in cells)}</tr>"
+        f"<tr><th>{escape(label)}</th>{''.join(f'<td>{escape(c)}</td>' for c in cells)}</tr>"
         for label, *cells in rows[1:]
     )
     return f"<div><table><thead><tr>{head}</tr></thead><tbody>\n{body}\n</tbody></table></div>"
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     return html.escape(printable(text))

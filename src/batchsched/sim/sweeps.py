@@ -12,6 +12,7 @@ from batchsched import Config
 from batchsched.formats.traces import Workload
 from batchsched.sim.arguments import checked
 from batchsched.sim.conditions import Conditions
+from batchsched.sim.metrics import Metrics
 from batchsched.sim.outcome import Outcome
 from batchsched.sim.simulation import simulate
 
@@ -68,6 +69,14 @@ def sweep(
         if on_trial:
             on_trial(trials[key])
     return [trials[key] for key in runs]
+
+
+def metrics_by_policy(trials: Sequence[Trial]) -> dict[str, list[Metrics]]:
+    columns: dict[str, list[Metrics]] = {trial.policy: [] for trial in trials}
+    for trial in trials:
+        if trial.outcome:
+            columns[trial.policy].append(trial.outcome.metrics)
+    return columns
 
 
 def _run(

@@ -4,7 +4,6 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 
 from batchsched.sim.metrics import Metrics
-from batchsched.sim.sweeps import Trial
 
 
 def duration(seconds: float) -> str:
@@ -59,14 +58,6 @@ _SHOWN_IF_ZERO = ("jobs", "started", "utilisation")
 def queue_columns(overall: Metrics, queues: Mapping[str, Metrics]) -> dict[str, list[Metrics]]:
     shown = queues if len(queues) > 1 else {}
     return {"(all)": [overall]} | {name: [metrics] for name, metrics in shown.items()}
-
-
-def policy_columns(trials: Sequence[Trial]) -> dict[str, list[Metrics]]:
-    columns: dict[str, list[Metrics]] = {trial.policy: [] for trial in trials}
-    for trial in trials:
-        if trial.outcome:
-            columns[trial.policy].append(trial.outcome.metrics)
-    return columns
 
 
 def metric_rows(columns: Mapping[str, Sequence[Metrics]], unit: str) -> list[list[str]]:

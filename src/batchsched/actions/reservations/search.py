@@ -6,20 +6,19 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from batchsched.actions.lining.backlog import Waiter
-from batchsched.actions.lining.reservation import (
+from batchsched.actions.reservations.backlog import WaitingJob
+from batchsched.actions.reservations.reservation import (
     Amounts,
     Place,
     Reservation,
-    fences,
     holds_quota,
     node_names,
     rows_by_name,
+    spare_room_filters,
 )
-from batchsched.actions.lining.timeline import Step, Timeline, has_permanent_tasks, in_transit
+from batchsched.actions.reservations.timeline import Step, Timeline, has_permanent_tasks, in_transit
 from batchsched.cluster import TaskStatus
 from batchsched.framework import Reads, Session, Supposition, Task
-from batchsched.model.resource import SLOTS
 
 Plan = Sequence[tuple[str, str]]
 """The names of some tasks, each with that of its node."""
@@ -29,7 +28,7 @@ _LARGEST = 2**60
 
 def reserve(
     session: Session,
-    waiter: Waiter,
+    waiter: WaitingJob,
     earlier: Sequence[Reservation],
     timeline: Timeline,
     plan: Plan = (),
@@ -41,18 +40,18 @@ def reserve(
     session.limits(job.queue)  # shares must be fixed before anything is supposed
     tasks = sorted(job.missing_tasks, key=lambda task: task.name)
     counts = is_countable(session, tasks)
-    search = (_Count if counts else _Trial)(session, waiter, tasks, earlier, plan)
+    search = (_CountingSearch if counts else _TrialSearch)(session, waiter, tasks, earlier, plan)
     for steps in (timeline.timed, timeline.draining):
         if found := search.first(steps(earlier)):
             passed, places = found
             gone = {task for step in passed for task in step.ending}
             made = Reservation(job, passed[-1].time, places, gone, searched=not counts)
-            _introduce(made, earlier)
+            _note_overlaps(made, earlier)
             return made
     return None
 
 
-def surely_possible(session: Session, waiter: Waiter) -> bool:
+def surely_possible(session: Session, waiter: WaitingJob) -> bool:
     """A quick test that `reserve` would find the job room if nothing else were reserved."""
     job = waiter.job
     if waiter.possible is None:
@@ -60,20 +59,20 @@ def surely_possible(session: Session, waiter: Waiter) -> bool:
     if not waiter.possible or has_permanent_tasks(session) or session.blocked(job) is not None:
         return False
     for limit in session.limits(job.queue):
-        wanted = {**dict(waiter.least), SLOTS: waiter.needed}
+        wanted = {**dict(waiter.least), "pods": waiter.needed}
         if any([amount > limit.amounts.get(name, amount) for name, amount in wanted.items()]):
             return False
     return True
 
 
-def _fits_when_empty(session: Session, waiter: Waiter) -> bool:
+def _fits_when_empty(session: Session, waiter: WaitingJob) -> bool:
     tasks = waiter.job.missing_tasks
     if len(tasks) < waiter.needed or not is_countable(session, tasks):
         return False
     demand, eligible, slots = tasks[0].demand, session.eligible(tasks[0]), 0
     for row, name in enumerate(node_names(session)):
         if eligible is None or eligible[row]:
-            size = {SLOTS: waiter.needed, **session.nodes[name].info.allocatable.units}
+            size = {"pods": waiter.needed, **session.nodes[name].info.allocatable.units}
             slots += min([size.get(resource, 0) // amount for resource, amount in demand.items()])
             if slots >= waiter.needed:
                 return True
@@ -97,7 +96,7 @@ def is_countable(session: Session, tasks: Sequence[Task]) -> bool:
     )
 
 
-def _introduce(new: Reservation, earlier: Sequence[Reservation]) -> None:
+def _note_overlaps(new: Reservation, earlier: Sequence[Reservation]) -> None:
     for old in earlier:
         if new.drains or old.start <= new.start < old.end:
             new.beside += old.places
@@ -109,7 +108,7 @@ class _Search:
     def __init__(
         self,
         session: Session,
-        waiter: Waiter,
+        waiter: WaitingJob,
         tasks: Sequence[Task],
         earlier: Sequence[Reservation],
         plan: Plan,
@@ -135,7 +134,7 @@ class _Search:
         ]
 
 
-class _Count(_Search):
+class _CountingSearch(_Search):
     """Follows how many of the tasks each node has room for."""
 
     def first(self, steps: Iterable[Step]) -> tuple[list[Step], list[Place]] | None:
@@ -211,7 +210,7 @@ class _Count(_Search):
         return [Place(task, node) for task, node in zip(self._tasks, nodes, strict=False)]
 
 
-class _Trial(_Search):
+class _TrialSearch(_Search):
     """Places the job in supposed futures: ever further ahead, and then by bisection."""
 
     def first(self, steps: Iterable[Step]) -> tuple[list[Step], list[Place]] | None:
@@ -234,7 +233,7 @@ class _Trial(_Search):
     def _place(self, time: float) -> list[Place]:
         session, tasks = self._session, self._tasks
         spare = self._left_by_others(time)
-        filters = fences(session, spare, tasks)
+        filters = spare_room_filters(session, spare, tasks)
         with session.suppose() as future:
             if future.start(self._job, filters=filters):
                 return [Place(t, t.node or "", t.cards) for t in future.moved]

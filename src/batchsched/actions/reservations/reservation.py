@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from batchsched.cluster import TaskStatus
 from batchsched.framework import Filter, Job, Limit, Mask, Nodes, Reads, Session, Task
 from batchsched.model import CardShare
-from batchsched.model.resource import SLOTS
 
 Amounts = dict[str, int]
 
@@ -173,7 +172,7 @@ class UsedAtMost(Filter):
         return passes
 
 
-def fences(
+def spare_room_filters(
     session: Session, spare: Iterable[tuple[str, Amounts]], tasks: Sequence[Task]
 ) -> list[Filter]:
     """Filters that let `tasks` add no more to each node than it has to `spare`."""
@@ -193,7 +192,7 @@ def fences(
     ]
 
 
-def closed(session: Session, nodes: Iterable[str]) -> Filter:
+def excluding_nodes(session: Session, nodes: Iterable[str]) -> Filter:
     """A filter that turns these nodes away."""
     rows = tuple(sorted({rows_by_name(session)[node] for node in nodes}))
-    return UsedAtMost(SLOTS, rows, (-1,) * len(rows))
+    return UsedAtMost("pods", rows, (-1,) * len(rows))

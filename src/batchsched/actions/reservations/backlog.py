@@ -8,14 +8,13 @@ from typing import Any
 
 from batchsched.framework import Job, Queue, Session
 from batchsched.model import JobPhase
-from batchsched.model.resource import SLOTS
 
-Entry = tuple[Any, int, "Waiter"]
+_LineEntry = tuple[Any, int, "WaitingJob"]
 
 _UNADMITTED = JobPhase.PENDING
 
 
-class Waiter:
+class WaitingJob:
     """A job with tasks to place, as it was when it last changed.
 
     Attributes:
@@ -35,7 +34,7 @@ class Waiter:
         self.possible: bool | None = None
         self.least: list[tuple[str, int]] = []
         for name in tasks[0].demand if tasks else ():
-            if name != SLOTS and (each := min([task.demand.get(name, 0) for task in tasks])):
+            if name != "pods" and (each := min([task.demand.get(name, 0) for task in tasks])):
                 self.least.append((name, each * max(self.needed, 1)))
 
     @property
@@ -57,7 +56,7 @@ def _needed(session: Session, job: Job) -> int:
     return max(job.info.min_available - job.counts.placed, 1)
 
 
-def _popped(heaps: Iterable[list[Entry]]) -> Iterator[Waiter]:
+def _popped(heaps: Iterable[list[_LineEntry]]) -> Iterator[WaitingJob]:
     for heap in heaps:
         while heap:
             yield heapq.heappop(heap)[2]
@@ -67,13 +66,13 @@ class Backlog:
     """Only a cache: whatever drops it from `Session.derived` also wakes every job."""
 
     def __init__(self) -> None:
-        self._lines: dict[Queue, list[Entry]] = {}
-        self._filed: dict[Job, tuple[Queue, Entry]] = {}
+        self._lines: dict[Queue, list[_LineEntry]] = {}
+        self._filed: dict[Job, tuple[Queue, _LineEntry]] = {}
         self._serials = itertools.count()
         self._sweep_at = 64
-        self._heaps: dict[Queue, list[Entry]] = {}
+        self._heaps: dict[Queue, list[_LineEntry]] = {}
 
-    def waiter(self, job: Job | None) -> Waiter | None:
+    def waiter(self, job: Job | None) -> WaitingJob | None:
         filed = self._filed.get(job) if job else None
         return filed[1][2] if filed and job and _is_waiting(job) else None
 
@@ -82,7 +81,7 @@ class Backlog:
         passing = []
         for job in awake:
             self.drop(job)
-            waiter = Waiter(session, job)
+            waiter = WaitingJob(session, job)
             entry = (session.job_key(job), next(self._serials), waiter)
             if waiter.needed:
                 self._filed[job] = job.queue, entry
@@ -114,14 +113,14 @@ class Backlog:
 
     def again(self, session: Session, job: Job) -> None:
         """Give a job that has just had its turn another, in its new place."""
-        entry = (session.job_key(job), next(self._serials), Waiter(session, job))
+        entry = (session.job_key(job), next(self._serials), WaitingJob(session, job))
         heapq.heappush(self._heaps[job.queue], entry)
 
     def skip(self, queue: Queue) -> None:
         """Give the queue no more turns in this cycle."""
         self._heaps[queue].clear()
 
-    def turns(self, session: Session) -> Iterator[Waiter]:
+    def turns(self, session: Session) -> Iterator[WaitingJob]:
         """Queues go by the plugins' keys, and where those are equal by their first jobs."""
         heaps = self._heaps
         for waiter in self._merged(session) if len(heaps) > 1 else _popped(heaps.values()):
@@ -130,10 +129,10 @@ class Backlog:
             else:
                 self.drop(waiter.job)
 
-    def _merged(self, session: Session) -> Iterator[Waiter]:
+    def _merged(self, session: Session) -> Iterator[WaitingJob]:
         heaps = self._heaps
 
-        def place(queue: Queue) -> tuple[Any, Entry, Queue]:
+        def place(queue: Queue) -> tuple[Any, _LineEntry, Queue]:
             return session.queue_key(queue), heaps[queue][0], queue
 
         order = [place(queue) for queue, heap in heaps.items() if heap]

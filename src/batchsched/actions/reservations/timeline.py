@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import attrs
 from sortedcontainers import SortedList
 
-from batchsched.actions.lining.reservation import Place, Reservation
+from batchsched.actions.reservations.reservation import Place, Reservation
 from batchsched.cluster import TaskStatus
 from batchsched.framework import Job, Session, Tally, Task
 
@@ -36,7 +36,7 @@ def _is_permanent(task: Task) -> bool:
 
 
 @attrs.frozen
-class _Unusual(Tally):
+class _UnsettledTasks(Tally):
     """Finds the tasks that are arriving, leaving, or there for good."""
 
     def amounts(self, task: Task) -> Iterable[tuple[Hashable, int]]:
@@ -49,17 +49,17 @@ class _Unusual(Tally):
         return kind
 
 
-_UNUSUAL = _Unusual()
+_UNSETTLED = _UnsettledTasks()
 
 
 def has_permanent_tasks(session: Session) -> bool:
     """Whether any room is held that no job should wait for."""
-    return None in session.tally_keys(_UNUSUAL)
+    return None in session.tally_keys(_UNSETTLED)
 
 
 def in_transit(session: Session, status: TaskStatus) -> list[Task]:
     """The nominated or the terminating tasks on known nodes."""
-    tasks = [session.tasks[name] for _, name in session.tally_keys(_UNUSUAL).get(status, ())]
+    tasks = [session.tasks[name] for _, name in session.tally_keys(_UNSETTLED).get(status, ())]
     return [task for task in tasks if task.node in session.nodes]
 
 

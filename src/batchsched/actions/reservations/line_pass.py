@@ -3,26 +3,26 @@
 import abc
 from collections.abc import Iterator, Sequence
 
-from batchsched.actions.lining.backlog import Backlog, Waiter
-from batchsched.actions.lining.forecast import Plan
+from batchsched.actions.reservations.backlog import Backlog, WaitingJob
+from batchsched.actions.reservations.search import Plan
 from batchsched.framework import Filter, Job, Session, Statement
 
-_HOLDERS = "reservations"
+_HEADS = "reservations"
 _ROUNDING = 1 + 1e-9
 
 
-def holders(session: Session) -> dict[str, Plan]:
+def heads_of_line(session: Session) -> dict[str, Plan]:
     """The jobs at the head of the line, each with the places found for it if that was hard."""
-    return dict(session.store.get(_HOLDERS, ()))
+    return dict(session.store.get(_HEADS, ()))
 
 
-class Round(abc.ABC):
+class LinePass(abc.ABC):
     def __init__(self, session: Session):
         self._session = session
         self._backlog = session.derived(Backlog, Backlog)
-        self._plans = holders(session)
+        self._plans = heads_of_line(session)
         self._unclaimed: dict[str, float] = {}
-        self._blocked: list[Waiter] = []
+        self._blocked: list[WaitingJob] = []
         self._over = False
 
     def run(self) -> None:
@@ -41,7 +41,7 @@ class Round(abc.ABC):
                 backlog.drop(job)
                 continue
             if waiter.pending != job.counts.pending:
-                waiter = Waiter(session, job)
+                waiter = WaitingJob(session, job)
             if self._may_fit(waiter) and not session.overused(job.queue) and self._serve(waiter):
                 self._unclaimed.clear()
                 backlog.drop(job)
@@ -53,17 +53,17 @@ class Round(abc.ABC):
                     break
         backlog.close(session, awake)
         if (heads := self._heads()) != tuple(self._plans.items()):
-            session.store[_HOLDERS] = heads
+            session.store[_HEADS] = heads
 
     @abc.abstractmethod
-    def _block(self, waiter: Waiter) -> None:
+    def _block(self, waiter: WaitingJob) -> None:
         """Deal with a job that cannot start now."""
 
     @abc.abstractmethod
     def _heads(self) -> tuple[tuple[str, Plan], ...]:
-        """What `holders` is to say in the next cycle."""
+        """What `heads_of_line` is to say in the next cycle."""
 
-    def _in_turn(self) -> Iterator[Waiter]:
+    def _in_turn(self) -> Iterator[WaitingJob]:
         """Only a higher priority, or a gang that holds room in vain, goes before a holder."""
         turns, jobs = self._backlog.turns(self._session), self._session.jobs
         ahead = [it for name in self._plans if (it := self._backlog.waiter(jobs.get(name)))]
@@ -87,18 +87,20 @@ class Round(abc.ABC):
             room = self._unclaimed[resource] = self._session.unclaimed(resource) * _ROUNDING
         return room
 
-    def _may_fit(self, waiter: Waiter) -> bool:
+    def _may_fit(self, waiter: WaitingJob) -> bool:
         for resource, amount in waiter.least:
             room = self._unclaimed.get(resource)
             if amount > (self._room(resource) if room is None else room):
                 return False
         return True
 
-    def _serve(self, waiter: Waiter) -> bool:
+    def _serve(self, waiter: WaitingJob) -> bool:
         with self._session.statement(waiter.job) as statement:
             return self._place(statement, waiter) and statement.commit()
 
-    def _place(self, statement: Statement, waiter: Waiter, filters: Sequence[Filter] = ()) -> bool:
+    def _place(
+        self, statement: Statement, waiter: WaitingJob, filters: Sequence[Filter] = ()
+    ) -> bool:
         job = waiter.job
         if statement.place_next(filters=filters):
             return True

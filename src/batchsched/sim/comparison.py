@@ -1,0 +1,28 @@
+"""One page that compares the runs of a sweep. Importing this needs matplotlib."""
+
+import os
+from collections.abc import Sequence
+
+from batchsched.sim.report import escape, run_section, table, write_page
+from batchsched.sim.sweeps import Trial, metrics_by_policy
+from batchsched.sim.tables import metric_rows
+
+
+def write_comparison(
+    path: str | os.PathLike[str], trials: Sequence[Trial], notes: Sequence[str]
+) -> None:
+    """A table of all the trials, then the charts of each policy's first. One must have ended."""
+    first = next(trial.outcome for trial in trials if trial.outcome)
+    parts = [f"<p>Note: {escape(note)}</p>" for note in notes]
+    if len(trials) > 1:
+        parts += ["<h2>Comparison</h2>", table(metric_rows(metrics_by_policy(trials), first.unit))]
+    shown = set()
+    for trial in trials:
+        label, outcome = escape(f"{trial.policy}, seed {trial.seed}"), trial.outcome
+        if outcome is None:
+            parts.append(f"<p>{label} failed: {escape(str(trial.error))}</p>")
+        elif trial.policy not in shown:
+            shown.add(trial.policy)
+            parts.append(f"<h2>{label}</h2>")
+            parts += run_section(outcome._history, outcome.metrics, outcome.queues, outcome.reasons)
+    write_page(path, first.workload, parts)
