@@ -8,9 +8,9 @@ import attrs
 from batchsched.cluster import Cluster, Job, TaskStatus
 from batchsched.errors import InputError
 from batchsched.framework.extension.config import Config
-from batchsched.inspect.arguments import check_cluster, check_scheduler, check_text
 from batchsched.inspect.names import resolve
 from batchsched.inspect.settings import changed_object
+from batchsched.inspect.validation import check_cluster, check_scheduler, check_text
 from batchsched.model import Info, JobInfo, NodeInfo, TaskInfo, Toleration
 from batchsched.plugins.rules.description import CORDON, tolerated
 from batchsched.scheduler import Scheduler

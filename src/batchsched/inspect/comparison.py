@@ -6,9 +6,9 @@ import attrs
 
 from batchsched.cluster import TaskStatus
 from batchsched.errors import InputError
-from batchsched.inspect.arguments import check_scheduler
 from batchsched.inspect.changes import Change
 from batchsched.inspect.settling import MAX_CYCLES, settle
+from batchsched.inspect.validation import check_scheduler
 from batchsched.inspect.volcano import Difference, volcano_differences
 from batchsched.model import TaskInfo
 from batchsched.scheduler import Scheduler, _time

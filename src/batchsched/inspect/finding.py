@@ -8,13 +8,13 @@ from batchsched.cluster import Job, Task
 from batchsched.cluster.status import BOUND, TERMINATING
 from batchsched.framework.explanation import Explanation
 from batchsched.framework.explanation.building import cause_of, describe, job_of
-from batchsched.framework.explanation.eviction import eviction_prospects, listed
+from batchsched.framework.explanation.eviction import eviction_outlook, listed
 from batchsched.framework.explanation.values import Section, render, sections
 from batchsched.inspect import volcano
-from batchsched.inspect.arguments import check_scheduler
-from batchsched.inspect.fixing import Fix, Search, cause_in_turn
+from batchsched.inspect.dry_run import DryRun, dry_run
+from batchsched.inspect.fixing import Fix, FixSearch, cause_in_turn
 from batchsched.inspect.names import find
-from batchsched.inspect.rehearsal import Rehearsal, rehearsal
+from batchsched.inspect.validation import check_scheduler
 from batchsched.inspect.volcano import Difference
 from batchsched.scheduler import Scheduler, _time
 
@@ -41,7 +41,7 @@ class Finding:
 
 
 def explain(scheduler: Scheduler, name: str, now: float | None = None) -> Finding:
-    """Rehearse the next cycle on a fork, and explain the job or task as it fared in its turn.
+    """Run the next cycle on a fork, and explain the job or task as it fared in its turn.
 
     `name` is looked up by `find`. Nothing is changed.
     """
@@ -50,16 +50,15 @@ def explain(scheduler: Scheduler, name: str, now: float | None = None) -> Findin
     fork = scheduler.fork()
     subject = fork.cluster.tasks.get(name) or fork.cluster.jobs[name]
     job = job_of(subject)
-    with rehearsal(fork, now) as ours:
-        ours.run()
+    with dry_run(fork, now) as ours:
         session, search = ours.session, None
         decisions = tuple(_decisions(ours, subject))
         differences = list(volcano.in_decisions(ours))
         waiting = volcano.still_waiting(ours) & {job}
         cause = cause_of(session, subject)
-        eviction = eviction_prospects(session, job, cause) if job and cause else ()
+        eviction = eviction_outlook(session, job, cause) if job and cause else ()
         if job and cause:
-            search = Search(scheduler, fork, now, ours, subject)
+            search = FixSearch(scheduler, fork, now, ours, subject)
             cause = cause_in_turn(ours, subject, cause)
             search.begin(ours, cause)
         elif isinstance(subject, Task):
@@ -80,7 +79,7 @@ def _members(subject: Task | Job) -> list[Task]:
     return [subject] if isinstance(subject, Task) else list(subject.tasks.values())
 
 
-def _decisions(ours: Rehearsal, subject: Task | Job) -> Iterator[str]:
+def _decisions(ours: DryRun, subject: Task | Job) -> Iterator[str]:
     members, job = set(_members(subject)), job_of(subject)
     placed = [task for task in ours.placed if task in members]
     for task in placed[:_LISTED]:
@@ -95,7 +94,7 @@ def _decisions(ours: Rehearsal, subject: Task | Job) -> Iterator[str]:
             yield f"evict {listed(lost)}{why}"
 
 
-def _outcome(ours: Rehearsal, subject: Task | Job) -> str:
+def _outcome(ours: DryRun, subject: Task | Job) -> str:
     members = set(_members(subject))
     placed = [task for task in ours.placed if task in members]
     if not placed:

@@ -1,4 +1,4 @@
-"""The search for the smallest changes that start a job. Each is proved by a rehearsed cycle."""
+"""The search for the smallest changes that start a job. Each is proved by a dry run."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -10,12 +10,12 @@ from batchsched.cluster import Cluster, Job, Task
 from batchsched.cluster.status import ALLOCATED, BOUND
 from batchsched.framework.explanation.building import cause_of, job_of
 from batchsched.framework.explanation.causes import Cause
-from batchsched.framework.explanation.diagnosis import remarks
+from batchsched.framework.explanation.diagnosis import action_notes
 from batchsched.framework.explanation.values import Gate
 from batchsched.inspect.changes import Change
-from batchsched.inspect.proposals import PRECEDENCE, Proposal, proposals
-from batchsched.inspect.proposals.case import some
-from batchsched.inspect.rehearsal import Rehearsal, rehearsal
+from batchsched.inspect.dry_run import DryRun, dry_run
+from batchsched.inspect.remedies import PRECEDENCE, Remedy, remedies
+from batchsched.inspect.remedies.waiting_job import some
 from batchsched.inspect.volcano import Difference, in_decisions
 from batchsched.model import JobPhase
 from batchsched.scheduler import Scheduler
@@ -52,10 +52,10 @@ class Fix:
         return str(self.change) + f" ({'; '.join(effects)})" * bool(effects)
 
 
-def cause_in_turn(ours: Rehearsal, subject: Task | Job, at_end: Cause) -> Cause:
-    """The cause before later jobs took what it could not use. This rewinds the rehearsal."""
+def cause_in_turn(ours: DryRun, subject: Task | Job, at_end: Cause) -> Cause:
+    """The cause before later jobs took what it could not use. This rewinds the dry run."""
     job = job_of(subject)
-    if job is None or at_end.task is None or remarks(ours.session, job):
+    if job is None or at_end.task is None or action_notes(ours.session, job):
         return at_end
     ours.rewind_to_turn(job)
     cause = cause_of(ours.session, subject)
@@ -64,25 +64,25 @@ def cause_in_turn(ours: Rehearsal, subject: Task | Job, at_end: Cause) -> Cause:
 
 @attrs.frozen
 class _Step:
-    """Proposals that are tried together, and why the job waited before the last was added."""
+    """Remedies that are tried together, and why the job waited before the last was added."""
 
-    proposals: tuple[Proposal, ...]
+    remedies: tuple[Remedy, ...]
     reason: str
 
     @property
     def kinds(self) -> frozenset[str]:
-        return frozenset(proposal.kind for proposal in self.proposals)
+        return frozenset(remedy.kind for remedy in self.remedies)
 
     @property
     def change(self) -> Change:
-        return sum((proposal.change for proposal in self.proposals), Change(""))
+        return sum((remedy.change for remedy in self.remedies), Change(""))
 
 
-class Search:
+class FixSearch:
     """Tries single changes first. One that only uncovers another cause is then built upon."""
 
     def __init__(
-        self, origin: Scheduler, fork: Scheduler, now: float, ours: Rehearsal, subject: Task | Job
+        self, origin: Scheduler, fork: Scheduler, now: float, ours: DryRun, subject: Task | Job
     ):
         self._origin = origin
         self._fork: Scheduler | None = fork
@@ -95,7 +95,7 @@ class Search:
         self._steps = deque[_Step]()
         self._found: dict[frozenset[str], Fix] = {}
 
-    def begin(self, ours: Rehearsal, cause: Cause) -> None:
+    def begin(self, ours: DryRun, cause: Cause) -> None:
         self._steps += self._next_steps(ours, _Step((), ""), cause)
 
     def run(self) -> list[Fix]:
@@ -110,18 +110,19 @@ class Search:
         change = step.change
         with self._changed(change) as fork:
             # Most failures show with the job alone, which spares a turn for all the others.
+            subject = self._subject(fork.cluster)
+            job = job_of(subject)
             for alone in (True, False):
-                with rehearsal(fork, self._now) as trial:
-                    subject = self._subject(fork.cluster)
-                    job = job_of(subject)
-                    self._run(trial, subject, only=job if alone else None)
+                only = [job] if alone and job else None
+                with dry_run(fork, self._now, only=only, until=self._is_certain) as trial:
+                    self._work -= _WORK_OF_A_TRIAL + trial.turns
                     if job is None or not self._has_started(subject):
                         self._build_on(step, trial, subject, overtaken=not alone)
                         return
                     if not alone:
                         self._found[step.kinds] = self._fix(change, trial, job)
 
-    def _fix(self, change: Change, trial: Rehearsal, job: Job) -> Fix:
+    def _fix(self, change: Change, trial: DryRun, job: Job) -> Fix:
         gone = {name for _, name in change.remove}
         return Fix(
             change,
@@ -130,40 +131,36 @@ class Search:
             differences=tuple(it for it in in_decisions(trial) if it.job == job.name),
         )
 
-    def _run(self, trial: Rehearsal, subject: Task | Job, only: Job | None) -> None:
-        def is_certain() -> bool:
-            if self._starters or not self._has_started(subject):
-                return False
-            return (
-                subject.status is BOUND
-                if isinstance(subject, Task)
-                else not subject.counts.pipelined
-            )
-
-        trial.run(only=only, until=is_certain)
-        self._work -= _WORK_OF_A_TRIAL + trial.turns
+    def _is_certain(self, trial: DryRun) -> bool:
+        """Whether the rest of the cycle can neither undo the start nor show a job delayed."""
+        subject = self._subject(trial.session._state.cluster)
+        if self._starters or not self._has_started(subject):
+            return False
+        return (
+            subject.status is BOUND if isinstance(subject, Task) else not subject.counts.pipelined
+        )
 
     def _build_on(
-        self, step: _Step, trial: Rehearsal, subject: Task | Job, *, overtaken: bool
+        self, step: _Step, trial: DryRun, subject: Task | Job, *, overtaken: bool
     ) -> None:
-        cause = cause_of(trial.session, subject) if len(step.proposals) < _MOST_STEPS else None
+        cause = cause_of(trial.session, subject) if len(step.remedies) < _MOST_STEPS else None
         if cause is None:
             return
         cause = cause_in_turn(trial, subject, cause)
         if not overtaken and cause.reason == step.reason:
             return
         for later in self._next_steps(trial, step, cause):
-            if overtaken and later.proposals[-1].kind in PRECEDENCE:
+            if overtaken and later.remedies[-1].kind in PRECEDENCE:
                 self._steps.appendleft(later)
             else:
                 self._steps.append(later)
 
-    def _next_steps(self, trial: Rehearsal, step: _Step, cause: Cause) -> list[_Step]:
+    def _next_steps(self, trial: DryRun, step: _Step, cause: Cause) -> list[_Step]:
         job = job_of(self._subject(trial.session._state.cluster))
         fresh = (
-            [it for it in proposals(trial, job, cause) if it.kind not in step.kinds] if job else []
+            [it for it in remedies(trial, job, cause) if it.kind not in step.kinds] if job else []
         )
-        return [_Step((*step.proposals, proposal), cause.reason) for proposal in fresh]
+        return [_Step((*step.remedies, remedy), cause.reason) for remedy in fresh]
 
     def _subject(self, cluster: Cluster) -> Task | Job:
         return cluster.tasks[self._name] if self._is_task else cluster.jobs[self._name]
@@ -200,5 +197,5 @@ class Search:
             cluster.remove(kind, name) if info is None else cluster.apply(info)
 
 
-def _starters(rehearsed: Rehearsal) -> set[str]:
-    return {task.job.name for task in rehearsed.placed if task.job}
+def _starters(run: DryRun) -> set[str]:
+    return {task.job.name for task in run.placed if task.job}

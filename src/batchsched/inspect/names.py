@@ -5,7 +5,7 @@ from collections.abc import Collection
 from batchsched.cluster import Cluster
 from batchsched.errors import InputError, NotFoundError
 from batchsched.framework.explanation.names import not_found
-from batchsched.inspect.arguments import check_cluster
+from batchsched.inspect.validation import check_cluster
 
 _LISTED = 5
 

@@ -7,7 +7,7 @@ import attrs
 
 from batchsched.cluster import Bind, Cluster, Eviction, Nomination, TaskStatus
 from batchsched.errors import InputError
-from batchsched.inspect.arguments import check_scheduler
+from batchsched.inspect.validation import check_scheduler
 from batchsched.model import TaskInfo
 from batchsched.scheduler import Scheduler
 

@@ -11,7 +11,7 @@ from batchsched.cluster.status import OCCUPYING, REQUESTED
 from batchsched.cluster.table import HUGE, Mask, NodeTable
 from batchsched.framework import Session
 from batchsched.framework.runtime import cycle
-from batchsched.inspect.arguments import check_cluster, check_scheduler
+from batchsched.inspect.validation import check_cluster, check_scheduler
 from batchsched.model import Resource
 from batchsched.model.resource import SLOTS
 from batchsched.scheduler import Scheduler, _time

@@ -10,8 +10,8 @@ from batchsched.errors import ConfigWarning
 from batchsched.framework import Claim, Plugin, Session, VictimUnit
 from batchsched.framework.explanation.eviction import listed
 from batchsched.framework.extension.config import Config, PluginEntry
-from batchsched.inspect.arguments import check_scheduler
-from batchsched.inspect.rehearsal import Rehearsal, rehearsal
+from batchsched.inspect.dry_run import DryRun, dry_run
+from batchsched.inspect.validation import check_scheduler
 from batchsched.scheduler import Scheduler, _time
 
 FLAGS = {"preempt": "enablePreemptable", "reclaim": "enableReclaimable"}
@@ -43,8 +43,7 @@ def volcano_differences(scheduler: Scheduler, now: float | None = None) -> list[
     if not may_differ(scheduler):
         return []
     fork, now = scheduler.fork(), _time(now)
-    with rehearsal(fork, now) as ours:
-        ours.run()
+    with dry_run(fork, now) as ours:
         found, waiting = list(in_decisions(ours)), still_waiting(ours)
     return [*found, *among_waiting(fork, now, waiting)]
 
@@ -54,12 +53,12 @@ def may_differ(scheduler: Scheduler) -> bool:
     return evicts or bool(scheduler.cluster._books.nominees)
 
 
-def still_waiting(ours: Rehearsal) -> set[Job]:
+def still_waiting(ours: DryRun) -> set[Job]:
     served = {task.job for task in ours.placed}
     return {job for job in ours.session._worklist.jobs if job.counts.pending and job not in served}
 
 
-def in_decisions(ours: Rehearsal) -> Iterator[Difference]:
+def in_decisions(ours: DryRun) -> Iterator[Difference]:
     """What we do and Volcano would not."""
     for job, action in sorted(ours.admitted_by.items(), key=lambda it: it[0].name):
         yield Difference(
@@ -87,22 +86,19 @@ def in_decisions(ours: Rehearsal) -> Iterator[Difference]:
 
 
 def among_waiting(fork: Scheduler, now: float, waiting: set[Job]) -> Iterator[Difference]:
-    """Jobs that wait here and would not there, found by rehearsing without the guarantee."""
+    """Jobs that wait here and would not there, found by a dry run without the guarantee."""
     if not waiting:
         return
     config, unasked = _first_tier_only(fork.config)
     if unasked:
         variant = Scheduler(fork.cluster, config)
         variant._state.store.update(fork.store)
-        with rehearsal(variant, now) as theirs:
-            theirs.run()
+        with dry_run(variant, now) as theirs:
             found = list(_served_past_later_tiers(theirs, waiting, unasked))
         yield from found
     if fork.cluster._books.nominees:
-        with rehearsal(fork, now) as theirs:
-            nominees = list(theirs.session._context.books.nominees)
-            theirs.release_nominees()
-            theirs.run()
+        nominees = list(fork.cluster._books.nominees)
+        with dry_run(fork, now, keep_nominations=False) as theirs:
             takers = {task.job.name for task in theirs.placed if task.job and task.job in waiting}
         for name in sorted(takers):
             instead = (
@@ -113,7 +109,7 @@ def among_waiting(fork: Scheduler, now: float, waiting: set[Job]) -> Iterator[Di
 
 
 def _served_past_later_tiers(
-    theirs: Rehearsal, waiting: set[Job], unasked: dict[str, list[str]]
+    theirs: DryRun, waiting: set[Job], unasked: dict[str, list[str]]
 ) -> Iterator[Difference]:
     taken: dict[tuple[Job, str], list[Task]] = {}
     for _, victim in theirs.victims:

@@ -7,7 +7,7 @@ from batchsched.cluster.status import ABSENT, ALLOCATED, PIPELINED, TERMINATING
 from batchsched.framework.core.order import job_key
 from batchsched.framework.explanation.causes import Cause, job_cause
 from batchsched.framework.explanation.diagnosis import diagnose
-from batchsched.framework.explanation.eviction import eviction_prospects, listed
+from batchsched.framework.explanation.eviction import eviction_outlook, listed
 from batchsched.framework.explanation.misses import nearest_misses
 from batchsched.framework.explanation.scores import scores_of
 from batchsched.framework.explanation.values import Explanation, Gate, Place
@@ -19,7 +19,7 @@ _NAMED_AHEAD = 3
 
 def explain(session: Session, subject: Task | Job) -> Explanation:
     job, cause = job_of(subject), cause_of(session, subject)
-    eviction = eviction_prospects(session, job, cause) if job and cause else ()
+    eviction = eviction_outlook(session, job, cause) if job and cause else ()
     return attrs.evolve(describe(session, subject, cause), eviction=eviction)
 
 

@@ -89,7 +89,7 @@ def room_counted(session: Session) -> When:
     return SOON if session._context.books.terminating else NOW
 
 
-def inside(session: Session, within: Domain | None) -> Mask:
+def domain_mask(session: Session, within: Domain | None) -> Mask:
     mask = np.zeros(session._context.table.size, dtype=bool)
     mask[slice(None) if within is None or within.rows is None else within.rows] = True
     return mask
@@ -97,7 +97,7 @@ def inside(session: Session, within: Domain | None) -> Mask:
 
 def _node_cause(session: Session, task: Task, within: Domain | None) -> Cause | None:
     """A node counts for the first filter on its description that it fails, else for all."""
-    eligible = inside(session, within)
+    eligible = domain_mask(session, within)
     size = np.count_nonzero(eligible)
     counts, resources = Counter[str](), set()
     for check in session._context.shape(task).core.fixed_filters:

@@ -30,21 +30,21 @@ def diagnose(session: Session, job: Job, examine: Examiner | None = None) -> dic
         return dict.fromkeys(tasks, common) | gated
     mark = session._context.journal.mark()
     try:
-        causes = _trial(session, job, tasks, _Witness(session, examine)) if tasks else {}
+        causes = _trial(session, job, tasks, _RecordingPlacer(session, examine)) if tasks else {}
     finally:
         session._context.journal.unwind(mark)
-    if causes and (remark := remarks(session, job)):
-        causes = {task: _with_remark(cause, remark) for task, cause in causes.items()}
+    if causes and (note := action_notes(session, job)):
+        causes = {task: _with_note(cause, note) for task, cause in causes.items()}
     return causes | gated
 
 
-def remarks(session: Session, job: Job) -> str:
+def action_notes(session: Session, job: Job) -> str:
     """What the actions hold the job back for, or have promised it."""
     said = (action.explain(session, job) for _, action in session.config._actions)
     return "; ".join(filter(None, said))
 
 
-class _Witness(Placer):
+class _RecordingPlacer(Placer):
     """Places as `allocate` does, and keeps the cause of each failure in its best attempts."""
 
     def __init__(self, session: Session, examine: Examiner | None):
@@ -75,28 +75,30 @@ class _Witness(Placer):
         return self._examine(cause) if self._examine else cause
 
 
-def _trial(session: Session, job: Job, tasks: list[Task], witness: _Witness) -> dict[Task, Cause]:
-    turn = GangPlacement(
-        session._context, job, witness, DomainSearch(session._context, job, explaining=True)
+def _trial(
+    session: Session, job: Job, tasks: list[Task], recorder: _RecordingPlacer
+) -> dict[Task, Cause]:
+    gang = GangPlacement(
+        session._context, job, recorder, DomainSearch(session._context, job, explaining=True)
     )
     before, fits = job.counts.placed, _held_back(session, job)
     starts = session.starts_whole(job) and not job.reaches_minimum("placed")
-    if starts and not turn.start(tasks, None):
-        if turn.refusal is not None and witness.last is None:
-            return dict.fromkeys(tasks, _no_domain(turn.refusal))
-        gang, last = _gang_cause(job, witness, before), witness.last
-        if last is None or last.task is None or witness.last_placed > before or last.within:
-            return dict.fromkeys(tasks, gang)
+    if starts and not gang.start(tasks, None):
+        if gang.refusal is not None and recorder.last is None:
+            return dict.fromkeys(tasks, _no_domain(gang.refusal))
+        shared, last = _gang_cause(job, recorder, before), recorder.last
+        if last is None or last.task is None or recorder.last_placed > before or last.within:
+            return dict.fromkeys(tasks, shared)
         # Members like the one that found no room at all have its cause, whatever their gang.
         shape = session._context.shape(last.task)
-        return {task: last if session._context.shape(task) is shape else gang for task in tasks}
+        return {task: last if session._context.shape(task) is shape else shared for task in tasks}
     for task in tasks:
-        if task.status is PENDING and not turn.grow(task, None) and turn.refusal is not None:
-            witness.causes[task] = _no_domain(turn.refusal)
+        if task.status is PENDING and not gang.grow(task, None) and gang.refusal is not None:
+            recorder.causes[task] = _no_domain(gang.refusal)
     causes = {}
     for task in tasks:
-        own = witness.causes.get(task)
-        causes[task] = own or _subgroup_cause(task, witness) if task.status is PENDING else fits
+        own = recorder.causes.get(task)
+        causes[task] = own or _subgroup_cause(task, recorder) if task.status is PENDING else fits
     return causes
 
 
@@ -104,8 +106,8 @@ def _no_domain(refusal: Refusal) -> Cause:
     return Cause(Gate.TOPOLOGY, refusal.reason, refusal.lacking)
 
 
-def _gang_cause(job: Job, witness: _Witness, before: int) -> Cause:
-    last, minimum = witness.last, job.info.min_available
+def _gang_cause(job: Job, recorder: _RecordingPlacer, before: int) -> Cause:
+    last, minimum = recorder.last, job.info.min_available
     gated = job.counts.valid - job.counts.placed - job.counts.pending
     needs = f"its gang needs {minimum} task{'s' * (minimum != 1)}"
     if job.counts.valid - gated < minimum or (last is None and gated):
@@ -120,7 +122,7 @@ def _gang_cause(job: Job, witness: _Witness, before: int) -> Cause:
                 Gate.TOPOLOGY, f"{needs}, and no domain within its topology limit has room"
             )
         return Cause(Gate.GANG, "its gang cannot meet the minimum of each role and subgroup")
-    found = witness.last_placed
+    found = recorder.last_placed
     if found >= minimum:
         needs += " with each role's and subgroup's minimum"
     if last.within is not None:
@@ -131,14 +133,14 @@ def _gang_cause(job: Job, witness: _Witness, before: int) -> Cause:
     return attrs.evolve(last, gate=gate, reason=reason, placed=found)
 
 
-def _subgroup_cause(task: Task, witness: _Witness) -> Cause:
+def _subgroup_cause(task: Task, recorder: _RecordingPlacer) -> Cause:
     """For a task that was never tried, or was taken back with the rest of its subgroup."""
     group = task.subgroup
     if group is None:
         return Cause(Gate.TOPOLOGY, "no domain within its topology limit has room")
     needs = f"its subgroup {group.name} needs {group.policy.size} tasks"
     for name, member in sorted(group._tasks.items()):
-        if cause := witness.causes.get(member):
+        if cause := recorder.causes.get(member):
             return attrs.evolve(cause, reason=f"{needs}; for {name}, {cause.reason}")
     if (ready := group.counts.placed + group.counts.pending) < group.policy.size:
         return Cause(Gate.GANG, f"{needs}, and has {ready}")
@@ -153,7 +155,7 @@ def _held_back(session: Session, job: Job) -> Cause:
     return Cause(Gate.TURN, "it fits now, and waits for a cycle whose actions place it")
 
 
-def _with_remark(cause: Cause, remark: str) -> Cause:
+def _with_note(cause: Cause, note: str) -> Cause:
     if cause.gate is Gate.TURN:
-        return Cause(Gate.POLICY, f"it fits; {remark}")
-    return attrs.evolve(cause, reason=f"{cause.reason}; {remark}")
+        return Cause(Gate.POLICY, f"it fits; {note}")
+    return attrs.evolve(cause, reason=f"{cause.reason}; {note}")

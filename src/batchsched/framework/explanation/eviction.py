@@ -17,7 +17,7 @@ from batchsched.framework.eviction.victims import (
     surplus_with,
     whole_with,
 )
-from batchsched.framework.explanation.causes import Cause, inside
+from batchsched.framework.explanation.causes import Cause, domain_mask
 from batchsched.framework.explanation.misses import shortfalls
 from batchsched.framework.explanation.values import Gate
 from batchsched.framework.extension.session import Session
@@ -28,7 +28,7 @@ _MOST_JUDGED = 2000
 _MOST_VERDICTS = 6
 
 
-def eviction_prospects(session: Session, job: Job, cause: Cause) -> tuple[str, ...]:
+def eviction_outlook(session: Session, job: Job, cause: Cause) -> tuple[str, ...]:
     if cause.gate not in _FOR_LACK_OF_ROOM or (cause.gate is Gate.GANG and not cause.task):
         return ()
     if cause.gate is Gate.ADMISSION and not all(it.lacking for it in session.refusals(job)):
@@ -44,14 +44,14 @@ def eviction_prospects(session: Session, job: Job, cause: Cause) -> tuple[str, .
         return (f"cannot help: {cause.task.name} may not preempt (preemptionPolicy Never)",)
     if not session.starves(job):
         return ("cannot help: no plugin finds the job starving, so nobody is evicted for it",)
-    return tuple(_census(session, job, cause, kinds))
+    return tuple(_verdict_counts(session, job, cause, kinds))
 
 
 def possible_rows(session: Session, cause: Cause) -> list[int]:
     """The nodes that would take the task if they were empty, the nearest first."""
     if cause.task is None:
         return list(range(session._context.table.size))
-    possible = inside(session, None)
+    possible = domain_mask(session, None)
     allowed = session._context.shape(cause.task).core.allowed(session._context.books)
     possible &= possible if allowed is None else allowed
     for resource, amount in cause.task.demand.items():
@@ -93,8 +93,8 @@ def listed(tasks: Sequence[Task], most: int = 4) -> str:
     return ", ".join(names[:most]) + more or "nobody"
 
 
-def _census(session: Session, job: Job, cause: Cause, kinds: set[str]) -> Iterator[str]:
-    holders = _holders(session, job, cause)
+def _verdict_counts(session: Session, job: Job, cause: Cause, kinds: set[str]) -> Iterator[str]:
+    holders = _tasks_in_the_way(session, job, cause)
     if not holders:
         yield "cannot help: no other job holds what it lacks on a node that it could use"
         return
@@ -108,7 +108,7 @@ def _census(session: Session, job: Job, cause: Cause, kinds: set[str]) -> Iterat
         yield f"  {others:,}: other reasons"
 
 
-def _holders(session: Session, job: Job, cause: Cause) -> list[Task]:
+def _tasks_in_the_way(session: Session, job: Job, cause: Cause) -> list[Task]:
     """The tasks of others that hold what the job lacks: on nodes, or in its queue's limit."""
     if cause.gate is Gate.QUEUE and (limit := cause.limit):
         queues = [

@@ -7,7 +7,7 @@ from batchsched.cluster import Task
 from batchsched.cluster.table import HUGE, Mask
 from batchsched.framework.api.values import Domain
 from batchsched.framework.core.fit import room_on
-from batchsched.framework.explanation.causes import inside, room_counted
+from batchsched.framework.explanation.causes import domain_mask, room_counted
 from batchsched.framework.explanation.values import Miss
 from batchsched.framework.extension.session import Session
 from batchsched.model import Resource
@@ -24,7 +24,7 @@ def nearest_misses(session: Session, task: Task, within: Domain | None) -> tuple
     shortfall = shortfalls(session, task)
     failed = sum(failures.values(), np.zeros(len(shortfall)))
     distance = shortfall + np.sqrt(failed)  # filters often fail together, for one cause
-    missing = inside(session, within) & (distance > 0)
+    missing = domain_mask(session, within) & (distance > 0)
     order = np.argsort(distance, kind="stable")
     order = order[missing[order]]
     rows = order[:_NEAREST].tolist()

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from batchsched.cluster import Job, Task, collector
 from batchsched.cluster.books import Books, Changes
@@ -17,6 +17,7 @@ from batchsched.framework.extension.state import SchedulerState
 from batchsched.framework.placement import nominations
 from batchsched.framework.queueing.requeue import Requeuer
 from batchsched.framework.runtime import decisions, recheck
+from batchsched.framework.runtime.observer import Observer, StopCycle
 from batchsched.framework.runtime.phases import note_starts, update_phases
 from batchsched.model.frozen import EMPTY, FrozenMap
 
@@ -39,19 +40,7 @@ def run_cycle(state: SchedulerState, requeuer: Requeuer, now: float) -> CycleRes
                 cycle.review_nominations()
                 changes.freed_nodes |= books.changes.freed_nodes
                 changed = True
-            # 3. Wake the jobs that the changes could help.
-            activate(session, requeuer.wake(context, now, changes, cluster_changed=changed))
-            # 4. Run the actions.
-            mark = context.journal.mark()
-            for _, action in state.config._actions:
-                if action.evicts and state.hooks.parks:
-                    requeuer.before_evicting(context, worklist, action.evicts)
-                run_action(session, action)
-            # 5. Check their statements against the events that came meanwhile.
-            cycle.recheck(mark)
-            # A job whose refused task has since been deleted has nothing to wake for.
-            answered = [*worklist.jobs, *(job for job in changes.refused if not job._waits)]
-            _release_short_gangs(session, answered)
+            answered = _decide(cycle, requeuer, changes, changed, None)
             # 6. Park the jobs that still wait, and issue the decisions.
             moved = cycle.finish(reported)
             requeuer.park(context, worklist, session._clock)
@@ -64,6 +53,58 @@ def run_cycle(state: SchedulerState, requeuer: Requeuer, now: float) -> CycleRes
             if job not in books.changes.refused:
                 job._refusal = None
         return cycle.conclude(moved, requeuer.wake_at)
+
+
+def _decide(
+    cycle: "Cycle", requeuer: Requeuer, changes: Changes, changed: bool, observer: Observer | None
+) -> list[Job]:
+    """The steps that a dry cycle shares. Returns the jobs whose refusals are now answered."""
+    session, state = cycle.session, cycle.session._state
+    context, worklist = session._context, session._worklist
+    # 3. Wake the jobs that the changes could help.
+    activate(session, requeuer.wake(context, session.clock, changes, cluster_changed=changed))
+    # 4. Run the actions.
+    mark = context.journal.mark()
+    for name, action in state.config._actions:
+        if action.evicts and state.hooks.parks:
+            requeuer.before_evicting(context, worklist, action.evicts)
+        if observer is not None:
+            observer.before_action(session, name, action)
+        run_action(session, action)
+    # 5. Check their statements against the events that came meanwhile.
+    cycle.recheck(mark)
+    # A job whose refused task has since been deleted has nothing to wake for.
+    answered = [*worklist.jobs, *(job for job in changes.refused if not job._waits)]
+    _release_short_gangs(session, answered)
+    return answered
+
+
+@contextmanager
+def dry_cycle(
+    state: SchedulerState, now: float, observer: Observer, jobs: Iterable[Job] | None = None
+) -> Iterator[Session]:
+    """Decide for these jobs, or for all, and undo it when the block ends. Only for a fork."""
+    state.cluster.inbox._drain()
+    books = state.cluster._books
+    changes = Changes()
+    changes.any = changes.layout = True
+    changes.decided = dict.fromkeys(books.all_jobs() if jobs is None else jobs)
+    try:
+        with collector.Paused(), Cycle(state, now, dry=True) as cycle:
+            session = cycle.session
+            cycle.begin(books.changes.jobs | books.changes.decided)
+            cycle.review_nominations()
+            session._statements.on_begin = observer.before_statement
+            observer.before_cycle(session)
+            with suppress(StopCycle):
+                _decide(cycle, Requeuer(), changes, True, observer)
+            session._statements.on_begin = None
+            session._context.action_cache.clear()
+            yield session
+    finally:
+        # Actions keep their memory of a cycle there, and this one never happened.
+        state.caches.derived.clear()
+        state.caches.victim_table = None
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """A job's decisions, which take effect together or not at all."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
 from batchsched.cluster import Job, Node, Task
@@ -24,19 +24,23 @@ from batchsched.model import JobPhase
 class Statements:
     """A session's statements: the one that is open, and those that were kept, in order."""
 
-    __slots__ = ("_closed", "committed", "cursors", "open")
+    __slots__ = ("_closed", "committed", "cursors", "on_begin", "open")
 
     def __init__(self) -> None:
         self.open: Statement | None = None
         self.committed: list[Statement] = []
         self.cursors: dict[Job, tuple[list[Task], int]] = {}
         """Each job's tasks in order, and how many of them `place_next` has tried."""
+        self.on_begin: Callable[[Job], None] | None = None
+        """Tells a dry cycle's observer whose turn it is."""
         self._closed = False
 
-    def begin(self, statement: "Statement") -> None:
+    def begin(self, statement: "Statement", job: Job) -> None:
         if self._closed or self.open is not None:
             problem = "the session has closed" if self._closed else f"{self.open} is open"
             raise UsageError(f"cannot start a statement: {problem}")
+        if self.on_begin is not None:
+            self.on_begin(job)
         self.open = statement
 
     def close(self) -> None:
@@ -53,7 +57,7 @@ class Statement:
     __slots__ = ("_context", "_cursor", "_end", "_job", "_moved", "_record", "_start", "_victims")
 
     def __init__(self, context: Context, record: Statements, job: Job):
-        record.begin(self)
+        record.begin(self, job)
         self._record = record
         self._context = context
         self._job = job

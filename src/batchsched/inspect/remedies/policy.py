@@ -11,7 +11,7 @@ from batchsched.framework import Session
 from batchsched.framework.explanation.values import Gate
 from batchsched.framework.extension.config import PluginEntry
 from batchsched.inspect.changes import Change
-from batchsched.inspect.proposals.case import Case
+from batchsched.inspect.remedies.waiting_job import WaitingJob
 from batchsched.inspect.volcano import rebuilt
 from batchsched.model import QueueInfo, Resource
 from batchsched.model.resource import SLOTS
@@ -20,21 +20,21 @@ from batchsched.plugins.overcommit import Overcommit
 _HEAVIEST = 2**16
 
 
-def provide_queue(case: Case) -> Iterator[Change]:
-    queue = case.job.queue
-    if not queue._known and case.job._known:
+def provide_queue(waiting: WaitingJob) -> Iterator[Change]:
+    queue = waiting.job.queue
+    if not queue._known and waiting.job._known:
         yield Change(f"create the queue {queue.name}", apply=[QueueInfo(queue.name)])
     if closed := [it for it in (queue, *queue.ancestors) if not it.info.open]:
         opened = [attrs.evolve(it.info, open=True) for it in closed]
         yield Change(f"open queue {' and '.join(it.name for it in closed)}", apply=opened)
 
 
-def raise_capability(case: Case) -> Iterator[Change]:
+def raise_capability(waiting: WaitingJob) -> Iterator[Change]:
     infos, descriptions = [], []
-    minimum = case.job.info.min_resources
-    for queue in (case.job.queue, *case.job.queue.ancestors):
-        needed = _on_top(queue.total.allocated, case.demand)
-        if case.unadmitted and minimum is not None:
+    minimum = waiting.job.info.min_resources
+    for queue in (waiting.job.queue, *waiting.job.queue.ancestors):
+        needed = _on_top(queue.total.allocated, waiting.demand)
+        if waiting.unadmitted and minimum is not None:
             needed |= _on_top(queue.total.committed, minimum.units)
         capability = queue.info.capability.units
         units = needed.units
@@ -51,12 +51,12 @@ def _on_top(held: Mapping[str, int], demand: Mapping[str, int]) -> Resource:
     return Resource.from_units({name: held.get(name, 0) + n for name, n in demand.items() if n})
 
 
-def raise_weight(case: Case) -> Iterator[Change]:
+def raise_weight(waiting: WaitingJob) -> Iterator[Change]:
     """The least weight at which the queue deserves enough."""
-    session, queue = case.session, case.job.queue
+    session, queue = waiting.session, waiting.job.queue
     if "proportion" not in session.config.plugins or not queue._known:
         return
-    needed = _on_top(queue.own.allocated, case.demand).units
+    needed = _on_top(queue.own.allocated, waiting.demand).units
 
     def suffices(weight: int) -> bool:
         deserved = _deserved_with(session, queue, weight)
@@ -80,9 +80,9 @@ def _deserved_with(session: Session, queue: Queue, weight: int) -> Mapping[str, 
         queue.info, session._context.session_cache = info, cache
 
 
-def raise_queue_priority(case: Case) -> Iterator[Change]:
-    queue = case.job.queue
-    levels = [it.queue.info.priority + 1 for it in case.rivals if it.queue is not queue]
+def raise_queue_priority(waiting: WaitingJob) -> Iterator[Change]:
+    queue = waiting.job.queue
+    levels = [it.queue.info.priority + 1 for it in waiting.rivals if it.queue is not queue]
     if queue._known and (level := max(levels, default=queue.info.priority)) > queue.info.priority:
         yield Change(
             f"raise the priority of queue {queue.name} from {queue.info.priority} to {level}",
@@ -90,12 +90,16 @@ def raise_queue_priority(case: Case) -> Iterator[Change]:
         )
 
 
-def raise_quota(case: Case) -> Iterator[Change]:
-    info = case.job.info
+def raise_quota(waiting: WaitingJob) -> Iterator[Change]:
+    info = waiting.job.info
     demand = info.quota_demand or info.min_resources
-    if not case.unadmitted or not demand or "resourcequota" not in case.session.config.plugins:
+    if (
+        not waiting.unadmitted
+        or not demand
+        or "resourcequota" not in waiting.session.config.plugins
+    ):
         return
-    for _, quota in sorted(case.session.quotas.items()):
+    for _, quota in sorted(waiting.session.quotas.items()):
         needed = (quota.used + demand).units
         more = {
             it: needed[it]
@@ -107,10 +111,10 @@ def raise_quota(case: Case) -> Iterator[Change]:
             yield Change(f"raise quota {quota.name} to {Resource.from_units(more)}", apply=[raised])
 
 
-def overcommit_more(case: Case) -> Iterator[Change]:
-    session, minimum = case.session, case.job.info.min_resources
+def overcommit_more(waiting: WaitingJob) -> Iterator[Change]:
+    session, minimum = waiting.session, waiting.job.info.min_resources
     plugin = session.config.plugins.get("overcommit")
-    if not case.unadmitted or not minimum or not isinstance(plugin, Overcommit):
+    if not waiting.unadmitted or not minimum or not isinstance(plugin, Overcommit):
         return
     ratios = [
         (session.columns.used(name).sum(dtype=float) + session.reserved.get(name, 0) + n) / total
@@ -129,9 +133,9 @@ def overcommit_more(case: Case) -> Iterator[Change]:
         yield Change(description, config=rebuilt(session.config, tiers=tiers))
 
 
-def enable_eviction(case: Case) -> Iterator[Change]:
-    session, job = case.session, case.job
-    if not (case.unadmitted or case.cause.task or case.cause.gate is Gate.TOPOLOGY):
+def enable_eviction(waiting: WaitingJob) -> Iterator[Change]:
+    session, job = waiting.session, waiting.job
+    if not (waiting.unadmitted or waiting.cause.task or waiting.cause.gate is Gate.TOPOLOGY):
         return
     lower = (it.counts.bound and it.info.priority < job.info.priority for it in job.queue.jobs)
     elsewhere = (it is not job.queue and it.allocated for it in session.queues.values())

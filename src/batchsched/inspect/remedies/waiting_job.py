@@ -18,7 +18,7 @@ _NAMED = 3
 
 
 @attrs.frozen
-class Proposal:
+class Remedy:
     """A fix has at most one `change` of each `kind`."""
 
     kind: str
@@ -26,7 +26,7 @@ class Proposal:
 
 
 @attrs.frozen
-class Case:
+class WaitingJob:
     """A `job` in its turn. Its `rivals` are those that were placed before it in this cycle."""
 
     session: Session
@@ -40,7 +40,7 @@ class Case:
         return gang_demand(self.job, self.cause)
 
     @property
-    def roomless(self) -> Task | None:
+    def unplaced_task(self) -> Task | None:
         """The member that no node takes, if that is the trouble."""
         return self.cause.task if self.cause.turned_away else None
 
@@ -55,7 +55,7 @@ class Case:
     def pending(self) -> list[Task]:
         return in_order(self.session._context, self.job, self.job.tasks.values())
 
-    def takes(self, task: Task, demand: Mapping[str, int] | None = None) -> Column:
+    def room_for(self, task: Task, demand: Mapping[str, int] | None = None) -> Column:
         """How many tasks like this one each node has room for, whatever its description."""
         table, shape = self.session._context.table, self.session._context.shape(task)
         takes: Column = np.full(table.size, len(self.job.tasks) if shape.is_plain else 1)

@@ -10,7 +10,7 @@ from batchsched.cluster import Task, TaskStatus
 from batchsched.framework.explanation.eviction import possible_rows
 from batchsched.framework.explanation.values import Gate
 from batchsched.inspect.changes import Change
-from batchsched.inspect.proposals.case import Case
+from batchsched.inspect.remedies.waiting_job import WaitingJob
 from batchsched.model import (
     HostPort,
     NodeAffinity,
@@ -31,45 +31,45 @@ from batchsched.plugins.rules.description import Tolerable, tolerated
 _GIBIBYTE = 2**30
 
 
-def lift_gates(case: Case) -> Iterator[Change]:
-    gated = [task.info for task in case.job.tasks.values() if task.status is TaskStatus.GATED]
-    if gated and (case.cause.gate is Gate.GATES or case.cause.task is None):
+def lift_gates(waiting: WaitingJob) -> Iterator[Change]:
+    gated = [task.info for task in waiting.job.tasks.values() if task.status is TaskStatus.GATED]
+    if gated and (waiting.cause.gate is Gate.GATES or waiting.cause.task is None):
         gates = ", ".join(sorted({gate for info in gated for gate in info.gates}))
         lifted = [attrs.evolve(info, gates=()) for info in gated]
         yield Change(f"remove its scheduling gates ({gates})", apply=lifted)
 
 
-def raise_priority(case: Case) -> Iterator[Change]:
+def raise_priority(waiting: WaitingJob) -> Iterator[Change]:
     """To go before those that took its room, or to preempt those that hold it."""
-    job = case.job
-    preempts = any("preempt" in action.evicts for _, action in case.session.config._actions)
-    queued = case.cause.gate is Gate.POLICY
+    job = waiting.job
+    preempts = any("preempt" in action.evicts for _, action in waiting.session.config._actions)
+    queued = waiting.cause.gate is Gate.POLICY
     others = [
         other
         for other in job.queue.jobs
-        if other in case.rivals
+        if other in waiting.rivals
         or (preempts and other.counts.placed)
-        or ((queued or case.unadmitted) and other.counts.pending)
+        or ((queued or waiting.unadmitted) and other.counts.pending)
     ]
     levels = {it.info.priority + 1 for it in others if it is not job}
     levels = {level for level in levels if level > job.info.priority}
     for level in sorted({min(levels), max(levels)}) if levels else ():
         description = f"raise its priority from {job.info.priority} to {level}"
-        yield case.job_change(description, priority=level)
+        yield waiting.job_change(description, priority=level)
 
 
-def tolerate(case: Case) -> Iterator[Change]:
-    task = case.roomless
+def tolerate(waiting: WaitingJob) -> Iterator[Change]:
+    task = waiting.unplaced_task
     if task is None:
         return
     own = [it for it in task.info.constraints if isinstance(it, Toleration)]
-    tainted = case.passing(task, Tolerable) & ~case.passing(task)
-    takes = case.takes(task) * tainted
-    if not takes.any() and not possible_rows(case.session, case.cause):
+    tainted = waiting.passing(task, Tolerable) & ~waiting.passing(task)
+    takes = waiting.room_for(task) * tainted
+    if not takes.any() and not possible_rows(waiting.session, waiting.cause):
         takes = takes + tainted  # they are full, but no others will ever do
     gains: dict[tuple[Taint, ...], int] = {}
     for row in np.flatnonzero(takes):
-        taints = case.session._context.table.nodes[row].info.taints
+        taints = waiting.session._context.table.nodes[row].info.taints
         hard = (it for it in taints if it.effect is not TaintEffect.PREFER_NO_SCHEDULE)
         key = tuple(it for it in hard if not tolerated(it, own))
         # Kubernetes' own taints mark nodes that are sick or on their way out.
@@ -81,18 +81,18 @@ def tolerate(case: Case) -> Iterator[Change]:
             f"let it tolerate {' and '.join(map(str, taints))}",
             apply=[
                 attrs.evolve(it.info, constraints=[*it.info.constraints, *more])
-                for it in case.pending
+                for it in waiting.pending
             ],
         )
 
 
-def drop_constraint(case: Case) -> Iterator[Change]:
-    task = case.roomless
+def drop_constraint(waiting: WaitingJob) -> Iterator[Change]:
+    task = waiting.unplaced_task
     for constraint in task.info.constraints if task else ():
         if name := _name_if_hard(constraint):
             freed = [
                 attrs.evolve(info, constraints=[it for it in info.constraints if it != constraint])
-                for info in (member.info for member in case.pending)
+                for info in (member.info for member in waiting.pending)
                 if constraint in info.constraints
             ]
             yield Change(f"drop its {name}", apply=freed)
@@ -113,17 +113,17 @@ def _name_if_hard(constraint: Constraint) -> str | None:
     return None
 
 
-def widen_topology(case: Case) -> Iterator[Change]:
-    info = case.job.info
+def widen_topology(waiting: WaitingJob) -> Iterator[Change]:
+    info = waiting.job.info
     if info.topology and info.topology.required:
         tier = info.topology.tier
-        tiers = {it.tier for it in case.session.hypernodes.values()}
+        tiers = {it.tier for it in waiting.session.hypernodes.values()}
         for wider in sorted(it for it in tiers if isinstance(tier, int) and it > tier)[:3]:
             description = f"allow it topology tier {wider} in place of {tier}"
-            yield case.job_change(description, topology=Topology(wider))
+            yield waiting.job_change(description, topology=Topology(wider))
     if any(it and it.required for it in (info.topology, *(p.topology for p in info.subgroups))):
         subgroups = [attrs.evolve(it, topology=_soft(it.topology)) for it in info.subgroups]
-        yield case.job_change(
+        yield waiting.job_change(
             "make its topology limit soft", topology=_soft(info.topology), subgroups=subgroups
         )
 
@@ -132,29 +132,29 @@ def _soft(topology: Topology | None) -> Topology | None:
     return topology and attrs.evolve(topology, required=False)
 
 
-def lower_minimum(case: Case) -> Iterator[Change]:
-    job, cause = case.job, case.cause
+def lower_minimum(waiting: WaitingJob) -> Iterator[Change]:
+    job, cause = waiting.job, waiting.cause
     minimum = job.info.min_available
     count = job.counts.valid if cause.gate is Gate.JOB else cause.placed
     if job.counts.placed < count < minimum:
         fields: dict[str, object] = {"min_available": count}
         description = f"lower its minimum from {minimum} to {count} task{'s' * (count > 1)}"
-        if case.unadmitted and (resources := job.info.min_resources):
+        if waiting.unadmitted and (resources := job.info.min_resources):
             scaled = {name: n * count // minimum for name, n in resources.units.items()}
             fields["min_resources"] = Resource.from_units(scaled)
             description += f", with minimum resources of {fields['min_resources']}"
-        yield case.job_change(description, **fields)
+        yield waiting.job_change(description, **fields)
 
 
-def request_less(case: Case) -> Iterator[Change]:
+def request_less(waiting: WaitingJob) -> Iterator[Change]:
     """The most of one resource that the roomless member and those like it could ask for."""
-    task = case.roomless
+    task = waiting.unplaced_task
     if task is None:
         return
-    alike = [it for it in case.pending if it.demand == task.demand]
-    needed = min(len(alike), max(case.job.info.min_available - case.job.counts.placed, 1))
-    for resource in sorted(case.cause.resources - {SLOTS}):
-        if amount := _most_that_fits(case, task, resource, needed):
+    alike = [it for it in waiting.pending if it.demand == task.demand]
+    needed = min(len(alike), max(waiting.job.info.min_available - waiting.job.counts.placed, 1))
+    for resource in sorted(waiting.cause.resources - {SLOTS}):
+        if amount := _most_that_fits(waiting, task, resource, needed):
             units = {**task.info.requests.units, resource: amount}
             before, after = (format_units(resource, n) for n in (task.demand[resource], amount))
             whom = task.name if len(alike) == 1 else f"each of {len(alike)} tasks"
@@ -164,9 +164,9 @@ def request_less(case: Case) -> Iterator[Change]:
             )
 
 
-def _most_that_fits(case: Case, task: Task, resource: str, count: int) -> int:
+def _most_that_fits(waiting: WaitingJob, task: Task, resource: str, count: int) -> int:
     """In round amounts, and no less than a quarter: below that it is another job."""
-    asked, passing = task.demand[resource], case.passing(task)
+    asked, passing = task.demand[resource], waiting.passing(task)
     steps = [1000, 100, 1] if resource == CPU else [_GIBIBYTE, 2**20, 1]
     step = next((it for it in steps if asked >= 4 * it), 1)
     if asked // step > 2**60:
@@ -174,7 +174,9 @@ def _most_that_fits(case: Case, task: Task, resource: str, count: int) -> int:
     amounts = range((asked - 1) // step * step, (asked - 1) // 4, -step)
 
     def fits(amount: int) -> bool:
-        return bool(case.takes(task, {**task.demand, resource: amount})[passing].sum() >= count)
+        return bool(
+            waiting.room_for(task, {**task.demand, resource: amount})[passing].sum() >= count
+        )
 
     position = bisect.bisect_left(amounts, True, key=fits)
     return amounts[position] if position < len(amounts) else 0

@@ -6,13 +6,13 @@ from batchsched.cluster import Job
 from batchsched.framework.explanation.building import cause_of
 from batchsched.framework.explanation.causes import Cause
 from batchsched.framework.explanation.values import Gate
-from batchsched.inspect.proposals import jobs, nodes, policy
-from batchsched.inspect.proposals.case import Case, Proposal
-from batchsched.inspect.proposals.clearing import stop_tasks
-from batchsched.inspect.rehearsal import Rehearsal
+from batchsched.inspect.dry_run import DryRun
+from batchsched.inspect.remedies import jobs, nodes, policy
+from batchsched.inspect.remedies.victims import stop_tasks
+from batchsched.inspect.remedies.waiting_job import Remedy, WaitingJob
 from batchsched.model import JobPhase
 
-__all__ = ["PRECEDENCE", "Proposal", "proposals"]
+__all__ = ["PRECEDENCE", "Remedy", "remedies"]
 
 PRECEDENCE = frozenset({"raise_priority", "raise_queue_priority"})
 """The kinds that put a job ahead of those who would take its room."""
@@ -38,9 +38,9 @@ _PROPOSERS = (
 )
 
 
-def proposals(rehearsed: Rehearsal, job: Job, cause: Cause) -> list[Proposal]:
-    session, mark = rehearsed.session, rehearsed.session._context.journal.mark()
-    rivals = {task.job for task in rehearsed.placed if task.job and task.node} - {job}
+def remedies(run: DryRun, job: Job, cause: Cause) -> list[Remedy]:
+    session, mark = run.session, run.session._context.journal.mark()
+    rivals = {task.job for task in run.placed if task.job and task.node} - {job}
     unadmitted = cause.gate is Gate.ADMISSION
     if unadmitted:  # what it would lack once admitted is often why it is not
         session._context.journal.set(
@@ -48,11 +48,11 @@ def proposals(rehearsed: Rehearsal, job: Job, cause: Cause) -> list[Proposal]:
         )
         cause = cause_of(session, job) or cause
         session._context.journal.unwind(mark)
-    return list(_propose(Case(session, job, cause, unadmitted, frozenset(rivals))))
+    return list(_propose(WaitingJob(session, job, cause, unadmitted, frozenset(rivals))))
 
 
-def _propose(case: Case) -> Iterator[Proposal]:
+def _propose(waiting: WaitingJob) -> Iterator[Remedy]:
     for proposer in _PROPOSERS:
-        for change in proposer(case):
+        for change in proposer(waiting):
             repeatable = proposer in (jobs.drop_constraint, jobs.request_less)
-            yield Proposal(change.description if repeatable else proposer.__name__, change)
+            yield Remedy(change.description if repeatable else proposer.__name__, change)
