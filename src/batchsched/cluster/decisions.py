@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import attrs
 
 from batchsched.model import CardShare
+from batchsched.model.growing import Growing
 
 
 @attrs.frozen(kw_only=True)
-class Decision:
+class Decision(Growing):
     """A decision about the `task` with this `uid`, a member of `job`, on `node`."""
 
     task: str

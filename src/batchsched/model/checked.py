@@ -13,13 +13,14 @@ import attrs
 
 from batchsched.errors import InputError, suggestion
 from batchsched.model.frozen import FrozenMap
+from batchsched.model.growing import Growing
 from batchsched.model.resource import Resource
 
 _LARGEST = 1e300
 _WORDS = {str: "text", int: "a whole number", float: "a finite number", bool: "true or false"}
 
 
-class Checked:
+class Checked(Growing):
     """A base for frozen attrs classes: checks and freezes each field, then calls `_validate`.
 
     A `Mapping` becomes read-only, a `Sequence` a tuple, a dict a `Resource`, a string an enum.

@@ -7,10 +7,11 @@ import attrs
 from batchsched.cluster import Bind, Eviction, Nomination
 from batchsched.model import JobPhase
 from batchsched.model.frozen import EMPTY
+from batchsched.model.growing import Growing
 
 
 @attrs.frozen(kw_only=True)
-class Overtaken:
+class Overtaken(Growing):
     """A job's statement that events overtook while it was planned. None of it took effect."""
 
     job: str
@@ -19,7 +20,7 @@ class Overtaken:
 
 
 @attrs.frozen(kw_only=True)
-class CycleResult:
+class CycleResult(Growing):
     """The decisions of one cycle. The books assume them until the host reports or refuses.
 
     Attributes:

@@ -8,6 +8,7 @@ import attrs
 
 from batchsched.cluster import Job, Queue, Task
 from batchsched.cluster.table import Rows
+from batchsched.model.growing import Growing
 
 Kind = Literal["preempt", "reclaim"]
 
@@ -17,7 +18,7 @@ def _names(names: Iterable[str]) -> frozenset[str]:
 
 
 @attrs.frozen
-class Refusal:
+class Refusal(Growing):
     """A vote against admitting a job. If it is for lack of room, `lacking` names the resources.
 
     Leave `lacking` empty if no eviction could ever change the vote.
@@ -83,7 +84,7 @@ class VictimUnit(enum.IntEnum):
 
 
 @attrs.frozen(eq=False)
-class Domain:
+class Domain(Growing):
     """A set of nodes to place within.
 
     Attributes:

@@ -7,6 +7,7 @@ import attrs
 
 from batchsched.model import Resource
 from batchsched.model.frozen import EMPTY
+from batchsched.model.growing import Growing
 
 Section = tuple[str, Sequence[str]]
 
@@ -37,7 +38,7 @@ class Gate(enum.StrEnum):
 
 
 @attrs.frozen
-class Miss:
+class Miss(Growing):
     """A `node` that nearly takes a task: the resources it `lacks`, and the `filters` it fails."""
 
     node: str
@@ -50,7 +51,7 @@ class Miss:
 
 
 @attrs.frozen
-class Place:
+class Place(Growing):
     """A job's `position` among the `length` that wait in its `queue`, and the first `ahead`."""
 
     queue: str
@@ -66,7 +67,7 @@ class Place:
 
 
 @attrs.frozen
-class Score:
+class Score(Growing):
     """The `points` that each plugin gives a `node` for a task, and their `total`."""
 
     node: str
@@ -79,7 +80,7 @@ class Score:
 
 
 @attrs.frozen(kw_only=True)
-class Explanation:
+class Explanation(Growing):
     """Why the task or job `name` waits, or where it is. `str` renders it as text.
 
     Attributes:

@@ -12,12 +12,13 @@ from batchsched.framework.api.node_columns import Nodes
 from batchsched.framework.api.rules import Filter, Scorer
 from batchsched.framework.api.values import Claim, Domain, Limit, Refusal, VictimUnit
 from batchsched.model import CardShare, TaskInfo
+from batchsched.model.growing import Growing
 
 if TYPE_CHECKING:
     from batchsched.framework.extension.session import Session
 
 
-class Plugin:
+class Plugin(Growing):
     """A policy: a frozen attrs class of its arguments, which overrides some of these hooks.
 
     It keeps no state of its own. Sums over tasks are a `Tally`; all else goes in `Session.store`.
@@ -167,7 +168,7 @@ class Plugin:
         return ()
 
 
-class Action(abc.ABC):
+class Action(Growing, abc.ABC):
     """A step of the cycle: a frozen attrs class of its arguments.
 
     Attributes:
