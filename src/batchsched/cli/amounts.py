@@ -20,4 +20,6 @@ def rounded(resource: str, units: int) -> str:
 def in_order(resources: Iterable[str]) -> list[str]:
     """Accelerators and other extended resources first: they are the scarce ones."""
     names = set(resources) - {SLOTS}
-    return sorted(names, key=lambda it: (it.startswith(_BYTES), it != MEMORY, it == CPU, it))
+    return sorted(
+        names, key=lambda name: (name.startswith(_BYTES), name != MEMORY, name == CPU, name)
+    )

@@ -30,15 +30,20 @@ def print_hidden(count: int, what: str) -> None:
 
 def print_decisions(result: CycleResult | Settlement, *, everything: bool) -> None:
     evictions: list[list[Cell]] = [
-        [Styled("evict", "red"), it.task, it.node, f"for {it.for_job}" if it.for_job else it.cause]
-        for it in result.evictions
+        [
+            Styled("evict", "red"),
+            eviction.task,
+            eviction.node,
+            f"for {eviction.for_job}" if eviction.for_job else eviction.cause,
+        ]
+        for eviction in result.evictions
     ]
     binds: list[list[Cell]] = [
-        [Styled("bind", "green"), it.task, it.node, _cards(it)] for it in result.binds
+        [Styled("bind", "green"), bind.task, bind.node, _cards(bind)] for bind in result.binds
     ]
     nominations: list[list[Cell]] = [
-        [Styled("pipeline", "yellow"), it.task, it.node, "room is held for it"]
-        for it in result.pipelined
+        [Styled("pipeline", "yellow"), nomination.task, nomination.node, "room is held for it"]
+        for nomination in result.pipelined
     ]
     kinds = (evictions, binds, nominations)
     rows = [row for kind in kinds for row in shown(kind, everything=everything)]

@@ -97,9 +97,17 @@ def _print(change: Change, result: Diff, *, everything: bool) -> None:
             heading(title)
             rows: list[list[Cell]] = []
             listed = shown(effects, everything=everything)
-            for position, it in enumerate(listed):
-                repeated = position and it.why == listed[position - 1].why and len(it.why) > 40
-                rows.append([Styled(it.task, colour), it.node, "likewise" if repeated else it.why])
+            for position, effect in enumerate(listed):
+                repeated = (
+                    position and effect.why == listed[position - 1].why and len(effect.why) > 40
+                )
+                rows.append(
+                    [
+                        Styled(effect.task, colour),
+                        effect.node,
+                        "likewise" if repeated else effect.why,
+                    ]
+                )
             table(rows, indent=2)
             print_hidden(len(effects) - len(rows), "tasks")
     print_differences(result.differences, everything=everything)

@@ -31,8 +31,11 @@ def run(options: argparse.Namespace) -> int:
     resources = in_order([CPU, MEMORY, *in_use, *extended])
     table(
         [
-            [it, *(rounded(it, sums.units.get(it, 0)) for sums in totals.values())]
-            for it in resources
+            [
+                resource,
+                *(rounded(resource, sums.units.get(resource, 0)) for sums in totals.values()),
+            ]
+            for resource in resources
         ],
         ["RESOURCE", *map(str.upper, totals)],
         right=(1, 2, 3, 4),
@@ -41,7 +44,10 @@ def run(options: argparse.Namespace) -> int:
     troubled_first = sorted(nodes, key=lambda node: (not node.overdrawn, not node.stranded))
     listed = sorted(shown(troubled_first, everything=options.all), key=lambda node: node.name)
     table(
-        [[it.name, *_free(it, resources), str(it.tasks), _remarks(it, resources)] for it in listed],
+        [
+            [node.name, *_free(node, resources), str(node.tasks), _remarks(node, resources)]
+            for node in listed
+        ],
         ["FREE ON", *resources, "TASKS", ""],
         right=range(1, len(resources) + 2),
     )

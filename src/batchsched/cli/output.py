@@ -136,7 +136,9 @@ def _console() -> "rich.console.Console | None":
 def _rich_text(*parts: Cell) -> "rich.text.Text":
     from rich.text import Text
 
-    return Text.assemble(*((_plain(it, sys.stdout), getattr(it, "style", "")) for it in parts))
+    return Text.assemble(
+        *((_plain(part, sys.stdout), getattr(part, "style", "")) for part in parts)
+    )
 
 
 def _plain(cell: Cell, stream: TextIO) -> str:
@@ -149,7 +151,7 @@ def _plain(cell: Cell, stream: TextIO) -> str:
 
 def _as_json(value: object) -> object:
     if attrs.has(kind := type(value)):
-        fields = [it.name for it in attrs.fields(kind) if not it.name.startswith("_")]
+        fields = [field.name for field in attrs.fields(kind) if not field.name.startswith("_")]
         return {name: getattr(value, name) for name in fields}
     if isinstance(value, Mapping):
         return dict(value)

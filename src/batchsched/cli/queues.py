@@ -47,7 +47,9 @@ def _facts(queue: QueueUsage) -> list[str]:
 
 
 def _figures(queue: QueueUsage, resource: str, total: int) -> list[Cell]:
-    allocated, waiting = (it.units.get(resource, 0) for it in (queue.allocated, queue.waiting))
+    allocated, waiting = (
+        amounts.units.get(resource, 0) for amounts in (queue.allocated, queue.waiting)
+    )
     deserved = queue.deserved.units.get(resource) if queue.deserved is not None else None
     amounts = (deserved, allocated, waiting, queue.limit.units.get(resource))
     texts = ["-" if amount is None else rounded(resource, amount) for amount in amounts]

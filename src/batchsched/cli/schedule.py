@@ -76,14 +76,21 @@ def _as_json(
 ) -> dict[str, Any]:
     answer: dict[str, Any] = {
         "binds": [
-            {"task": it.task, "node": it.node}
-            | ({"cards": [attrs.asdict(card) for card in it.cards]} if it.cards else {})
-            for it in result.binds
+            {"task": bind.task, "node": bind.node}
+            | ({"cards": [attrs.asdict(card) for card in bind.cards]} if bind.cards else {})
+            for bind in result.binds
         ],
-        "pipelined": [{"task": it.task, "node": it.node} for it in result.pipelined],
+        "pipelined": [
+            {"task": nomination.task, "node": nomination.node} for nomination in result.pipelined
+        ],
         "evictions": [
-            {"task": it.task, "node": it.node, "for": it.for_job, "cause": it.cause}
-            for it in result.evictions
+            {
+                "task": eviction.task,
+                "node": eviction.node,
+                "for": eviction.for_job,
+                "cause": eviction.cause,
+            }
+            for eviction in result.evictions
         ],
         "pending": [{"task": task, "reason": reason} for task, reason in reasons.items()],
         "jobs": [{"job": name, "phase": job.phase} for name, job in sorted(cluster.jobs.items())],

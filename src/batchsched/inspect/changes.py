@@ -122,13 +122,13 @@ class Change:
 
 
 def _stays(task: TaskInfo) -> bool:
-    tolerations = [it for it in task.constraints if isinstance(it, Toleration)]
+    tolerations = [rule for rule in task.constraints if isinstance(rule, Toleration)]
     return not task.managed and tolerated(CORDON, tolerations)
 
 
 def cordoned(node: NodeInfo, unschedulable: bool) -> NodeInfo:
     """Kubernetes also taints a cordoned node, and takes that taint off with the cordon."""
-    taints = [it for it in node.taints if unschedulable or it.key != CORDON.key]
+    taints = [taint for taint in node.taints if unschedulable or taint.key != CORDON.key]
     return attrs.evolve(node, unschedulable=unschedulable, taints=taints)
 
 

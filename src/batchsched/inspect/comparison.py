@@ -71,19 +71,27 @@ def diff(
     lost = sorted(before.keys() - after.keys())
     gained = sorted(after.keys() - before.keys())
     return Diff(
-        starts=tuple(Effect(it, after[it]) for it in gained if it not in running),
+        starts=tuple(Effect(task, after[task]) for task in gained if task not in running),
         stops=tuple(
-            Effect(it, before[it], reasons.get(it) or cause(it)) for it in lost if it not in running
+            Effect(task, before[task], reasons.get(task) or cause(task))
+            for task in lost
+            if task not in running
         ),
-        evicted=tuple(Effect(it, before[it], cause(it)) for it in lost if it in running),
-        spared=tuple(Effect(it, after[it]) for it in gained if it in running),
+        evicted=tuple(Effect(task, before[task], cause(task)) for task in lost if task in running),
+        spared=tuple(Effect(task, after[task]) for task in gained if task in running),
         moved=tuple(
-            Effect(it, after[it], f"{'restarts, from' if it in removed else 'in place of'} {node}")
-            for it, node in sorted(before.items())
-            if after.get(it, node) != node
+            Effect(
+                task,
+                after[task],
+                f"{'restarts, from' if task in removed else 'in place of'} {node}",
+            )
+            for task, node in sorted(before.items())
+            if after.get(task, node) != node
         ),
         waiting=tuple(
-            Effect(it, "", why) for it, why in reasons.items() if it not in scheduler.cluster.tasks
+            Effect(task, "", why)
+            for task, why in reasons.items()
+            if task not in scheduler.cluster.tasks
         ),
         settled=first.settled and second.settled,
         differences=tuple(differences),

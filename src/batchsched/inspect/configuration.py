@@ -56,7 +56,9 @@ def _errors(content: object) -> Iterator[str]:
             for entry in value:
                 if isinstance(entry, Mapping) and isinstance(entry.get("arguments"), Mapping):
                     for part in _parts(entry):
-                        yield from (it for it in _error_in({key: [part]}) if "[0]" not in it)
+                        yield from (
+                            message for message in _error_in({key: [part]}) if "[0]" not in message
+                        )
         else:
             yield from _error_in({key: value})
 
@@ -78,7 +80,7 @@ def _parts(entry: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
     name = {"name": entry["name"]} if "name" in entry else {}
     for key, value in entry.items():
         if key == "arguments" and isinstance(value, Mapping):
-            yield from (name | {key: {argument: it}} for argument, it in value.items())
+            yield from (name | {key: {argument: setting}} for argument, setting in value.items())
         elif key != "name":
             yield name | {key: value}
 
@@ -146,7 +148,11 @@ def _unasked_voters(config: Config) -> Iterator[str]:
     """These always vote, and the first tier to vote decides."""
     always = ("overcommit", "proportion", "capacity", "resourcequota")
     tiers = [
-        [it.name for it in tier if it.name in always and it.offers("admits", "enableJobEnqueued")]
+        [
+            entry.name
+            for entry in tier
+            if entry.name in always and entry.offers("admits", "enableJobEnqueued")
+        ]
         for tier in config._tiers
     ]
     first, *later = [tier for tier in tiers if tier] or [[]]

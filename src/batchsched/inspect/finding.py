@@ -71,7 +71,11 @@ def explain(scheduler: Scheduler, name: str, now: float | None = None) -> Findin
         explanation=explanation,
         decisions=decisions,
         fixes=tuple(search.run()) if search else (),
-        differences=tuple(it for it in differences if job and job.name in (it.job, *it.others)),
+        differences=tuple(
+            difference
+            for difference in differences
+            if job and job.name in (difference.job, *difference.others)
+        ),
     )
 
 
@@ -89,7 +93,9 @@ def _decisions(ours: DryRun, subject: Task | Job) -> Iterator[str]:
     if placed and job and (names := ours.evicted_for(job)):
         yield f"evict {listed([ours.session.tasks[name] for name in names], _LISTED)} for it"
     for _, victim in ours.victims:
-        if lost := [it for it in victim.before if it in members and it.status is TERMINATING]:
+        if lost := [
+            task for task in victim.before if task in members and task.status is TERMINATING
+        ]:
             why = f" for {victim.claim.job.name}" if victim.claim else f": {victim.cause}"
             yield f"evict {listed(lost)}{why}"
 

@@ -48,7 +48,7 @@ class Fix:
     def __str__(self) -> str:
         effects = [f"evicts {some(self.evicts)}"] * bool(self.evicts)
         effects += [f"delays {some(self.delays)}"] * bool(self.delays)
-        effects += [f"under Volcano, also {it.closest}" for it in self.differences]
+        effects += [f"under Volcano, also {difference.closest}" for difference in self.differences]
         return str(self.change) + f" ({'; '.join(effects)})" * bool(effects)
 
 
@@ -103,7 +103,9 @@ class FixSearch:
             step = self._steps.popleft()
             if not any(kinds <= step.kinds for kinds in self._found):
                 self._try(step)
-        minimal = [it for it in self._found if not any(other < it for other in self._found)]
+        minimal = [
+            kinds for kinds in self._found if not any(other < kinds for other in self._found)
+        ]
         return [self._found[kinds] for kinds in sorted(minimal, key=len)]
 
     def _try(self, step: _Step) -> None:
@@ -128,7 +130,9 @@ class FixSearch:
             change,
             evicts=tuple(trial.evicted_for(job)),
             delays=tuple(sorted(self._starters - _starters(trial) - gone)),
-            differences=tuple(it for it in in_decisions(trial) if it.job == job.name),
+            differences=tuple(
+                difference for difference in in_decisions(trial) if difference.job == job.name
+            ),
         )
 
     def _is_certain(self, trial: DryRun) -> bool:
@@ -158,7 +162,9 @@ class FixSearch:
     def _next_steps(self, trial: DryRun, step: _Step, cause: Cause) -> list[_Step]:
         job = job_of(self._subject(trial.session._state.cluster))
         fresh = (
-            [it for it in remedies(trial, job, cause) if it.kind not in step.kinds] if job else []
+            [remedy for remedy in remedies(trial, job, cause) if remedy.kind not in step.kinds]
+            if job
+            else []
         )
         return [_Step((*step.remedies, remedy), cause.reason) for remedy in fresh]
 
@@ -181,7 +187,8 @@ class FixSearch:
         fork = self._fork
         cluster = fork.cluster
         earlier = {
-            (type(it), it.name): cluster._records(type(it)).get(it.name) for it in change.apply
+            (type(info), info.name): cluster._records(type(info)).get(info.name)
+            for info in change.apply
         }
         infos = {key: getattr(record, "info", record) for key, record in earlier.items()}
         change._make(cluster)

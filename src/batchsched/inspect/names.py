@@ -22,8 +22,12 @@ def find(cluster: Cluster, name: str) -> str:
     jobs, tasks = cluster.jobs, cluster.tasks
     found = _matches(name, [*jobs, *tasks])
     if len(found) > 1:
-        owners = {job.name if (job := it in tasks and tasks[it].job) else it for it in found}
-        found = sorted(owners) if all(it in jobs or it in tasks for it in owners) else found
+        owners = {
+            job.name if (job := match in tasks and tasks[match].job) else match for match in found
+        }
+        found = (
+            sorted(owners) if all(owner in jobs or owner in tasks for owner in owners) else found
+        )
         if len(owners) == 1 and found[0] not in jobs:
             return found[0]  # their job is missing, so they all wait for the same reason
     return _only("job or task", name, found, [*jobs, *tasks])
@@ -37,10 +41,10 @@ def resolve(kind: str, name: str, known: Collection[str]) -> str:
 def _matches(name: str, known: Collection[str]) -> list[str]:
     if name in known:
         return [name]
-    local = {it: it.rpartition("/")[2] for it in known} if name else {}
-    exact = [it for it, short in local.items() if short == name]
+    local = {full: full.rpartition("/")[2] for full in known} if name else {}
+    exact = [full for full, short in local.items() if short == name]
     return sorted(
-        exact or (it for it in local if it.startswith(name) or local[it].startswith(name))
+        exact or (full for full in local if full.startswith(name) or local[full].startswith(name))
     )
 
 

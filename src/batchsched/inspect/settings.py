@@ -92,7 +92,7 @@ def _changed(cluster: Cluster, setting: str) -> Info:
             raise InputError(f"{field} has no part {key!r}")
         value: Any = parse(text)  # type: ignore[arg-type]
     elif key:
-        others = {it: old for it, old in (getattr(info, field) or {}).items() if it != key}
+        others = {entry: old for entry, old in (getattr(info, field) or {}).items() if entry != key}
         value = parse(others | ({key: text} if text else {}))
     else:
         example = "zone=a" if parse is dict else "cpu=64"
@@ -114,4 +114,4 @@ def _split(
         named = (i for i in range(len(parts) - 1, 0, -1) if ".".join(parts[:i]) in views)
         field = parts[next(named, 1)]
         raise InputError(f"unknown field {field!r}{suggestion(field, fields)}")
-    return next((it for it in readings if it[0] in views), readings[0])
+    return next((reading for reading in readings if reading[0] in views), readings[0])

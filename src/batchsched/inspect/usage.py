@@ -73,7 +73,9 @@ def queues(scheduler: Scheduler, now: float | None = None) -> list[QueueUsage]:
     with cycle.dry_session(scheduler._state, _time(now)) as session:
         tops = [queue for _, queue in sorted(session.queues.items()) if not queue.ancestors]
         missing = [queue for _, queue in sorted(session._context.books.queues.missing.items())]
-        return [_queue_usage(session, it) for top in (*tops, *missing) for it in _subtree(top)]
+        return [
+            _queue_usage(session, below) for top in (*tops, *missing) for below in _subtree(top)
+        ]
 
 
 def _subtree(top: Queue) -> Iterator[Queue]:
@@ -84,7 +86,7 @@ def _subtree(top: Queue) -> Iterator[Queue]:
 
 
 def _queue_usage(session: Session, queue: Queue) -> QueueUsage:
-    jobs = [job for it in _subtree(queue) for job in it.jobs]
+    jobs = [job for below in _subtree(queue) for job in below.jobs]
     deserved = session.deserved(queue) if queue._known else None
     return QueueUsage(
         name=queue.name,
@@ -113,7 +115,9 @@ def _limit(session: Session, queue: Queue, deserved: Units | None) -> Units:
     amounts = dict(queue.info.capability.units) if deserved is not None else {}
     for limit in session.limits(queue) if queue._known else ():
         if limit.queue is queue and limit.name != "deserved share":
-            amounts |= {it: min(n, amounts.get(it, n)) for it, n in limit.amounts.items()}
+            amounts |= {
+                resource: min(n, amounts.get(resource, n)) for resource, n in limit.amounts.items()
+            }
     return amounts
 
 
@@ -133,7 +137,9 @@ def nodes(cluster: Cluster) -> list[NodeUsage]:
         for resource in demand.keys() - {SLOTS}:
             usable[resource] = usable.get(resource, fits) | fits
             floor = least.get(resource, demand)
-            least[resource] = {it: min(n, floor[it]) for it, n in demand.items() if it in floor}
+            least[resource] = {
+                name: min(n, floor[name]) for name, n in demand.items() if name in floor
+            }
     return [_node_usage(node, usable, least) for node in table.nodes]
 
 

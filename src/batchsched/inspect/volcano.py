@@ -60,7 +60,7 @@ def still_waiting(ours: DryRun) -> set[Job]:
 
 def in_decisions(ours: DryRun) -> Iterator[Difference]:
     """What we do and Volcano would not."""
-    for job, action in sorted(ours.admitted_by.items(), key=lambda it: it[0].name):
+    for job, action in sorted(ours.admitted_by.items(), key=lambda pair: pair[0].name):
         yield Difference(
             job.name,
             f"it is admitted because {action} can make room; Volcano leaves a job that enqueue "

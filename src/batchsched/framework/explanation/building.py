@@ -84,7 +84,9 @@ def _job_state(job: Job) -> str:
     if not job._tasks:
         admitted = "awaits admission" if job.phase is JobPhase.PENDING else f"is {job.phase}"
         return f"it {admitted}, and has no tasks yet"
-    nodes = sorted({it.node for it in job._tasks.values() if it.status in ALLOCATED and it.node})
+    nodes = sorted(
+        {task.node for task in job._tasks.values() if task.status in ALLOCATED and task.node}
+    )
     where = f", on {', '.join(nodes)}" if 0 < len(nodes) <= 6 else f", on {len(nodes):,} nodes"
     pipelined = f" and {counts.pipelined} pipelined" * bool(counts.pipelined)
     ready = f"{counts.ready} of {len(job._tasks)} tasks ready{pipelined}"

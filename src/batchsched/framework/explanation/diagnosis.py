@@ -117,7 +117,7 @@ def _gang_cause(job: Job, recorder: _RecordingPlacer, before: int) -> Cause:
             if (size := group.counts.valid) < group.policy.size:
                 part = f"its subgroup {group.name} has only {size} of {group.policy.size}"
                 return Cause(Gate.GANG, f"{needs}, and {part}")
-        if job.info.topology or any(it.topology for it in job.info.subgroups):
+        if job.info.topology or any(policy.topology for policy in job.info.subgroups):
             return Cause(
                 Gate.TOPOLOGY, f"{needs}, and no domain within its topology limit has room"
             )
@@ -150,7 +150,7 @@ def _subgroup_cause(task: Task, recorder: _RecordingPlacer) -> Cause:
 def _held_back(session: Session, job: Job) -> Cause:
     if job._refusal is not None:
         return Cause(Gate.BACK_OFF, f"it fits, and backs off after a refused bind: {job._refusal}")
-    if session.overused(job.queue) and not all(it.best_effort for it in job._tasks.values()):
+    if session.overused(job.queue) and not all(task.best_effort for task in job._tasks.values()):
         return Cause(Gate.QUEUE, f"queue {job.queue.name!r} already has its deserved share")
     return Cause(Gate.TURN, "it fits now, and waits for a cycle whose actions place it")
 

@@ -31,7 +31,9 @@ _MOST_VERDICTS = 6
 def eviction_outlook(session: Session, job: Job, cause: Cause) -> tuple[str, ...]:
     if cause.gate not in _FOR_LACK_OF_ROOM or (cause.gate is Gate.GANG and not cause.task):
         return ()
-    if cause.gate is Gate.ADMISSION and not all(it.lacking for it in session.refusals(job)):
+    if cause.gate is Gate.ADMISSION and not all(
+        refusal.lacking for refusal in session.refusals(job)
+    ):
         return ("cannot help: it would be refused even with nothing running",)
     if cause.task and cause.turned_away and not possible_rows(session, cause):
         return ("cannot help: no node that passes its filters could hold it, even if empty",)
@@ -76,7 +78,9 @@ def _try_evicting(session: Session, job: Job) -> str | None:
                 session._context.action_cache.clear()
                 action.run(session)
                 if job.counts.placed > placed:
-                    victims = [it for it in journal.moved_since(mark) if it.status is TERMINATING]
+                    victims = [
+                        task for task in journal.moved_since(mark) if task.status is TERMINATING
+                    ]
                     return f"{name} can make room for it, by evicting {listed(victims)}"
                 if phase is JobPhase.PENDING and job.phase is not phase:
                     return f"{name} can make the room that it needs to be admitted"
@@ -116,8 +120,12 @@ def _tasks_in_the_way(session: Session, job: Job, cause: Cause) -> list[Task]:
             for queue in session.queues.values()
             if queue is limit.queue or (limit.subtree and limit.queue in queue.ancestors)
         ]
-        members = (task for it in queues for other in it.jobs for task in other._tasks.values())
-        tasks = sorted((it for it in members if it.status in ALLOCATED), key=lambda it: it.name)
+        members = (
+            task for queue in queues for other in queue.jobs for task in other._tasks.values()
+        )
+        tasks = sorted(
+            (task for task in members if task.status in ALLOCATED), key=lambda task: task.name
+        )
     else:
         nodes = (session._context.table.nodes[row] for row in possible_rows(session, cause))
         tasks = [task for node in nodes for _, task in sorted(node._tasks.items())]
@@ -163,7 +171,9 @@ def gang_demand(job: Job, cause: Cause) -> dict[str, int]:
     """What the job still needs for its minimum, or for one more task if it has that."""
     needed = max(job.info.min_available - job.counts.placed, 1)
     total = Counter[str]()
-    for task in sorted(job.missing_tasks, key=lambda it: (it is not cause.task, it.name))[:needed]:
+    for task in sorted(job.missing_tasks, key=lambda task: (task is not cause.task, task.name))[
+        :needed
+    ]:
         total.update(task.demand)
     return dict(total)
 
@@ -177,7 +187,9 @@ def _objection(session: Session, claim: Claim, owner: Job, tasks: list[Task]) ->
     if claim.kind == "reclaim" and session.overused(queue):
         return f"queue {queue.name!r} already has its deserved share, so it may not reclaim"
     if (
-        barred := {it for hook in victim_hooks.beyond_share for it in hook(session, claim)}
+        barred := {
+            resource for hook in victim_hooks.beyond_share for resource in hook(session, claim)
+        }
         & claim.lacking
     ):
         return f"reclaiming would take queue {queue.name!r} past its share of {min(barred)}"

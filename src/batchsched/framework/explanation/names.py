@@ -10,7 +10,7 @@ _COMPARED = 200
 
 def not_found(kind: str, name: str, known: Collection[str]) -> NotFoundError:
     """The error for an unknown name. One without a namespace is compared without it."""
-    by_spelling = {it if "/" in name else it.rpartition("/")[2]: it for it in known}
+    by_spelling = {full if "/" in name else full.rpartition("/")[2]: full for full in known}
     spellings: Collection[str] = by_spelling
     if len(spellings) > _COMPARED:
         pieces = {name[i : i + 3] for i in range(min(len(name), 100))}

@@ -51,7 +51,7 @@ def raise_priority(waiting: WaitingJob) -> Iterator[Change]:
         or (preempts and other.counts.placed)
         or ((queued or waiting.unadmitted) and other.counts.pending)
     ]
-    levels = {it.info.priority + 1 for it in others if it is not job}
+    levels = {other.info.priority + 1 for other in others if other is not job}
     levels = {level for level in levels if level > job.info.priority}
     for level in sorted({min(levels), max(levels)}) if levels else ():
         description = f"raise its priority from {job.info.priority} to {level}"
@@ -62,7 +62,7 @@ def tolerate(waiting: WaitingJob) -> Iterator[Change]:
     task = waiting.unplaced_task
     if task is None:
         return
-    own = [it for it in task.info.constraints if isinstance(it, Toleration)]
+    own = [rule for rule in task.info.constraints if isinstance(rule, Toleration)]
     tainted = waiting.passing(task, Tolerable) & ~waiting.passing(task)
     takes = waiting.room_for(task) * tainted
     if not takes.any() and not possible_rows(waiting.session, waiting.cause):
@@ -70,18 +70,18 @@ def tolerate(waiting: WaitingJob) -> Iterator[Change]:
     gains: dict[tuple[Taint, ...], int] = {}
     for row in np.flatnonzero(takes):
         taints = waiting.session._context.table.nodes[row].info.taints
-        hard = (it for it in taints if it.effect is not TaintEffect.PREFER_NO_SCHEDULE)
-        key = tuple(it for it in hard if not tolerated(it, own))
+        hard = (taint for taint in taints if taint.effect is not TaintEffect.PREFER_NO_SCHEDULE)
+        key = tuple(taint for taint in hard if not tolerated(taint, own))
         # Kubernetes' own taints mark nodes that are sick or on their way out.
-        if not any(it.key.startswith("node.kubernetes.io/") for it in key):
+        if not any(taint.key.startswith("node.kubernetes.io/") for taint in key):
             gains[key] = gains.get(key, 0) + int(takes[row])
-    for taints in sorted(gains, key=lambda it: -gains[it])[:2]:
-        more = [Toleration(it.key, it.value, effect=it.effect) for it in taints]
+    for taints in sorted(gains, key=lambda key: -gains[key])[:2]:
+        more = [Toleration(taint.key, taint.value, effect=taint.effect) for taint in taints]
         yield Change(
             f"let it tolerate {' and '.join(map(str, taints))}",
             apply=[
-                attrs.evolve(it.info, constraints=[*it.info.constraints, *more])
-                for it in waiting.pending
+                attrs.evolve(member.info, constraints=[*member.info.constraints, *more])
+                for member in waiting.pending
             ],
         )
 
@@ -91,7 +91,9 @@ def drop_constraint(waiting: WaitingJob) -> Iterator[Change]:
     for constraint in task.info.constraints if task else ():
         if name := _name_if_hard(constraint):
             freed = [
-                attrs.evolve(info, constraints=[it for it in info.constraints if it != constraint])
+                attrs.evolve(
+                    info, constraints=[rule for rule in info.constraints if rule != constraint]
+                )
                 for info in (member.info for member in waiting.pending)
                 if constraint in info.constraints
             ]
@@ -117,12 +119,17 @@ def widen_topology(waiting: WaitingJob) -> Iterator[Change]:
     info = waiting.job.info
     if info.topology and info.topology.required:
         tier = info.topology.tier
-        tiers = {it.tier for it in waiting.session.hypernodes.values()}
-        for wider in sorted(it for it in tiers if isinstance(tier, int) and it > tier)[:3]:
+        tiers = {domain.tier for domain in waiting.session.hypernodes.values()}
+        for wider in sorted(level for level in tiers if isinstance(tier, int) and level > tier)[:3]:
             description = f"allow it topology tier {wider} in place of {tier}"
             yield waiting.job_change(description, topology=Topology(wider))
-    if any(it and it.required for it in (info.topology, *(p.topology for p in info.subgroups))):
-        subgroups = [attrs.evolve(it, topology=_soft(it.topology)) for it in info.subgroups]
+    if any(
+        topology and topology.required
+        for topology in (info.topology, *(p.topology for p in info.subgroups))
+    ):
+        subgroups = [
+            attrs.evolve(policy, topology=_soft(policy.topology)) for policy in info.subgroups
+        ]
         yield waiting.job_change(
             "make its topology limit soft", topology=_soft(info.topology), subgroups=subgroups
         )
@@ -151,7 +158,7 @@ def request_less(waiting: WaitingJob) -> Iterator[Change]:
     task = waiting.unplaced_task
     if task is None:
         return
-    alike = [it for it in waiting.pending if it.demand == task.demand]
+    alike = [member for member in waiting.pending if member.demand == task.demand]
     needed = min(len(alike), max(waiting.job.info.min_available - waiting.job.counts.placed, 1))
     for resource in sorted(waiting.cause.resources - {SLOTS}):
         if amount := _most_that_fits(waiting, task, resource, needed):
@@ -160,7 +167,10 @@ def request_less(waiting: WaitingJob) -> Iterator[Change]:
             whom = task.name if len(alike) == 1 else f"each of {len(alike)} tasks"
             yield Change(
                 f"request {after} {resource} in place of {before} for {whom}",
-                apply=[attrs.evolve(it.info, requests=Resource.from_units(units)) for it in alike],
+                apply=[
+                    attrs.evolve(member.info, requests=Resource.from_units(units))
+                    for member in alike
+                ],
             )
 
 
@@ -168,7 +178,7 @@ def _most_that_fits(waiting: WaitingJob, task: Task, resource: str, count: int) 
     """In round amounts, and no less than a quarter: below that it is another job."""
     asked, passing = task.demand[resource], waiting.passing(task)
     steps = [1000, 100, 1] if resource == CPU else [_GIBIBYTE, 2**20, 1]
-    step = next((it for it in steps if asked >= 4 * it), 1)
+    step = next((size for size in steps if asked >= 4 * size), 1)
     if asked // step > 2**60:
         return 0
     amounts = range((asked - 1) // step * step, (asked - 1) // 4, -step)

@@ -24,9 +24,9 @@ def provide_queue(waiting: WaitingJob) -> Iterator[Change]:
     queue = waiting.job.queue
     if not queue._known and waiting.job._known:
         yield Change(f"create the queue {queue.name}", apply=[QueueInfo(queue.name)])
-    if closed := [it for it in (queue, *queue.ancestors) if not it.info.open]:
-        opened = [attrs.evolve(it.info, open=True) for it in closed]
-        yield Change(f"open queue {' and '.join(it.name for it in closed)}", apply=opened)
+    if closed := [level for level in (queue, *queue.ancestors) if not level.info.open]:
+        opened = [attrs.evolve(name.info, open=True) for name in closed]
+        yield Change(f"open queue {' and '.join(level.name for level in closed)}", apply=opened)
 
 
 def raise_capability(waiting: WaitingJob) -> Iterator[Change]:
@@ -82,7 +82,7 @@ def _deserved_with(session: Session, queue: Queue, weight: int) -> Mapping[str, 
 
 def raise_queue_priority(waiting: WaitingJob) -> Iterator[Change]:
     queue = waiting.job.queue
-    levels = [it.queue.info.priority + 1 for it in waiting.rivals if it.queue is not queue]
+    levels = [rival.queue.info.priority + 1 for rival in waiting.rivals if rival.queue is not queue]
     if queue._known and (level := max(levels, default=queue.info.priority)) > queue.info.priority:
         yield Change(
             f"raise the priority of queue {queue.name} from {queue.info.priority} to {level}",
@@ -102,9 +102,9 @@ def raise_quota(waiting: WaitingJob) -> Iterator[Change]:
     for _, quota in sorted(waiting.session.quotas.items()):
         needed = (quota.used + demand).units
         more = {
-            it: needed[it]
-            for it in quota.hard
-            if it in demand and needed[it] > quota.hard.units[it]
+            level: needed[level]
+            for level in quota.hard
+            if level in demand and needed[level] > quota.hard.units[level]
         }
         if more and quota.namespace == info.namespace:
             raised = attrs.evolve(quota, hard=Resource.from_units({**quota.hard.units, **more}))
@@ -137,8 +137,10 @@ def enable_eviction(waiting: WaitingJob) -> Iterator[Change]:
     session, job = waiting.session, waiting.job
     if not (waiting.unadmitted or waiting.cause.task or waiting.cause.gate is Gate.TOPOLOGY):
         return
-    lower = (it.counts.bound and it.info.priority < job.info.priority for it in job.queue.jobs)
-    elsewhere = (it is not job.queue and it.allocated for it in session.queues.values())
+    lower = (
+        other.counts.bound and other.info.priority < job.info.priority for other in job.queue.jobs
+    )
+    elsewhere = (queue is not job.queue and queue.allocated for queue in session.queues.values())
     actions = [action for _, action in session.config._actions]
     for kind, has_victims in (("preempt", any(lower)), ("reclaim", any(elsewhere))):
         if has_victims and not any(kind in action.evicts for action in actions):
