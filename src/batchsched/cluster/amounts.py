@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping
 
+from batchsched.model import TaskInfo
 from batchsched.model.frozen import FrozenMap
 from batchsched.model.resource import CPU, MEMORY, SLOTS, Resource
 
@@ -30,3 +31,8 @@ def footprint(requests: Units, nominal: Units | None) -> tuple[Units, tuple[int,
     if nominal is None:
         return demand, (requests.get(CPU, _NOMINAL_CPU), requests.get(MEMORY, _NOMINAL_MEMORY))
     return demand, (nominal.get(CPU, 0), nominal.get(MEMORY, 0))
+
+
+def nominal_size(task: TaskInfo) -> tuple[int, int]:
+    """The cpu and memory that a task weighs when nodes are ranked by load, as `Task.nominal`."""
+    return footprint(task.requests.units, None if task.nominal is None else task.nominal.units)[1]

@@ -1,7 +1,9 @@
 """What plugins and actions are written with."""
 
 from batchsched.cluster import Account, Budget, Counts, Job, Node, Queue, Subgroup, Tally, Task
+from batchsched.cluster.amounts import nominal_size
 from batchsched.cluster.table import Column, Mask
+from batchsched.errors import suggestion
 from batchsched.framework.api.arguments import argument
 from batchsched.framework.api.node_columns import Nodes, Scores
 from batchsched.framework.api.rules import Filter, Reads, Scorer
@@ -12,6 +14,10 @@ from batchsched.framework.extension.registry import register_action, register_pl
 from batchsched.framework.extension.session import Session
 from batchsched.framework.transactions.statement import Savepoint, Statement
 from batchsched.framework.transactions.supposition import Supposition
+from batchsched.model.checked import conform
+from batchsched.model.duration import parse_duration
+from batchsched.model.frozen import FrozenMap
+from batchsched.model.quantity import format_units
 
 __all__ = [
     "Account",
@@ -22,6 +28,7 @@ __all__ = [
     "Counts",
     "Domain",
     "Filter",
+    "FrozenMap",
     "Job",
     "Limit",
     "Line",
@@ -43,6 +50,11 @@ __all__ = [
     "Task",
     "VictimUnit",
     "argument",
+    "conform",
+    "format_units",
+    "nominal_size",
+    "parse_duration",
     "register_action",
     "register_plugin",
+    "suggestion",
 ]

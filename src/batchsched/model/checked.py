@@ -125,7 +125,10 @@ def _schema(cls: type) -> _Schema:
 
 
 def conform(value: object, hint: Any) -> Any:
-    """Return `value` as an immutable instance of the annotation `hint`, or raise InputError."""
+    """Return `value` as an immutable instance of the annotation `hint`, or raise InputError.
+
+    A mapping becomes an instance of a class by the class's `from_mapping`, if it has one.
+    """
     if hint is Any or (type(value) is hint and hint is not float):
         return value
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
@@ -203,6 +206,8 @@ def _conform_scalar(value: object, hint: Any) -> Any:
             raise InputError(f"unknown value {value!r:.60}{suggestion(value, known)}") from None
     if isinstance(value, Mapping) and (hint is Resource or hasattr(hint, "_from_mapping")):
         return getattr(hint, "_from_mapping", hint)(value)
+    if isinstance(value, Mapping) and hasattr(hint, "from_mapping"):
+        return hint.from_mapping(value)
     raise _mismatch(_describe(hint), value)
 
 

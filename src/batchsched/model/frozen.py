@@ -7,6 +7,8 @@ V = TypeVar("V")
 
 
 class FrozenMap(dict[K, V]):
+    """A dict that cannot change, and so can be a field of a rule or a plugin."""
+
     __slots__ = ("_hash",)
     _hash: int
 
@@ -21,6 +23,7 @@ class FrozenMap(dict[K, V]):
         return FrozenMap, (dict(self),)
 
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        """Raises TypeError."""
         raise TypeError("this mapping is read-only")
 
     __setitem__ = __delitem__ = __ior__ = _refuse

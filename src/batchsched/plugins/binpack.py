@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
-from batchsched.framework import Plugin, Scorer, argument, register_plugin
+from batchsched.framework import FrozenMap, Plugin, Scorer, argument, register_plugin
 from batchsched.model import TaskInfo
-from batchsched.model.frozen import EMPTY
-from batchsched.model.resource import CPU, MEMORY
+from batchsched.plugins.names import CPU, MEMORY
 from batchsched.plugins.rules.load import Fullest
 
 
@@ -20,7 +19,7 @@ class Binpack(Plugin):
     cpu: int = argument("binpack.cpu", 1)
     memory: int = argument("binpack.memory", 1)
     resources: Sequence[str] = argument("binpack.resources", ())
-    weights: Mapping[str, int] = argument("binpack.resources.", EMPTY)
+    weights: Mapping[str, int] = argument("binpack.resources.", FrozenMap())
 
     def scorers(self, task: TaskInfo) -> Iterator[Scorer]:
         weights = {CPU: self.cpu, MEMORY: self.memory}

@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from batchsched.errors import ConfigError, ConfigWarning, suggestion
+from batchsched.errors import ConfigError, ConfigWarning
 from batchsched.framework import (
     Filter,
     Nodes,
@@ -16,15 +16,16 @@ from batchsched.framework import (
     Task,
     argument,
     register_plugin,
+    suggestion,
 )
 from batchsched.model import CardShare, TaskInfo
 from batchsched.plugins.cards.rules import (
+    CardDemand,
     CardsFit,
     FullestCards,
     HasCards,
     Order,
     WholeCardsFree,
-    Wish,
 )
 from batchsched.plugins.cards.table import GPU
 
@@ -101,5 +102,5 @@ class DeviceShare(Plugin):
             return "first"
         return _POLICIES.get(self.policy, "last" if self.vgpu else "first")
 
-    def _wish(self, task: TaskInfo) -> Wish:
-        return Wish.of(task, self._order(), self.whole_resource)
+    def _wish(self, task: TaskInfo) -> CardDemand:
+        return CardDemand.of(task, self._order(), self.whole_resource)

@@ -5,8 +5,7 @@ import math
 from typing import TypeVar
 
 from batchsched.errors import ConfigError
-from batchsched.framework import argument
-from batchsched.model.duration import parse_duration
+from batchsched.framework import argument, parse_duration
 
 T = TypeVar("T")
 

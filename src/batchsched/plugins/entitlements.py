@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 import attrs
 
 from batchsched.framework import Limit, Queue, Session
-from batchsched.model.info import ROOT_QUEUE
-from batchsched.model.resource import SLOTS
+from batchsched.plugins.names import ROOT_QUEUE, SLOTS
 from batchsched.plugins.shares import Units, combined
 
 

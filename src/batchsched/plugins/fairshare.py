@@ -1,15 +1,22 @@
 """Fairness over time: queues that have used least lately go first."""
 
+import functools
 import math
 from collections.abc import Mapping
 
 import attrs
 
 from batchsched.errors import ConfigError, InputError
-from batchsched.framework import Plugin, Queue, Session, argument, register_plugin
-from batchsched.model.checked import conform
-from batchsched.model.frozen import EMPTY, FrozenMap
-from batchsched.model.quantity import scale
+from batchsched.framework import (
+    FrozenMap,
+    Plugin,
+    Queue,
+    Session,
+    argument,
+    conform,
+    register_plugin,
+)
+from batchsched.model import Resource
 from batchsched.plugins.durations import duration_argument, seconds
 from batchsched.plugins.shares import dominant_share
 
@@ -42,17 +49,17 @@ class FairShare(Plugin):
 
     half_life: float | str = duration_argument("halfLife", "168h")
     prices: Mapping[str, float] = argument(
-        "prices", EMPTY, converter=lambda it: _amounts(it, "prices")
+        "prices", FrozenMap(), converter=lambda it: _amounts(it, "prices")
     )
     usage: Mapping[str, float] = argument(
-        "usage", EMPTY, converter=lambda it: _amounts(it, "usage")
+        "usage", FrozenMap(), converter=lambda it: _amounts(it, "usage")
     )
     hierarchy: bool = argument("enableHierarchy", False)
 
     def begin(self, session: Session) -> None:
         store, now = session.store, session.clock
         if _METER not in store:
-            store[_USAGE], store[_METER] = self.usage, (now, EMPTY)
+            store[_USAGE], store[_METER] = self.usage, (now, FrozenMap())
         since, rates = store[_METER]
         if now > since:
             lifetime = seconds(self.half_life) / math.log(2)
@@ -92,4 +99,10 @@ class FairShare(Plugin):
         held = queue.own.allocated
         if not self.prices:
             return dominant_share(held, session.total)
-        return sum([held.get(it, 0) / scale(it) * price for it, price in self.prices.items()])
+        prices = self.prices.items()
+        return sum([held.get(name, 0) / _units_in_one(name) * price for name, price in prices])
+
+
+@functools.lru_cache(maxsize=256)
+def _units_in_one(resource: str) -> int:
+    return Resource({resource: 1}).units[resource]

@@ -6,9 +6,8 @@ from typing import Any
 
 import attrs
 
-from batchsched.errors import ConfigError, ConfigWarning, suggestion
-from batchsched.framework import Plugin, argument, register_plugin
-from batchsched.model.frozen import EMPTY
+from batchsched.errors import ConfigError, ConfigWarning
+from batchsched.framework import FrozenMap, Plugin, argument, register_plugin, suggestion
 
 _VERBS = (
     *("onSessionOpen", "onSessionClose", "predicate", "prioritize", "preemptable", "reclaimable"),
@@ -25,7 +24,7 @@ _EXTENDER_KEYS = (
 class Extender(Plugin):
     """Stands in for a web service that advises Volcano. It is never called."""
 
-    settings: Mapping[str, Any] = argument("extender.", EMPTY, hash=False)
+    settings: Mapping[str, Any] = argument("extender.", FrozenMap(), hash=False)
 
     def __attrs_post_init__(self) -> None:
         for key in self.settings:

@@ -9,6 +9,7 @@ import numpy as np
 from batchsched.errors import InputError
 from batchsched.framework import (
     Filter,
+    FrozenMap,
     Mask,
     Nodes,
     Plugin,
@@ -20,13 +21,12 @@ from batchsched.framework import (
     Tally,
     Task,
     argument,
+    conform,
+    format_units,
     register_plugin,
 )
 from batchsched.model import NodeGroups, Resource
-from batchsched.model.checked import conform
-from batchsched.model.frozen import FrozenMap
-from batchsched.model.quantity import format_units
-from batchsched.model.resource import SLOTS
+from batchsched.plugins.names import SLOTS
 
 _GROUP = "volcano.sh/nodegroup-name"
 _LIMITS = "volcano.sh/nodegroup-resource-limits"

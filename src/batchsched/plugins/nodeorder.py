@@ -4,10 +4,17 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from batchsched.cluster.amounts import footprint
-from batchsched.framework import Plugin, Scorer, Session, Task, argument, register_plugin
+from batchsched.framework import (
+    Plugin,
+    Scorer,
+    Session,
+    Task,
+    argument,
+    nominal_size,
+    register_plugin,
+)
 from batchsched.model import NodeAffinity, TaskInfo, Toleration
-from batchsched.model.resource import CPU, MEMORY
+from batchsched.plugins.names import CPU, MEMORY
 from batchsched.plugins.rules import affinity, description, load, spread
 
 _GPU = "nvidia.com/gpu"
@@ -40,20 +47,22 @@ class NodeOrder(Plugin):
             tolerations = tuple(it for it in constraints if isinstance(it, Toleration))
             yield description.FewestTaints(tolerations, self.taints)
         if self.spread and (levels := spread.levels(task, required=False)):
-            yield spread.Levelling(levels, self.spread)
+            yield spread.EvenSpread(levels, self.spread)
         if self.images and task.images:
-            yield description.ImagesAtHand(tuple(task.images), self.images)
+            yield description.ImageLocality(tuple(task.images), self.images)
 
     def rules(self, session: Session, task: Task) -> Iterable[Scorer]:
         others = affinity.terms_about(session, task, required=False)
         if not others and not task.info.constraints:
             return ()
         own = affinity.preferences(task.info.constraints, task.info.namespace)
-        return [affinity.Attraction(own, others, self.task_affinity)] if own or others else ()
+        return (
+            [affinity.PreferredAffinity(own, others, self.task_affinity)] if own or others else ()
+        )
 
     def _by_load(self, task: TaskInfo) -> Iterator[Scorer]:
         requests = task.requests.units
-        _, (cpu, memory) = footprint(requests, None if task.nominal is None else task.nominal.units)
+        cpu, memory = nominal_size(task)
         if self.least_requested:
             yield load.NominalLoad(cpu, memory, self.least_requested)
         if self.most_requested:

@@ -46,7 +46,7 @@ class Predicates(Plugin):
             yield description.Schedulable()
         for it in constraints if self.node_affinity else ():
             if isinstance(it, NodeAffinity) and it.weight is None:
-                yield description.Selected(it)
+                yield description.MatchesNodeAffinity(it)
         if self.taints:
             yield description.Tolerable(tolerations)
         if self.ports and (ports := tuple(it for it in constraints if isinstance(it, HostPort))):
@@ -59,15 +59,15 @@ class Predicates(Plugin):
 
     def rules(self, session: Session, task: Task) -> Iterable[Filter]:
         terms = affinity.terms_about(session, task, required=True)
-        return map(affinity.NotRepelled, terms) if terms else ()
+        return map(affinity.OthersAntiAffinity, terms) if terms else ()
 
 
 def _affinity_filters(task: TaskInfo) -> Iterator[Filter]:
     attracting = []
     for it in task.constraints:
         if isinstance(it, TaskAntiAffinity) and it.weight is None:
-            yield affinity.Apart(affinity.Term.of(it, task.namespace))
+            yield affinity.RequiredAntiAffinity(affinity.Term.of(it, task.namespace))
         elif isinstance(it, TaskAffinity) and it.weight is None:
             attracting.append(affinity.Term.of(it, task.namespace))
     if attracting:
-        yield affinity.Beside(tuple(attracting), task.namespace, task.labels)
+        yield affinity.RequiredAffinity(tuple(attracting), task.namespace, task.labels)

@@ -16,7 +16,7 @@ from batchsched.framework import (
     Task,
     register_plugin,
 )
-from batchsched.model.resource import SLOTS
+from batchsched.plugins.names import SLOTS
 from batchsched.plugins.shares import (
     Units,
     closed,

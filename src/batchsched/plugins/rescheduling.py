@@ -7,13 +7,21 @@ from typing import Any
 import attrs
 
 from batchsched.cluster import TaskStatus
-from batchsched.errors import ConfigError, InputError, suggestion
-from batchsched.framework import Node, Plugin, Session, Task, argument, register_plugin
+from batchsched.errors import ConfigError, InputError
+from batchsched.framework import (
+    FrozenMap,
+    Node,
+    Plugin,
+    Session,
+    Task,
+    argument,
+    conform,
+    register_plugin,
+    suggestion,
+)
 from batchsched.model import Usage
-from batchsched.model.checked import conform
-from batchsched.model.frozen import FrozenMap
-from batchsched.model.resource import CPU, MEMORY
 from batchsched.plugins.durations import duration_argument, seconds
+from batchsched.plugins.names import CPU, MEMORY
 
 _RESOURCES = (CPU, MEMORY)
 _STRATEGY = "lowNodeUtilization"

@@ -19,7 +19,7 @@ from sortedcontainers import SortedList
 
 from batchsched.cluster import TaskStatus
 from batchsched.framework import Job, Queue, Session, Task
-from batchsched.model.info import ROOT_QUEUE
+from batchsched.plugins.names import ROOT_QUEUE
 from batchsched.plugins.shares import Units, combined, dominant_share
 
 _PATH, _WEIGHTS = "volcano.sh/hierarchy", "volcano.sh/hierarchy-weights"

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from batchsched.framework import Queue, Refusal, Task
-from batchsched.model.quantity import format_units
-from batchsched.model.resource import SLOTS
+from batchsched.framework import Queue, Refusal, Task, format_units
+from batchsched.plugins.names import SLOTS
 
 Units = Mapping[str, int]
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import attrs
 import numpy as np
 
-from batchsched.errors import ConfigError, suggestion
+from batchsched.errors import ConfigError
 from batchsched.framework import (
     Filter,
+    FrozenMap,
     Mask,
     Nodes,
     Plugin,
@@ -17,10 +18,10 @@ from batchsched.framework import (
     Scores,
     argument,
     register_plugin,
+    suggestion,
 )
 from batchsched.model import TaskInfo
-from batchsched.model.frozen import EMPTY, FrozenMap
-from batchsched.model.resource import CPU, MEMORY
+from batchsched.plugins.names import CPU, MEMORY
 from batchsched.plugins.settings import Settings, setting
 
 _MOST, _LEAST = "MostAllocated", "LeastAllocated"
@@ -29,7 +30,7 @@ _OWN_WEIGHTS = "volcano.sh/resource-strategy-weight"
 _HEAVIEST = 2**31
 
 
-@attrs.frozen(repr=False)
+@attrs.frozen
 class Strategy(Settings):
     type: str = _LEAST
     weight: int = 1
@@ -40,7 +41,7 @@ class Strategy(Settings):
             raise self._error("type", f"unknown strategy {self.type!r:.60}{advice}")
 
 
-@attrs.frozen(repr=False)
+@attrs.frozen
 class _ForScarce(Settings):
     enable: bool = False
     resources: str | Sequence[str] = ""
@@ -51,15 +52,15 @@ class _ForScarce(Settings):
         return list(dict.fromkeys(filter(None, map(str.strip, listed)))) if self.enable else []
 
 
-@attrs.frozen(repr=False)
+@attrs.frozen
 class Avoidance(_ForScarce):
     weight: int = 0
-    weights: Mapping[str, int] = setting("resourceWeight", EMPTY)
+    weights: Mapping[str, int] = setting("resourceWeight", FrozenMap())
 
 
-@attrs.frozen(repr=False)
+@attrs.frozen
 class Proportions(_ForScarce):
-    ratios: Mapping[str, float] = setting("resourceProportion", EMPTY)
+    ratios: Mapping[str, float] = setting("resourceProportion", FrozenMap())
 
     def _validate(self) -> None:
         known = [f"{name}.{part}" for name in self.names for part in (CPU, MEMORY)]

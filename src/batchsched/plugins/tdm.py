@@ -10,6 +10,7 @@ from batchsched.cluster import TaskStatus
 from batchsched.framework import (
     Claim,
     Filter,
+    FrozenMap,
     Job,
     Mask,
     Node,
@@ -23,7 +24,6 @@ from batchsched.framework import (
     argument,
     register_plugin,
 )
-from batchsched.model.frozen import EMPTY, FrozenMap
 from batchsched.plugins.durations import duration_argument, seconds
 from batchsched.plugins.windows import Timetable
 
@@ -69,7 +69,7 @@ class TimeDivision(Plugin):
     `zones` maps a zone's name to its windows, such as `10:00-21:00`, at `utc_offset`.
     """
 
-    zones: Mapping[str, str] = argument("tdm.revocable-zone.", EMPTY, converter=FrozenMap)
+    zones: Mapping[str, str] = argument("tdm.revocable-zone.", FrozenMap(), converter=FrozenMap)
     period: float | str = duration_argument("tdm.evict.period", "1m")
     utc_offset: str = argument("tdm.utc-offset", "+00:00")
     _timetable: Timetable = attrs.field(init=False, eq=False, repr=False)

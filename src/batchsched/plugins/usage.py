@@ -24,8 +24,8 @@ from batchsched.framework import (
     register_plugin,
 )
 from batchsched.model import Resource, TaskInfo, Usage
-from batchsched.model.resource import CPU, MEMORY
 from batchsched.plugins.durations import duration_argument, seconds
+from batchsched.plugins.names import CPU, MEMORY
 from batchsched.plugins.settings import Settings
 
 _FRESH_FOR = 300
@@ -33,7 +33,7 @@ _KEYS = [(resource, risky) for resource in (CPU, MEMORY) for risky in (False, Tr
 _NOT_NEGATIVE = attrs.validators.ge(0)
 
 
-@attrs.frozen(repr=False)
+@attrs.frozen
 class Thresholds(Settings):
     """Percentages."""
 
@@ -47,7 +47,7 @@ class Thresholds(Settings):
         return usage is not None and (usage.cpu > self.cpu / 100 or usage.memory > self.mem / 100)
 
 
-@attrs.frozen(repr=False, cache_hash=True)
+@attrs.frozen(cache_hash=True)
 class Estimator(Settings, Tally):
     """What tasks will use that are too new to show in a measurement: on calm nodes, and risky."""
 
@@ -60,7 +60,9 @@ class Estimator(Settings, Tally):
 
     def _validate(self) -> None:
         self._at_least(0, "request_ratio", "burst_ratio", "risk_threshold", "risk_factor")
-        self._not_negative("be", self._best_effort())
+        for name, amount in self._best_effort().items():
+            if amount < 0:
+                raise self._error(f"be[{name}]", f"must not be negative, got {amount}")
 
     def amounts(self, task: Task) -> Iterable[tuple[Hashable, int]]:
         return [(key, self._estimate(task.info, *key)) for key in _KEYS]

@@ -42,7 +42,7 @@ def sizes(nodes: Nodes) -> Column:
 
 
 @attrs.frozen(cache_hash=True)
-class Choice:
+class CardSelector:
     """What a task asks of a card's description. Types are parts of a model's name, in capitals."""
 
     models: tuple[str, ...] = ()
@@ -54,7 +54,7 @@ class Choice:
     mode: str = ""
 
     @classmethod
-    def of(cls, task: TaskInfo, request: CardRequest) -> "Choice | None":
+    def of(cls, task: TaskInfo, request: CardRequest) -> "CardSelector | None":
         """From the request and Volcano's vGPU annotations. None if any card will do."""
         notes = task.annotations
         is_vgpu = any([name.startswith(_VGPU) for name in task.requests.units])

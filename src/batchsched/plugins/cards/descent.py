@@ -1,20 +1,19 @@
 """Placing a task where it adds least to some measure of wasted GPUs."""
 
 import abc
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from batchsched.errors import InputError, suggestion
 from batchsched.framework import Column, Nodes, Plugin, Reads, Scorer, Scores
 from batchsched.model import CardShare, TaskInfo
-from batchsched.model.checked import Checked
-from batchsched.model.resource import CPU
-from batchsched.plugins.cards.rules import Wish
+from batchsched.plugins.cards.rules import CardDemand
 from batchsched.plugins.cards.table import GPU, CardTable
+from batchsched.plugins.names import CPU
+from batchsched.plugins.settings import Settings
 
 Floats = NDArray[np.float64]
 Indexes = NDArray[np.intp]
@@ -23,8 +22,8 @@ WHOLE = 1000
 """Parts of cards are in thousandths."""
 
 
-@attrs.frozen(repr=False, kw_only=True)
-class TaskClass(Checked):
+@attrs.frozen(kw_only=True)
+class TaskClass(Settings):
     """A kind of task that is expected: its cores, its GPUs or part of one, and how common it is."""
 
     cpu: float = 0
@@ -38,14 +37,6 @@ class TaskClass(Checked):
             raise self._error("weight", f"must be above 0, got {self.weight}")
         if self.gpus > 1 and self.gpus % 1:
             raise self._error("gpus", f"must be whole or below 1, got {self.gpus}")
-
-    @classmethod
-    def _from_mapping(cls, content: Mapping[str, Any]) -> "TaskClass":
-        known = attrs.fields_dict(cls)
-        for key in content:
-            if key not in known:
-                raise InputError(f"unknown key {key!r:.60}{suggestion(key, known)}")
-        return cls(**content)
 
     @classmethod
     def of(cls, task: TaskInfo) -> "TaskClass":
@@ -110,7 +101,7 @@ class Descent(Scorer):
 
     measure: Measure
     cpu: int
-    wish: Wish
+    wish: CardDemand
 
     reads = Reads.NODE_LOAD
 
@@ -192,4 +183,4 @@ class DescentPlugin(Plugin):
     def _descent(self, task: TaskInfo) -> Descent:
         measure = self._measure(tuple(self.classes) or (TaskClass.of(task),))
         cpu = min(task.requests.units.get(CPU, 0), 2**60)
-        return Descent(measure, cpu, Wish.of(task, "binpack", GPU))
+        return Descent(measure, cpu, CardDemand.of(task, "binpack", GPU))

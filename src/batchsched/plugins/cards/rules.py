@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from batchsched.framework import Filter, Mask, Nodes, Reads, Scorer, Scores, Tally, Task
 from batchsched.model import CardRequest, CardShare, TaskInfo
-from batchsched.plugins.cards.choice import Choice, sizes
+from batchsched.plugins.cards.choice import CardSelector, sizes
 from batchsched.plugins.cards.table import CardTable, need
 
 Order = Literal["first", "last", "binpack", "spread"]
@@ -42,7 +42,7 @@ def _card_names(nodes: Nodes) -> NDArray[Any]:
 
 
 @attrs.frozen(cache_hash=True)
-class Wish:
+class CardDemand:
     """All that a task asks of a node's cards.
 
     Attributes:
@@ -50,15 +50,17 @@ class Wish:
         apart_from: A job whose cards it may not share.
     """
 
-    requests: tuple[tuple[CardRequest, Choice | None], ...]
+    requests: tuple[tuple[CardRequest, CardSelector | None], ...]
     order: Order
     whole_resource: str
     whole: int
     apart_from: str | None
 
     @classmethod
-    def of(cls, task: TaskInfo, order: Order, whole_resource: str) -> "Wish":
-        requests = tuple([(request, Choice.of(task, request)) for request in task.card_requests])
+    def of(cls, task: TaskInfo, order: Order, whole_resource: str) -> "CardDemand":
+        requests = tuple(
+            [(request, CardSelector.of(task, request)) for request in task.card_requests]
+        )
         whole = task.requests.units.get(whole_resource, 0)
         apart_from = task.job if task.annotations.get(_APART) == "spread" else None
         return cls(requests, order, whole_resource, min(whole, 2**32), apart_from)
@@ -135,7 +137,7 @@ class HasCards(Filter):
     """The node has enough healthy cards of the right kind and size."""
 
     request: CardRequest
-    choice: Choice | None
+    choice: CardSelector | None
 
     reads = Reads.NODE_DESCRIPTION
 
@@ -156,7 +158,7 @@ class HasCards(Filter):
 class CardsFit(Filter):
     """The node's cards have room for each request."""
 
-    wish: Wish
+    wish: CardDemand
 
     reads = Reads.NODE_LOAD
     reason = "with too little free on their cards"
@@ -210,7 +212,7 @@ class WholeCardsFree(Filter):
 class FullestCards(Scorer):
     """The sum of how full, in percent, each of the cards that the task would take is then."""
 
-    wish: Wish
+    wish: CardDemand
     weight: int
 
     reads = Reads.NODE_LOAD

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from batchsched.framework import Column, Mask, Nodes, Task
 from batchsched.model import CardRequest, NodeInfo
-from batchsched.plugins.cards.choice import LARGEST, Choice, sizes
+from batchsched.plugins.cards.choice import LARGEST, CardSelector, sizes
 
 GPU = "nvidia.com/gpu"
 ALL_CORES = 100
@@ -18,7 +18,7 @@ _ROUNDING = 1 + 2**-50  # so that 0.29 of 100 is 29
 
 
 @attrs.frozen(cache_hash=True)
-class _Remains:
+class _CardSummary:
     """For one node: how many empty cards are unclaimed, then five numbers for each card."""
 
     whole_resource: str
@@ -63,7 +63,7 @@ class CardTable:
     __slots__ = ("_nodes", "_on_offer", "cores", "memory", "shares", "size", "slots", "unclaimed")
 
     def __init__(self, nodes: Nodes, whole_resource: str = GPU):
-        numbers = nodes.summary(_Remains(whole_resource))
+        numbers = nodes.summary(_CardSummary(whole_resource))
         self._nodes = nodes
         self.size = sizes(nodes)
         self.unclaimed = numbers[0] if len(numbers) else np.zeros(0, dtype=np.int64)
@@ -76,7 +76,7 @@ class CardTable:
         """The memory that the request takes of each card."""
         return need(request, self._nodes)
 
-    def fitting(self, request: CardRequest, choice: Choice | None = None) -> Mask:
+    def fitting(self, request: CardRequest, choice: CardSelector | None = None) -> Mask:
         """Which cards could each take the request."""
         if self._on_offer is None:
             allowed = self.unclaimed >= (self.shares == 0)

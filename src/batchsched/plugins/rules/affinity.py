@@ -8,23 +8,24 @@ import attrs
 import numpy as np
 
 from batchsched.framework import Filter, Mask, Nodes, Reads, Scorer, Scores, Session, Tally, Task
-from batchsched.model import Constraint, TaskAffinity, TaskAntiAffinity
-from batchsched.model.constraints import TaskTerm
-from batchsched.plugins.rules.peers import Pick, count
+from batchsched.model import TaskAffinity, TaskAntiAffinity
+from batchsched.plugins.rules.peers import PeerSelector, TaskTerm, count
 
 
 @attrs.frozen(cache_hash=True)
 class Term:
     """A task's wish about others. `weight` is None if it is required, and negative if it repels."""
 
-    pick: Pick
+    pick: PeerSelector
     topology_key: str
     weight: int | None
 
     @classmethod
     def of(cls, term: TaskTerm, namespace: str) -> "Term":
         sign = -1 if isinstance(term, TaskAntiAffinity) else 1
-        return cls(Pick.of(term, namespace), term.topology_key, term.weight and term.weight * sign)
+        return cls(
+            PeerSelector.of(term, namespace), term.topology_key, term.weight and term.weight * sign
+        )
 
 
 class _TermHolders(Tally):
@@ -39,7 +40,7 @@ class _TermHolders(Tally):
 
 
 @functools.lru_cache(maxsize=4096)
-def _binding(constraints: Sequence[Constraint], namespace: str) -> list[tuple[Term, int]]:
+def _binding(constraints: Sequence[object], namespace: str) -> list[tuple[Term, int]]:
     return [
         (Term.of(it, namespace), 1)
         for it in constraints
@@ -48,7 +49,7 @@ def _binding(constraints: Sequence[Constraint], namespace: str) -> list[tuple[Te
 
 
 @functools.lru_cache(maxsize=4096)
-def preferences(constraints: Sequence[Constraint], namespace: str) -> tuple[Term, ...]:
+def preferences(constraints: Sequence[object], namespace: str) -> tuple[Term, ...]:
     return tuple(term for term, _ in _binding(constraints, namespace) if term.weight)
 
 
@@ -75,7 +76,7 @@ def terms_about(session: Session, task: Task, *, required: bool) -> tuple[Term, 
 
 
 @attrs.frozen(cache_hash=True)
-class Beside(Filter):
+class RequiredAffinity(Filter):
     """The node's domains hold a task that all the terms pick, or this is the first such task."""
 
     terms: tuple[Term, ...]
@@ -100,7 +101,7 @@ class Beside(Filter):
 
 
 @attrs.frozen(cache_hash=True)
-class Apart(Filter):
+class RequiredAntiAffinity(Filter):
     term: Term
 
     reads = Reads.ALL_NODES
@@ -112,7 +113,7 @@ class Apart(Filter):
 
 
 @attrs.frozen(cache_hash=True)
-class NotRepelled(Filter):
+class OthersAntiAffinity(Filter):
     """No task that holds the term is in the node's domain."""
 
     term: Term
@@ -128,7 +129,7 @@ class NotRepelled(Filter):
 
 
 @attrs.frozen(cache_hash=True)
-class Attraction(Scorer):
+class PreferredAffinity(Scorer):
     """The task's `own` preferences and the `others'` about it, from 0 to 100."""
 
     own: tuple[Term, ...]

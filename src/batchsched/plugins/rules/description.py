@@ -40,7 +40,7 @@ class Schedulable(Filter):
 
 
 @attrs.frozen
-class Selected(Filter):
+class MatchesNodeAffinity(Filter):
     affinity: NodeAffinity
 
     reads = Reads.NODE_DESCRIPTION
@@ -107,7 +107,7 @@ class FewestTaints(Scorer):
 
 
 @attrs.frozen
-class ImagesAtHand(Scorer):
+class ImageLocality(Scorer):
     """Large images count for more, and rare ones for less, or all would crowd on one node."""
 
     images: tuple[str, ...]

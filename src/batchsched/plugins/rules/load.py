@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchsched.framework import Nodes, Reads, Scorer, Scores
-from batchsched.model.resource import CPU, MEMORY
+from batchsched.plugins.names import CPU, MEMORY
 
 Floats = NDArray[Any]
 Builder = Callable[[Nodes], Floats]

@@ -9,12 +9,12 @@ import attrs
 import numpy as np
 
 from batchsched.framework import Column, Nodes, Tally, Task
-from batchsched.model import NamespaceInfo, Operator, Selector
-from batchsched.model.constraints import TaskTerm
+from batchsched.model import NamespaceInfo, Operator, Selector, TaskAffinity, TaskAntiAffinity
 
 _NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 _MOST_LOOKUPS = 32
 
+TaskTerm = TaskAffinity | TaskAntiAffinity
 Key = tuple[str | None, ...]
 
 
@@ -29,7 +29,7 @@ class ByLabels(Tally):
 
 
 @attrs.frozen(cache_hash=True)
-class Pick:
+class PeerSelector:
     """The tasks that match a selector, in some namespaces."""
 
     selector: Selector
@@ -37,7 +37,7 @@ class Pick:
     namespace_selector: Selector | None = None
 
     @classmethod
-    def of(cls, term: TaskTerm, own_namespace: str) -> "Pick":
+    def of(cls, term: TaskTerm, own_namespace: str) -> "PeerSelector":
         given = term.namespaces or term.namespace_selector is not None
         namespaces = term.namespaces if given else (own_namespace,)
         return cls(term.selector, namespaces, term.namespace_selector)
@@ -53,7 +53,7 @@ class Pick:
         return self.namespace_selector.matches({_NAMESPACE_LABEL: namespace, **its_labels})
 
 
-def count(nodes: Nodes, picks: tuple[Pick, ...], *, terminating: bool = True) -> Column:
+def count(nodes: Nodes, picks: tuple[PeerSelector, ...], *, terminating: bool = True) -> Column:
     """How many tasks on each node are in all of the picks."""
     tally, lookups = _plan(picks)
     present = nodes.tally_keys(tally).get(None, ())
@@ -69,14 +69,17 @@ def count(nodes: Nodes, picks: tuple[Pick, ...], *, terminating: bool = True) ->
 
 
 def _picked(
-    key: Key, tally: ByLabels, picks: Sequence[Pick], namespaces: Mapping[str, NamespaceInfo]
+    key: Key,
+    tally: ByLabels,
+    picks: Sequence[PeerSelector],
+    namespaces: Mapping[str, NamespaceInfo],
 ) -> bool:
     labels = {name: it for name, it in zip(tally.keys, key[1:], strict=True) if it is not None}
     return all(pick.includes(key[0] or "", labels, namespaces) for pick in picks)
 
 
 @functools.lru_cache(maxsize=4096)
-def _plan(picks: tuple[Pick, ...]) -> tuple[ByLabels, list[Key] | None]:
+def _plan(picks: tuple[PeerSelector, ...]) -> tuple[ByLabels, list[Key] | None]:
     """The tally to read, and the keys to look up if the picks spell out a few."""
     options: dict[str, Sequence[str] | None] = {}
     for pick in picks:

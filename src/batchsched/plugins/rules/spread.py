@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from batchsched.framework import Filter, Mask, Nodes, Reads, Scorer, Scores
 from batchsched.model import NodeAffinity, Spread, TaskInfo, Toleration
-from batchsched.plugins.rules.description import Selected, Tolerable
-from batchsched.plugins.rules.peers import Pick, count
+from batchsched.plugins.rules.description import MatchesNodeAffinity, Tolerable
+from batchsched.plugins.rules.peers import PeerSelector, count
 
 
 @attrs.frozen(cache_hash=True)
@@ -27,11 +27,11 @@ class _Eligible:
 
 
 @attrs.frozen(cache_hash=True)
-class Level:
+class SpreadTerm:
     """One spread constraint of a task, with all that it needs to know of that task."""
 
     spread: Spread
-    pick: Pick
+    pick: PeerSelector
     eligible: _Eligible
     counts_itself: bool
 
@@ -40,19 +40,19 @@ class Level:
         return nodes.domain_sum(peers, self.spread.topology_key)
 
 
-def levels(task: TaskInfo, *, required: bool) -> tuple[Level, ...]:
+def levels(task: TaskInfo, *, required: bool) -> tuple[SpreadTerm, ...]:
     constraints = task.constraints
     spreads = [it for it in constraints if isinstance(it, Spread) and it.required == required]
     if not spreads:
         return ()
     keys = tuple(spread.topology_key for spread in spreads)
     affinities = [it for it in constraints if isinstance(it, NodeAffinity) and it.weight is None]
-    selected = tuple(map(Selected, affinities))
+    selected = tuple(map(MatchesNodeAffinity, affinities))
     tolerable = (Tolerable(tuple(it for it in constraints if isinstance(it, Toleration))),)
     return tuple(
-        Level(
+        SpreadTerm(
             it,
-            Pick(it.selector, (task.namespace,)),
+            PeerSelector(it.selector, (task.namespace,)),
             _Eligible(keys, selected * it.honor_affinity + tolerable * it.honor_taints),
             it.selector.matches(task.labels),
         )
@@ -80,7 +80,7 @@ class HasSpreadKey(Filter):
 
 @attrs.frozen(cache_hash=True)
 class WithinSkew(Filter):
-    level: Level
+    level: SpreadTerm
 
     reads = Reads.ALL_NODES
 
@@ -104,10 +104,10 @@ class WithinSkew(Filter):
 
 
 @attrs.frozen(cache_hash=True)
-class Levelling(Scorer):
+class EvenSpread(Scorer):
     """The emptier a node's domains, the higher. A node that lacks a key scores 0."""
 
-    levels: tuple[Level, ...]
+    levels: tuple[SpreadTerm, ...]
     weight: int
 
     reads = Reads.ALL_NODES

@@ -9,9 +9,10 @@ import attrs
 import numpy as np
 
 from batchsched.cluster import TaskStatus
-from batchsched.errors import InputError, suggestion
+from batchsched.errors import InputError
 from batchsched.framework import (
     Domain,
+    FrozenMap,
     Job,
     Mask,
     Plugin,
@@ -21,12 +22,12 @@ from batchsched.framework import (
     Subgroup,
     Task,
     argument,
+    format_units,
     register_plugin,
+    suggestion,
 )
 from batchsched.model import Topology
-from batchsched.model.frozen import EMPTY
-from batchsched.model.quantity import format_units
-from batchsched.model.resource import CPU, MEMORY
+from batchsched.plugins.names import CPU, MEMORY
 from batchsched.plugins.topology.network import Floats, Network, Rows
 from batchsched.plugins.topology.scores import (
     HOLDING,
@@ -55,7 +56,7 @@ class NetworkTopologyAware(Plugin):
     cpu: int = argument("hypernode.binpack.cpu", 1)
     memory: int = argument("hypernode.binpack.memory", 1)
     resources: Sequence[str] = argument("hypernode.binpack.resources", ())
-    weights: Mapping[str, int] = argument("hypernode.binpack.resources.", EMPTY)
+    weights: Mapping[str, int] = argument("hypernode.binpack.resources.", FrozenMap())
     packs_others: bool = argument("hypernode.binpack.normal-pod.enable", True)
     fading: float = argument("hypernode.binpack.normal-pod.fading", _FADING)
     most_domains: int = argument("hypernode.gradient.evict.max-hypernodes", 8)
@@ -95,7 +96,7 @@ class NetworkTopologyAware(Plugin):
         if not session.nodes:
             return None
         topology = job.info.topology if subgroup is None else subgroup.policy.topology
-        offer = _Offer(network, _ceiling(network, topology), within)
+        offer = _DomainOffer(network, _ceiling(network, topology), within)
         if not offer.open.any():
             return ()
         if whose.counts.placed and (cells := _anchor(session, network, whose)):
@@ -155,7 +156,7 @@ class NetworkTopologyAware(Plugin):
         )
 
 
-class _Offer:
+class _DomainOffer:
     """The domains up to a ceiling, cut down to the nodes of `within`."""
 
     def __init__(self, network: Network, ceiling: float, within: Domain | None):
@@ -298,7 +299,7 @@ def _fault(
     """A broken tree touches those that have tasks in it, or that no sound domain could hold."""
     if nodes:
         return min((network.faults[node] for node in nodes & network.faults.keys()), default=None)
-    offer = _Offer(network, ceiling, None)
+    offer = _DomainOffer(network, ceiling, None)
     demand = _sum(task for task in whose.tasks.values() if task.status is TaskStatus.PENDING)
     rooms = {name: network.capacity(name, session.columns.allocatable) for name in demand}
     return None if offer.covering(rooms, demand).any() else network.fault

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from batchsched.cluster import TaskStatus
-from batchsched.errors import ConfigWarning, suggestion
+from batchsched.errors import ConfigWarning
 from batchsched.framework import (
     Job,
     Nodes,
@@ -22,8 +22,9 @@ from batchsched.framework import (
     Task,
     argument,
     register_plugin,
+    suggestion,
 )
-from batchsched.model.resource import CPU, MEMORY, SLOTS
+from batchsched.plugins.names import CPU, MEMORY, SLOTS
 from batchsched.plugins.topology.scores import HOLDING
 
 _AFFINITY = "volcano.sh/task-topology-affinity"
