@@ -27,6 +27,7 @@ validation:
   anchors: warn
 nav:
   - Concepts: index.md
+  - glossary.md
   - Using it:
       - embedding.md
       - operators.md
