@@ -7,8 +7,8 @@ from batchsched.cluster.amounts import Sums, add
 from batchsched.cluster.budget import Budget, Budgets
 from batchsched.cluster.job import Job
 from batchsched.cluster.node import Node
+from batchsched.cluster.preemptable import PreemptableSums
 from batchsched.cluster.queue import QueueTree
-from batchsched.cluster.standing import Standing
 from batchsched.cluster.status import BOUND, ON_NODE, PIPELINED, SHIFTS, TERMINATING, TaskStatus
 from batchsched.cluster.table import NodeTable
 from batchsched.cluster.tally import Tally, TallyBook
@@ -62,7 +62,7 @@ class Books:
         self.serial = 0
         self.in_session = False
         self._table: NodeTable | None = None
-        self._standing: Standing | None = None
+        self._preemptable: PreemptableSums | None = None
 
     @property
     def table(self) -> NodeTable:
@@ -71,10 +71,10 @@ class Books:
         return self._table
 
     @property
-    def standing(self) -> Standing:
-        if self._standing is None:
-            self._standing = Standing(self.all_jobs())
-        return self._standing
+    def preemptable(self) -> PreemptableSums:
+        if self._preemptable is None:
+            self._preemptable = PreemptableSums(self.all_jobs())
+        return self._preemptable
 
     def all_jobs(self) -> list[Job]:
         return [*self.jobs.values(), *self.solo_jobs.values(), *self.missing_jobs.values()]
@@ -184,8 +184,8 @@ class Books:
             counts._shift(shift)
         if allocated:
             add(job._allocated, task.demand, allocated)
-            if self._standing is not None:
-                self._standing.count(task, job, allocated)
+            if self._preemptable is not None:
+                self._preemptable.count(task, job, allocated)
         for account in job.queue._accounts:
             if allocated:
                 add(account.allocated, task.demand, allocated)

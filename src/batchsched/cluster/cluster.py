@@ -78,7 +78,8 @@ class Cluster:
 
     def objects(self) -> list[Info]:
         """All that the host last said, without what has been decided since."""
-        return [getattr(it, "info", it) for kind in _KINDS for it in self._records(kind).values()]
+        records = (record for kind in _KINDS for record in self._records(kind).values())
+        return [getattr(record, "info", record) for record in records]
 
     def apply(self, info: Info) -> None:
         """Add an object, or replace the one of its kind and name."""

@@ -7,8 +7,8 @@ from batchsched.cluster.amounts import Sums, Units, add, footprint
 from batchsched.cluster.books import Books
 from batchsched.cluster.cluster import Cluster
 from batchsched.cluster.job import Job
+from batchsched.cluster.preemptable import PreemptableSums
 from batchsched.cluster.queue import Account, charges
-from batchsched.cluster.standing import Standing
 from batchsched.cluster.status import (
     ALLOCATED,
     COUNTED,
@@ -42,7 +42,7 @@ def check_invariants(cluster: Cluster) -> None:
 
 def _expect(what: str, booked: object, counted: object) -> None:
     if isinstance(booked, Mapping) and isinstance(counted, Mapping):
-        booked, counted = ({k: v for k, v in it.items() if v} for it in (booked, counted))
+        booked, counted = ({k: v for k, v in sums.items() if v} for sums in (booked, counted))
     if booked != counted:
         raise InvariantError(f"{what}: the books have {booked!r}, a recount gives {counted!r}")
 
@@ -111,14 +111,15 @@ def _check_tallies(books: Books) -> None:
         _expect(f"groups of tally {tally}", book.groups, fresh.groups)
         for key in list(book._dense):
             for staying in (False, True):
-                columns = (it.column(key, books.table, staying=staying) for it in (book, fresh))
-                _expect(f"column {key} of tally {tally}", *(it.tolist() for it in columns))
+                columns = (kept.column(key, books.table, staying=staying) for kept in (book, fresh))
+                _expect(f"column {key} of tally {tally}", *(column.tolist() for column in columns))
 
 
 def _check_counts(what: str, counts: Counts, tasks: Iterable[Task]) -> None:
     statuses = [task.status for task in tasks]
     for name, counted in COUNTED.items():
-        _expect(f"{name} in {what}", getattr(counts, name), sum(it in counted for it in statuses))
+        recount = sum(status in counted for status in statuses)
+        _expect(f"{name} in {what}", getattr(counts, name), recount)
 
 
 def _check_jobs(books: Books, jobs: list[Job]) -> None:
@@ -156,9 +157,9 @@ def _check_queues(books: Books, jobs: list[Job]) -> None:
         for sums in Account.__slots__:
             _expect(f"own {sums} of {name!r}", getattr(queue.own, sums), getattr(own[name], sums))
             _expect(f"{sums} of {name!r}", getattr(queue.total, sums), getattr(total[name], sums))
-    if books._standing is not None:
-        for queue, levels in Standing(jobs).levels.items():
+    if books._preemptable is not None:
+        for queue, levels in PreemptableSums(jobs).levels.items():
             for priority, held in levels.items():
-                booked = books.standing.levels.get(queue, {}).get(priority, {})
+                booked = books.preemptable.levels.get(queue, {}).get(priority, {})
                 _expect(f"held at priority {priority} in {queue.name!r}", booked, held)
     _expect("reserved in all queues", books.queues.everyone.reserved, everyone.reserved)

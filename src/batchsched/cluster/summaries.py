@@ -31,7 +31,7 @@ class Summaries:
     def _rebuild(self) -> None:
         numbers = [self._of(row) for row in range(self._table.size)]
         length = max(map(len, numbers), default=0)
-        padded = [[*it, *[0] * (length - len(it))] for it in numbers]
+        padded = [[*summary, *[0] * (length - len(summary))] for summary in numbers]
         self._matrix = np.array(padded, dtype=np.int64).reshape(len(padded), length).T.copy()
         self._version = self._table.version
 

@@ -9,6 +9,7 @@ from batchsched.framework.api.node_columns import Nodes, Scores
 from batchsched.framework.api.rules import Filter, Reads, Scorer
 from batchsched.framework.api.values import Claim, Domain, Limit, Refusal, VictimUnit
 from batchsched.framework.core.order import Line
+from batchsched.framework.extension.hook_names import hook
 from batchsched.framework.extension.plugin import Action, Plugin
 from batchsched.framework.extension.registry import register_action, register_plugin
 from batchsched.framework.extension.session import Session
@@ -52,6 +53,7 @@ __all__ = [
     "argument",
     "conform",
     "format_units",
+    "hook",
     "nominal_size",
     "parse_duration",
     "register_action",

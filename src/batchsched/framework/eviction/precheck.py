@@ -41,7 +41,7 @@ class PreemptionPrecheck:
             if any([it.excess(self.demand) for it in limits if not it.subtree]):
                 return False  # others' victims free none of this queue's own limit
             return bool(unshielded(context, _claim(job, self.demand)))
-        evictable = context.books.standing.up_to(self.queue, self.ceiling)
+        evictable = context.books.preemptable.up_to(self.queue, self.ceiling)
         return bool(evictable) and not any(
             over > evictable.get(name, 0)
             for limit in context.limits(self.queue)

@@ -8,9 +8,10 @@ import attrs
 
 from batchsched.errors import ConfigError, ConfigWarning, InputError, suggestion
 from batchsched.framework.api.arguments import build, coerce, keys_of
+from batchsched.framework.extension.hook_names import check_hooks, overrides
 from batchsched.framework.extension.plugin import Action, Plugin
 from batchsched.framework.extension.presets import PRESETS
-from batchsched.framework.extension.registry import ACTIONS, PLUGINS, check_hooks
+from batchsched.framework.extension.registry import ACTIONS, PLUGINS
 
 _HIERARCHY = "enableHierarchy"
 _FLAGS = frozenset(
@@ -46,9 +47,8 @@ class PluginEntry:
 
     def offers(self, hook: str, *flags: str) -> bool:
         """Whether the plugin has this hook, and one of the flags is on if any is given."""
-        overridden = getattr(type(self.plugin), hook) is not getattr(Plugin, hook)
         enabled = not flags or not self.off.issuperset(flags)
-        return overridden and enabled and self.plugin.uses(hook)
+        return overrides(type(self.plugin), hook) and enabled and self.plugin.uses(hook)
 
 
 class Config:

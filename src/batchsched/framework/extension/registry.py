@@ -1,24 +1,16 @@
 """Plugins and actions by name: registered by a decorator, or found by entry point."""
 
-import difflib
 import inspect
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from batchsched.errors import ConfigError, suggestion
+from batchsched.framework.extension.hook_names import check_hooks
 from batchsched.framework.extension.plugin import Action, Plugin
 
 T = TypeVar("T")
 P = TypeVar("P", bound=type[Plugin])
 A = TypeVar("A", bound=type[Action])
-
-HOOKS = frozenset(name for name, hook in vars(Plugin).items() if callable(hook) and name[0] != "_")
-_VOLCANOS_NAMES = {f"{it}_order": f"{it}_key" for it in ("queue", "job", "task")} | {
-    "node_order": "scorers",
-    "predicate": "filters",
-    "preemptable": "justifies_preempt",
-    "reclaimable": "justifies_reclaim",
-}
 
 
 class Registry(Generic[T]):
@@ -61,17 +53,6 @@ class Registry(Generic[T]):
 
     def _error(self, name: str, problem: str) -> ConfigError:
         return ConfigError(problem, subject=f"{self.kind} {name!r}")
-
-
-def check_hooks(name: str, cls: type[Plugin]) -> None:
-    """Reject a method that is nearly a hook: it would never be called."""
-    for method, _ in inspect.getmembers(cls, inspect.isfunction):
-        if method in HOOKS or method.startswith("_"):
-            continue
-        meant = _VOLCANOS_NAMES.get(method, method)
-        if near := difflib.get_close_matches(meant, HOOKS, n=1, cutoff=0.75):
-            problem = f"is not a hook; did you mean {near[0]!r}? Start a helper's name with _"
-            raise ConfigError(problem, subject=f"plugin {name!r}", field=method)
 
 
 PLUGINS: Registry[Plugin] = Registry("plugin", Plugin)

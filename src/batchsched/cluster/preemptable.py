@@ -10,7 +10,7 @@ from batchsched.cluster.task import Task
 from batchsched.model.resource import SLOTS
 
 
-class Standing:
+class PreemptableSums:
     def __init__(self, jobs: Iterable[Job]):
         self.levels: dict[Queue, dict[int, Sums]] = {}
         for job in jobs:
