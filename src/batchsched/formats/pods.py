@@ -92,6 +92,19 @@ def controller(metadata: Fields) -> Fields | None:
     return None
 
 
+def owner_of(metadata: Fields) -> str:
+    """The workload that made an object, as `Kind/name`. A Deployment stands for its ReplicaSets."""
+    reference = controller(metadata)
+    if reference is None:
+        return ""
+    kind, name = reference.text("kind"), reference.text("name")
+    if kind == "Job" and reference.text("apiVersion").startswith("batch.volcano.sh/"):
+        return f"Volcano Job/{name}"
+    if kind == "ReplicaSet" and (suffix := metadata.child("labels").text("pod-template-hash")):
+        return f"Deployment/{name.removesuffix(f'-{suffix}')}"
+    return f"{kind}/{name}"
+
+
 def named_group(metadata: Fields) -> str:
     """The PodGroup that a pod says that it belongs to, if any."""
     named = metadata.child("annotations").text(GROUP_KEY)
@@ -178,6 +191,8 @@ def read_pod(pod: Fields, name: str, context: ReadContext) -> tuple[TaskInfo, bo
         images=images,
         limits=parsed.limits,
         nominal=parsed.nominal,
+        owner=share(owner_of(metadata)),
+        deadline=spec.integer("activeDeadlineSeconds", high=2**63) or None,
     )
     return task, is_implied
 

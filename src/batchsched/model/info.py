@@ -108,6 +108,9 @@ class TaskInfo(Named):
         limits: The most that it may use, for estimates of load.
         nominal: The cpu and memory that it weighs when nodes are ranked by load. If left out,
             its requests, with 0.1 cpu and 200Mi for one that they do not list.
+        owner: The workload that replaces it when it is deleted, as in `Deployment/web`; empty if
+            there is none. Only `batchsched.inspect` reads this and `deadline`.
+        deadline: After how many seconds of running it is stopped.
     """
 
     name: str = attrs.field(kw_only=False)
@@ -137,6 +140,8 @@ class TaskInfo(Named):
     images: Sequence[str] = ()
     limits: Resource = NOTHING
     nominal: Resource | None = None
+    owner: str | None = None
+    deadline: float | None = None
 
     def _validate(self) -> None:
         if "" in (self.name, self.job, self.node, self.nominated_node):
