@@ -82,14 +82,13 @@ class Scheduler:
         """An independent copy with a cluster of its own, and another `config` if one is given."""
         if self.cluster._books.in_session:
             raise UsageError("cannot fork while a session is open")
-        cluster, twins = copy_cluster(self.cluster)
+        cluster, _ = copy_cluster(self.cluster)
         fork = Scheduler(cluster, config or self.config)
-        fork._requeuer = self._requeuer.copy(twins)
         fork._state.store.update(self._state.store)
         return fork
 
     def _dry_session(self) -> AbstractContextManager[Session]:
-        return cycle.dry_session(self._state, _time(self._requeuer.last_cycle))
+        return cycle.dry_session(self._state, _time(self.cluster._books.last_cycle))
 
     def __deepcopy__(self, memo: object) -> "Scheduler":
         return self.fork()

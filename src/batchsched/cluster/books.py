@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from batchsched.cluster.amounts import Sums, add
+from batchsched.cluster.backoff import Backoff
 from batchsched.cluster.budget import Budget, Budgets
 from batchsched.cluster.job import Job
 from batchsched.cluster.node import Node
@@ -53,12 +54,14 @@ class Books:
         self.quotas: dict[str, QuotaInfo] = {}
         self.hypernodes: dict[str, HyperNodeInfo] = {}
         self.nominees: dict[Task, None] = {}
+        self.backoffs: dict[Job, Backoff] = {}
         self.terminating = 0
         self.tallies: dict[Tally, TallyBook] = {}
         self.layout_version = 0
         self.watchers: dict[Hashable, dict[Job, None]] = {}
         self.changes = Changes()
         self.moment = Moment()
+        self.last_cycle: float | None = None
         self.serial = 0
         self.in_session = False
         self._table: NodeTable | None = None
@@ -78,6 +81,16 @@ class Books:
 
     def all_jobs(self) -> list[Job]:
         return [*self.jobs.values(), *self.solo_jobs.values(), *self.missing_jobs.values()]
+
+    def backs_off(self, job: Job) -> bool:
+        """Whether the job is not to be tried, nor to count as waiting, after a refusal."""
+        backoff = self.backoffs.get(job)
+        return backoff is not None and backoff.delay is not None
+
+    def may_evict(self, job: Job) -> bool:
+        """Whether its refusals leave the job free to have others evicted."""
+        backoff = self.backoffs.get(job)
+        return backoff is None or backoff.ends_at is None
 
     def total(self) -> Sums:
         """The allocatable of all nodes. It has `pods` only if every node limits them."""

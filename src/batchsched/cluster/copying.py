@@ -9,7 +9,7 @@ def copy_cluster(original: Cluster) -> tuple[Cluster, dict[Job, Job]]:
     """Rebuild the books from the same reports. Also returns the twin of each job."""
     cluster = Cluster(original.objects())
     old, new = original._books, cluster._books
-    new.serial = old.serial
+    new.serial, new.last_cycle = old.serial, old.last_cycle
     cluster.inbox._events.extend(original.inbox._events.copy())
 
     def moment(of: Moment) -> Moment:
@@ -41,5 +41,6 @@ def copy_cluster(original: Cluster) -> tuple[Cluster, dict[Job, Job]]:
     for name, budget in old.budgets.by_name.items():
         new.budgets.by_name[name]._spent = set(budget._spent)
     new.changes.refused = {twins[job]: None for job in old.changes.refused if job in twins}
+    new.backoffs = {twins[job]: it for job, it in old.backoffs.items() if job in twins}
     new.changes.released = old.changes.released
     return cluster, twins

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from batchsched.cluster.backoff import Backoff
 from batchsched.cluster.books import Books
 from batchsched.cluster.decisions import Bind, Decision, Eviction
 from batchsched.cluster.job import Job
@@ -61,6 +62,7 @@ def apply_job(books: Books, info: JobInfo) -> None:
     else:
         if not job._known or _replaces(info.uid, job.info.uid):
             job.phase, job._seen, job._refusal = info.phase, books.moment, None
+            books.backoffs.pop(job, None)
         elif info.phase is not job.info.phase:
             job.phase = info.phase
         _redescribe(books, job, info, known=True)
@@ -251,6 +253,11 @@ def refuse(books: Books, decision: Decision, reason: str) -> None:
     changes.jobs[task.job] = None
     if served is not None:
         changes.jobs[served] = changes.refused[served] = None
+        backoff = books.backoffs.get(served) or Backoff()
+        backoff = backoff.after_refusal(books.serial, books.last_cycle or 0)
+        if isinstance(decision, Bind):
+            backoff = backoff.after_refused_bind(decision.node, decision._serial)
+        books.backoffs[served] = backoff
 
 
 def _refuse_bind(books: Books, task: Task, before: State) -> None:

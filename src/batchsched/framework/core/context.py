@@ -94,7 +94,7 @@ class Context:
         return not job.reaches_minimum() and self.starts_whole(job)
 
     def starves(self, job: Job) -> bool:
-        for tier in self.hooks.starving:
+        for tier in self.hooks.starving if self.books.may_evict(job) else ():
             answers = [vote for hook in tier if (vote := hook(self.session, job)) is not None]
             if answers:
                 return all(answers)

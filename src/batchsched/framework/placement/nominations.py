@@ -14,6 +14,7 @@ from batchsched.framework.core.fit import FUTURE, NOW, has_room
 from batchsched.framework.core.order import job_key, task_key
 from batchsched.framework.placement.gang import GangPlacement
 from batchsched.framework.placement.placer import Placer, occupy_if_fits
+from batchsched.framework.placement.refused_nodes import NotRefused, not_refused
 from batchsched.model import JobPhase
 
 
@@ -113,10 +114,24 @@ def drop_partial(context: Context) -> None:
 def bind_nominees(context: Context, job: Job, *, anywhere: bool) -> bool:
     if not job.counts.pipelined:
         return False
+    avoiding = not_refused(context, job)
+    nodes = (task.node for task in job._tasks.values() if task.status is PIPELINED)
+    moved = False
+    if avoiding and not avoiding.names.isdisjoint(nodes):
+        moved = _bind_nominees(context, job, avoiding, anywhere=True)
+    return _bind_nominees(context, job, None, anywhere=anywhere) or moved
+
+
+def _bind_nominees(
+    context: Context, job: Job, avoiding: NotRefused | None, *, anywhere: bool
+) -> bool:
     journal, start = context.journal, context.journal.mark()
-    gang = GangPlacement(context, job, Placer(context, times=(NOW,)))
+    filters = [avoiding] if avoiding else []
+    gang = GangPlacement(context, job, Placer(context, filters, times=(NOW,)))
     for task in _ordered(context, [t for t in job._tasks.values() if t.status is PIPELINED]):
         node, mark = context.books.nodes.get(task.node or ""), journal.mark()
+        if avoiding and task.node in avoiding.names:
+            node = None
         _release(context, [task])
         at_home = node is not None and occupy_if_fits(context, task, node, NOW)
         if not at_home and not (anywhere and gang.grow(task, None)):

@@ -7,7 +7,7 @@ the job until one holds changes no decision: a fork, which has nothing parked, d
 A job for which no such condition is known is tried after every change.
 """
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable
 
 from batchsched.cluster import Job
 from batchsched.cluster.books import Changes
@@ -23,13 +23,11 @@ from batchsched.model import JobPhase
 _UNADMITTED = JobPhase.PENDING
 _ANY_CHANGE = "any change"
 _LAYOUT = "nodes or queues changed"
-_FREED = "room came free"
 
 
 class Requeuer:
     def __init__(self) -> None:
         self.queue = SchedulingQueue[Job]()
-        self.last_cycle: float | None = None
         self._unschedulable = UnschedulableIndex()
         self._prechecks: dict[PreemptionPrecheck, None] = {}
         self._prechecks_of_active: dict[Job, PreemptionPrecheck] | None = None
@@ -37,15 +35,9 @@ class Requeuer:
         self._next_wakeup: float | None = None
         self._retry_every_cycle = self._cluster_changed = False
 
-    def copy(self, twins: Mapping[Job, Job]) -> "Requeuer":
-        copy = Requeuer()
-        copy.last_cycle = self.last_cycle
-        copy.queue._copy_delays(self.queue, twins)
-        return copy
-
     @property
     def wake_at(self) -> float | None:
-        return earliest(self.queue.wake_at, self._next_wakeup)
+        return self._next_wakeup
 
     def is_due(self, now: float) -> bool:
         """Whether time alone may have changed an outcome."""
@@ -68,16 +60,6 @@ class Requeuer:
             # A job parked for room or quota stays parked: deciding about it freed neither.
             if job._waits and not self._awaits_room(job):
                 queue.add(job)
-        for job in changes.refused:
-            # A gang that holds room in vain cannot wait: it is completed now, or released.
-            if job._waits and job.counts.bound and context.is_short(job):
-                queue.remove(job)
-                queue.add(job)
-            elif job._waits:
-                failed_at = now if self.last_cycle is None else self.last_cycle
-                queue.retry(job, failed_at, unless=[_FREED])
-        if changes.released:
-            queue.notify(_FREED, urgent=True)
         if changes.layout:
             self._unschedulable = UnschedulableIndex()
         if changes.layout or (cluster_changed and context.books.nominees and may_move(context)):
@@ -93,6 +75,9 @@ class Requeuer:
                     jobs = first_in_line(context, signature, jobs, count)
                 for job in jobs:
                     queue.add(job)
+        # The end of a back-off comes as a change of its job.
+        for job in filter(context.books.backs_off, context.books.backoffs):
+            queue.remove(job)
         return queue._pop_all(now)
 
     def _awaits_room(self, job: Job) -> bool:
@@ -138,12 +123,10 @@ class Requeuer:
         hints, jobs = QueueingHints(context), worklist.jobs
         self._parked_last = set(jobs)
         for job in jobs:
-            # A job that was placed stays here until the host answers, to count its refusals.
             events = self._awaited_by(job, context, worklist, hints) if job._waits else []
             self.queue.park(job, events)
         self._next_wakeup = earliest(self._next_wakeup, clock.next_wakeup)
         self._retry_every_cycle = clock.retry_every_cycle or context.reads_anything
-        self.last_cycle = clock.now
 
     def _awaited_by(
         self, job: Job, context: Context, worklist: Worklist, hints: QueueingHints

@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Any, Generic, Literal, TypeVar
 
 import attrs
@@ -224,12 +224,3 @@ class SchedulingQueue(Generic[T]):
             self._in_flight -= 1
             if not self._in_flight:
                 self._recent.clear()
-
-    def _copy_delays(self, other: "SchedulingQueue[T]", twins: Mapping[T, T]) -> None:
-        """Take over another queue's items, awake but for those that back off."""
-        for item, theirs in other._entries.items():
-            if item in twins:
-                entry = _Entry("parked", theirs.failures, theirs.not_before)
-                self._entries[twins[item]] = entry
-                self._set_aside(twins[item], entry, "parked", theirs.events)
-                self._wake(twins[item], entry, urgent=False)

@@ -16,7 +16,7 @@ from batchsched.framework.extension.session import Session
 from batchsched.framework.extension.state import SchedulerState
 from batchsched.framework.placement import nominations
 from batchsched.framework.queueing.requeue import Requeuer
-from batchsched.framework.runtime import decisions, recheck
+from batchsched.framework.runtime import backoffs, decisions, recheck
 from batchsched.framework.runtime.observer import Observer, StopCycle
 from batchsched.framework.runtime.phases import note_starts, update_phases
 from batchsched.model.frozen import EMPTY, FrozenMap
@@ -31,7 +31,8 @@ def run_cycle(state: SchedulerState, requeuer: Requeuer, now: float) -> CycleRes
         context, worklist = session._context, session._worklist
         changes = _take_changes(books, requeuer)
         try:
-            # 2. End the nominations that no longer hold.
+            # 2. End the back-offs and nominations that no longer hold.
+            backoffs.review(context, now, changes)
             reported = changes.jobs | changes.decided
             cycle.begin(reported)
             changed = changes.any or requeuer.is_due(now)
@@ -46,7 +47,7 @@ def run_cycle(state: SchedulerState, requeuer: Requeuer, now: float) -> CycleRes
             requeuer.park(context, worklist, session._clock)
         except BaseException:
             requeuer.abandon(worklist.jobs)
-            books.changes.refused |= {job: None for job in changes.refused if not job._waits}
+            books.changes.refused |= changes.refused
             books.changes.reader = None  # so that the next cycle looks at everything
             raise
         for job in answered:
@@ -89,6 +90,9 @@ def dry_cycle(
     changes = Changes()
     changes.any = changes.layout = True
     changes.decided = dict.fromkeys(books.all_jobs() if jobs is None else jobs)
+    # A job that backs off is tried too: the question is what keeps it waiting beyond that.
+    held_back = books.backoffs
+    books.backoffs = {job: backoff.at(now, hurried=True) for job, backoff in held_back.items()}
     try:
         with collector.Paused(), Cycle(state, now, dry=True) as cycle:
             session = cycle.session
@@ -102,6 +106,7 @@ def dry_cycle(
             session._context.action_cache.clear()
             yield session
     finally:
+        books.backoffs = held_back
         # Actions keep their memory of a cycle there, and this one never happened.
         state.caches.derived.clear()
         state.caches.victim_table = None
@@ -110,14 +115,14 @@ def dry_cycle(
 @contextmanager
 def open_session(state: SchedulerState, requeuer: Requeuer, now: float) -> Iterator[Session]:
     """A session in the host's own hands. It sees all waiting jobs but those that back off."""
-    books, queue = state.cluster._books, requeuer.queue
+    books = state.cluster._books
     with Cycle(state, now) as cycle:
         session = cycle.session
+        backoffs.review(session._context, now, books.changes)
         cycle.begin(books.changes.jobs | books.changes.decided)
         cycle.review_nominations()
-        due = queue.wake_at is not None and queue.wake_at <= now
         jobs = (job for job in books.all_jobs() if job._waits)
-        activate(session, [job for job in jobs if due or queue.pool(job) != "backoff"])
+        activate(session, [job for job in jobs if not books.backs_off(job)])
         mark = session._context.journal.mark()
         yield session
         if session._statements.open is not None:
@@ -153,7 +158,7 @@ class Cycle:
         books.in_session = True
         books.moment.time = now
         if not dry:
-            books.moment = Moment()
+            books.moment, books.last_cycle = Moment(), now
         self.session = Session(state, now)
         self._refused: list[Overtaken] = []
         self._rephased: list[Job] = []
@@ -228,6 +233,8 @@ class Cycle:
         decided = moved or self._books.nominees
         binds, pipelined, evictions = decisions.issue(session, moved) if decided else ((), (), ())
         context.journal.entries.clear()
+        if self._books.backoffs:
+            wake_at = earliest(wake_at, backoffs.next_end(self._books))
         if pipelined:
             wake_at = earliest(wake_at, self.next_lapse())
         if context.late_changes or (

@@ -28,6 +28,9 @@ def update_phases(session: Session, jobs: Iterable[Job], just_bound: Mapping[Job
 
 def _phase(session: Session, job: Job, just_bound: int) -> JobPhase:
     counts = job.counts
+    unfinished = counts.valid > counts.ready or counts.started > counts.finished
+    if job.phase is COMPLETED and not unfinished:
+        return COMPLETED  # also once its finished tasks have been cleaned up
     started = counts.started - just_bound
     underway = started >= job.info.min_available and (started or job.phase is not PENDING)
     if counts.bound > just_bound and session._context.is_short(job):

@@ -17,6 +17,7 @@ from batchsched.framework.eviction.victims import Victims, prohibition, protecti
 from batchsched.framework.placement.gang import GangPlacement, in_order
 from batchsched.framework.placement.nominations import bind_nominees
 from batchsched.framework.placement.placer import Placer, occupy_if_fits
+from batchsched.framework.placement.refused_nodes import attempts
 from batchsched.framework.transactions.gang_checks import enforce_min_available, spares_gangs
 from batchsched.model import JobPhase
 
@@ -127,12 +128,15 @@ class Statement:
         ordered = in_order(context, job, dict.fromkeys(members))
         if not ordered or context.blocked(job) is not None:
             return False
-        gang = GangPlacement(context, job, Placer(context, filters))
-        placed = self._needs_start()
-        if placed and not gang.start(ordered, within):
-            return False
-        for task in ordered:
-            placed |= task.status is PENDING and gang.grow(task, within)
+        placed = False
+        for attempt in attempts(context, job, filters):
+            gang = GangPlacement(context, job, Placer(context, attempt))
+            if self._needs_start():
+                if not gang.start(ordered, within):
+                    continue
+                placed = True
+            for task in ordered:
+                placed |= task.status is PENDING and gang.grow(task, within)
         return placed
 
     def place_next(self, *, within: Domain | None = None, filters: Sequence[Filter] = ()) -> bool:
@@ -140,7 +144,13 @@ class Statement:
 
         Tasks that request nothing are placed only if the gang needs them.
         """
-        context, job = self._open(), self._job
+        for attempt in attempts(self._open(), self._job, filters):
+            if self._place_next(within, attempt):
+                return True
+        return False
+
+    def _place_next(self, within: Domain | None, filters: Sequence[Filter]) -> bool:
+        context, job = self._context, self._job
         cursor = self._cursor or self._record.cursors.get(job)
         if cursor is None and (not job.counts.pending or context.blocked(job) is not None):
             return False
@@ -159,7 +169,10 @@ class Statement:
         return placed
 
     def bind_nominees(self, *, anywhere: bool = False) -> bool:
-        """Bind the job's nominated tasks whose room is free: on their nodes, or `anywhere`."""
+        """Bind the job's nominated tasks whose room is free: on their nodes, or `anywhere`.
+
+        A task whose bind was refused on its node moves in either case, if it can.
+        """
         return bind_nominees(self._open(), self._job, anywhere=anywhere)
 
     def make_room(
@@ -183,6 +196,8 @@ class Statement:
         """
         if kind not in ("preempt", "reclaim"):
             raise InputError(f"expected 'preempt' or 'reclaim', got {kind!r:.60}", field="kind")
+        if not self._open().books.may_evict(self._job):
+            return False
         cls = OtherQueues if kind == "reclaim" else OwnTasks if own_tasks else SameQueue
         source = cls(respect_gangs=respect_gangs, evict_whole=evict_whole)
         made = Planner(self._open(), self._victims, source, self._job).make_room(within)
