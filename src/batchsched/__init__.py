@@ -30,10 +30,16 @@ from batchsched.framework.explanation import Explanation, Gate
 from batchsched.framework.extension.config import Config
 from batchsched.framework.queueing.scheduling_queue import SchedulingQueue
 from batchsched.model import (
+    AssignedDevice,
+    AssignedVolume,
     BudgetInfo,
     Card,
     CardRequest,
     CardShare,
+    Device,
+    DeviceClaim,
+    DeviceMatch,
+    DeviceRequest,
     HostPort,
     HyperNodeInfo,
     Info,
@@ -60,10 +66,15 @@ from batchsched.model import (
     Toleration,
     Topology,
     Usage,
+    Volume,
+    VolumeClaim,
+    VolumeRequest,
 )
 from batchsched.scheduler import Scheduler
 
 __all__ = [
+    "AssignedDevice",
+    "AssignedVolume",
     "BatchschedError",
     "Bind",
     "BudgetInfo",
@@ -76,6 +87,10 @@ __all__ = [
     "ConfigWarning",
     "CycleResult",
     "Decision",
+    "Device",
+    "DeviceClaim",
+    "DeviceMatch",
+    "DeviceRequest",
     "Eviction",
     "Explanation",
     "Gate",
@@ -117,5 +132,8 @@ __all__ = [
     "Topology",
     "Usage",
     "UsageError",
+    "Volume",
+    "VolumeClaim",
+    "VolumeRequest",
     "check_invariants",
 ]

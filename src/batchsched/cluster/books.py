@@ -125,12 +125,12 @@ class Books:
     def move(self, task: Task, state: State) -> None:
         """Put a task in a state, and bring every count and index along."""
         old, new = task.status, state[0]
-        if old in _RUNNING and new in _RUNNING and state[1:3] == (task.node, task.cards):
+        if old in _RUNNING and new in _RUNNING and state[1:3] == (task.node, task.assignment):
             self._move_in_place(task, state)
         else:
             if old in ON_NODE:
                 self._count_on_node(task, -1)
-            task.status, task.node, task.cards, task._since = state
+            task.status, task.node, task.assignment, task._since = state
             if new in ON_NODE:
                 self._count_on_node(task, 1)
         if task.job is not None and new is not old:

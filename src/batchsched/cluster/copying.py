@@ -34,7 +34,7 @@ def copy_cluster(original: Cluster) -> tuple[Cluster, dict[Job, Job]]:
         new.set_phase(twin, job.phase)
     for name, task in old.tasks.items():
         copy = new.tasks[name]
-        if (copy.status, copy.node, copy.cards) != (task.status, task.node, task.cards):
+        if (copy.status, copy.node, copy.assignment) != (task.status, task.node, task.assignment):
             new.move(copy, task._state)
         copy._seen, copy._since = moment(task._seen), moment(task._since)
         copy._bind, copy._eviction = assumption(task._bind), assumption(task._eviction)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from batchsched.model import CardShare
+from batchsched.model import AssignedDevice, AssignedVolume, CardShare
 from batchsched.model.growing import Growing
 
 
@@ -21,9 +21,14 @@ class Decision(Growing):
 
 @attrs.frozen(kw_only=True)
 class Bind(Decision):
-    """Start the task on the node, on these parts of its `cards`."""
+    """Start the task on the node, on these parts of its `cards` and on these `devices`.
+
+    `volumes` are those to bind, or to make, for the task's claims that have none yet.
+    """
 
     cards: Sequence[CardShare]
+    devices: Sequence[AssignedDevice] = ()
+    volumes: Sequence[AssignedVolume] = ()
 
 
 @attrs.frozen(kw_only=True)

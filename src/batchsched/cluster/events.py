@@ -20,7 +20,7 @@ from batchsched.cluster.status import (
     SUCCEEDED,
     TERMINATING,
 )
-from batchsched.cluster.task import State, Task
+from batchsched.cluster.task import Assignment, State, Task
 from batchsched.model import JobInfo, JobPhase, NodeInfo, TaskInfo, TaskPhase
 from batchsched.model.resource import NOTHING
 
@@ -150,9 +150,13 @@ def _free_room(books: Books, task: Task) -> None:
 
 def _reported_state(books: Books, task: Task, info: TaskInfo) -> State:
     """What a task's state becomes with the report `info`. Unanswered decisions still hold."""
-    status, node, cards = _STATUS_ON_A_NODE[info.phase], info.node, info.cards
+    status, node = _STATUS_ON_A_NODE[info.phase], info.node
+    held: Assignment = (*info.cards, *info.devices, *info.volumes)
     if task.status in OCCUPYING and node in (None, task.node):
-        node, cards = task.node, cards or task.cards
+        node = task.node
+        if task.assignment:  # what the report leaves out stays as it was decided
+            cards, devices = info.cards or task.cards, info.devices or task.devices
+            held = (*cards, *devices, *(info.volumes or task.volumes))
         overdue = task.status is STUCK and status is TERMINATING and info.phase is task.info.phase
         status = STUCK if overdue else status
     elif node is None and status in OCCUPYING:
@@ -166,11 +170,11 @@ def _reported_state(books: Books, task: Task, info: TaskInfo) -> State:
             told_before = task.status is not ABSENT and task.info.nominated_node
             node = None if told_before == info.nominated_node else info.nominated_node
             status = PENDING if node is None else PIPELINED
-        cards = ()
+        held = ()
     if task._eviction is not None and status is BOUND:
         status = task.status
     unchanged = status is task.status and node == task.node
-    return status, node, cards, task._since if unchanged else books.moment
+    return status, node, held, task._since if unchanged else books.moment
 
 
 def _enrol(books: Books, task: Task) -> None:
@@ -274,7 +278,7 @@ def _refuse_bind(books: Books, task: Task, before: State) -> None:
 
 def _refuse_eviction(books: Books, task: Task, before: State, served: Job | None) -> None:
     task._eviction = None
-    books.move(task, (BOUND, task.node, task.cards, before[3]))
+    books.move(task, (BOUND, task.node, task.assignment, before[3]))
     for budget in books.budgets.covering(task.info):
         books.set_spent((budget, task), False)
     for nominee in () if served is None else served._tasks.values():

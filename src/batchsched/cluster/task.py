@@ -1,14 +1,16 @@
 """The books' view of a task."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from batchsched.cluster.amounts import Units, footprint
 from batchsched.cluster.status import ABSENT, Counts, TaskStatus
-from batchsched.model import CardShare, TaskInfo
+from batchsched.model import AssignedDevice, AssignedVolume, CardShare, TaskInfo
 
 if TYPE_CHECKING:
     from batchsched.cluster.job import Job, Subgroup
+
+T = TypeVar("T")
 
 
 class Moment:
@@ -20,8 +22,11 @@ class Moment:
         self.time = time
 
 
-State = tuple[TaskStatus, str | None, Sequence[CardShare], Moment]
-"""A task's status, node and cards, and since when it has had them."""
+Assignment = Sequence[CardShare | AssignedDevice | AssignedVolume]
+"""All that a task holds on its node beyond amounts: its cards, then devices, then volumes."""
+
+State = tuple[TaskStatus, str | None, Assignment, Moment]
+"""A task's status, node and assignment, and since when it has had them."""
 
 
 class Assumption(NamedTuple):
@@ -38,7 +43,7 @@ class Task:
     Attributes:
         info: What the host last said.
         node: The node that it is on or nominated to.
-        cards: The parts of cards that it holds there.
+        assignment: Its `cards`, `devices` and `volumes` there, together.
         job: Its job; None if another scheduler manages it.
         subgroup: The part of its job that it starts with, if the job has subgroups.
         demand: Its requests in `Resource.units`, with one of `pods`.
@@ -51,7 +56,7 @@ class Task:
         "_eviction",
         "_seen",
         "_since",
-        "cards",
+        "assignment",
         "demand",
         "info",
         "job",
@@ -67,7 +72,7 @@ class Task:
         self.name = info.name
         self.status: TaskStatus = ABSENT
         self.node: str | None = None
-        self.cards: Sequence[CardShare] = ()
+        self.assignment: Assignment = ()
         self.job: Job | None = None
         self.subgroup: Subgroup | None = None
         self._counters: tuple[Counts, ...] = ()
@@ -83,12 +88,27 @@ class Task:
 
     @property
     def _state(self) -> State:
-        return self.status, self.node, self.cards, self._since
+        return self.status, self.node, self.assignment, self._since
+
+    @property
+    def cards(self) -> Sequence[CardShare]:
+        """The parts of cards that it holds on its node."""
+        return _only(CardShare, self.assignment) if self.assignment else ()
+
+    @property
+    def devices(self) -> Sequence[AssignedDevice]:
+        """The devices that it holds for its claims."""
+        return _only(AssignedDevice, self.assignment) if self.assignment else ()
+
+    @property
+    def volumes(self) -> Sequence[AssignedVolume]:
+        """The volumes found for those of its claims that had none."""
+        return _only(AssignedVolume, self.assignment) if self.assignment else ()
 
     @property
     def best_effort(self) -> bool:
         """Whether it requests nothing."""
-        return len(self.demand) == 1 and not self.info.card_requests
+        return len(self.demand) == 1 and not (self.info.card_requests or self.info.device_claims)
 
     @property
     def created(self) -> float:
@@ -104,3 +124,7 @@ class Task:
 
     def __repr__(self) -> str:
         return f"<Task {self.name!r} {self.status}{f' on {self.node!r}' if self.node else ''}>"
+
+
+def _only(kind: type[T], assignment: Assignment) -> tuple[T, ...]:
+    return tuple([part for part in assignment if isinstance(part, kind)])

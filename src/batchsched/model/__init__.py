@@ -12,6 +12,7 @@ from batchsched.model.constraints import (
     TaskAntiAffinity,
     Toleration,
 )
+from batchsched.model.devices import AssignedDevice, Device, DeviceClaim, DeviceMatch, DeviceRequest
 from batchsched.model.info import (
     JobInfo,
     JobPhase,
@@ -26,6 +27,7 @@ from batchsched.model.namespace import BudgetInfo, NamespaceInfo, QuotaInfo
 from batchsched.model.network import HyperNodeInfo, SubgroupPolicy, Topology
 from batchsched.model.resource import Resource
 from batchsched.model.selector import Operator, Requirement, Selector
+from batchsched.model.volumes import AssignedVolume, Volume, VolumeClaim, VolumeRequest
 
 Info = (
     NodeInfo
@@ -40,11 +42,17 @@ Info = (
 """Anything that `Cluster.apply` takes."""
 
 __all__ = [
+    "AssignedDevice",
+    "AssignedVolume",
     "BudgetInfo",
     "Card",
     "CardRequest",
     "CardShare",
     "Constraint",
+    "Device",
+    "DeviceClaim",
+    "DeviceMatch",
+    "DeviceRequest",
     "HostPort",
     "HyperNodeInfo",
     "Info",
@@ -71,4 +79,7 @@ __all__ = [
     "Toleration",
     "Topology",
     "Usage",
+    "Volume",
+    "VolumeClaim",
+    "VolumeRequest",
 ]

@@ -8,9 +8,11 @@ import attrs
 from batchsched.model.cards import Card, CardRequest, CardShare
 from batchsched.model.checked import Checked
 from batchsched.model.constraints import Constraint, Taint
+from batchsched.model.devices import AssignedDevice, Device, DeviceClaim
 from batchsched.model.frozen import EMPTY
 from batchsched.model.network import SubgroupPolicy, Topology
 from batchsched.model.resource import NOTHING, Resource
+from batchsched.model.volumes import AssignedVolume, Volume, VolumeClaim
 
 DEFAULT_QUEUE = "default"
 DEFAULT_NAMESPACE = "default"
@@ -29,6 +31,12 @@ class Named(Checked):
     def _validate(self) -> None:
         if not self.name:
             raise self._error("name", "must not be empty")
+
+    def _named_apart(self, *fields: str) -> None:
+        for field in fields:
+            parts = getattr(self, field)
+            if len({part.name for part in parts}) < len(parts):
+                raise self._error(field, "two of them have the same name")
 
 
 @attrs.frozen(repr=False, kw_only=True)
@@ -53,6 +61,9 @@ class NodeInfo(Named):
         images: The size in bytes of each container image that it already has.
         cards: The devices that tasks can share.
         usage: Its measured use, for the usage and rescheduling plugins.
+        devices: The devices that tasks can claim.
+        volumes: The free volumes that it reaches.
+        volume_limits: The most volumes that it can attach, by driver.
     """
 
     name: str = attrs.field(kw_only=False)
@@ -64,12 +75,20 @@ class NodeInfo(Named):
     images: Mapping[str, int] = EMPTY
     cards: Sequence[Card] = ()
     usage: Usage | None = None
+    devices: Sequence[Device] = ()
+    volumes: Sequence[Volume] = ()
+    volume_limits: Mapping[str, int] = EMPTY
 
     def _validate(self) -> None:
         Named._validate(self)
         self._not_negative("allocatable", self.allocatable)
         if len({card.name for card in self.cards}) < len(self.cards):
             raise self._error("cards", "two cards have the same name")
+        if self.devices or self.volumes:
+            self._named_apart("devices", "volumes")
+        for driver, limit in self.volume_limits.items():
+            if limit < 0:
+                raise self._error(f"volume_limits[{driver}]", f"must be at least 0, got {limit}")
 
 
 class TaskPhase(enum.StrEnum):
@@ -104,6 +123,10 @@ class TaskInfo(Named):
         cooldown: For how many seconds after its start the cdp plugin protects it.
         card_requests: The parts of cards that it needs.
         cards: The parts of cards that it holds on its node.
+        device_claims: The devices that it needs.
+        devices: The devices that it holds for those claims.
+        volume_claims: The volumes that it mounts.
+        volumes: The volumes found for those of its claims that had none.
         images: The container images that it needs.
         limits: The most that it may use, for estimates of load.
         nominal: The cpu and memory that it weighs when nodes are ranked by load. If left out,
@@ -137,6 +160,10 @@ class TaskInfo(Named):
     cooldown: float = 0
     card_requests: Sequence[CardRequest] = ()
     cards: Sequence[CardShare] = ()
+    device_claims: Sequence[DeviceClaim] = ()
+    devices: Sequence[AssignedDevice] = ()
+    volume_claims: Sequence[VolumeClaim] = ()
+    volumes: Sequence[AssignedVolume] = ()
     images: Sequence[str] = ()
     limits: Resource = NOTHING
     nominal: Resource | None = None
@@ -152,6 +179,8 @@ class TaskInfo(Named):
         self._not_negative("requests", self.requests)
         if self.nominal is not None:
             self._not_negative("nominal", self.nominal)
+        if self.device_claims or self.volume_claims:
+            self._named_apart("device_claims", "volume_claims")
         if self.job is not None and self.queue != DEFAULT_QUEUE:
             raise self._error("queue", "a task with a job is in its job's queue; set it there")
 

@@ -8,9 +8,9 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from batchsched import AssignedDevice, AssignedVolume, CardShare
 from batchsched.cluster import TaskStatus
 from batchsched.framework import Filter, Job, Limit, Mask, Nodes, Reads, Session, Task
-from batchsched.model import CardShare
 
 Amounts = dict[str, int]
 
@@ -20,7 +20,7 @@ _LARGEST = 2**62
 class Place(NamedTuple):
     task: Task
     node: str
-    cards: Sequence[CardShare] = ()
+    cards: Sequence[CardShare | AssignedDevice | AssignedVolume] = ()
 
 
 def node_names(session: Session) -> list[str]:

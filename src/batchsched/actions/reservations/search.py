@@ -236,7 +236,7 @@ class _TrialSearch(_Search):
         filters = spare_room_filters(session, spare, tasks)
         with session.suppose() as future:
             if future.start(self._job, filters=filters):
-                return [Place(t, t.node or "", t.cards) for t in future.moved]
+                return [Place(t, t.node or "", t.assignment) for t in future.moved]
         # Greedy placement can miss what it found before, and a promise must not slip for that.
         return [] if spare else self._follow_plan()
 
@@ -252,7 +252,7 @@ class _TrialSearch(_Search):
                 over = any(limit.excess(task.demand) for limit in session.limits(job.queue))
                 if over or not future.allocate(task, node):
                     return []
-                places.append(Place(task, node, task.cards))
+                places.append(Place(task, node, task.assignment))
             whole = job.reaches_minimum("placed") or not session.starts_whole(job)
         return places if whole else []
 

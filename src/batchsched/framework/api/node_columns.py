@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from batchsched.cluster import Node, Tally
+from batchsched.cluster import Node, Tally, Task, TaskStatus
 from batchsched.cluster.amounts import Units
 from batchsched.cluster.books import Books
 from batchsched.cluster.summaries import Summaries, Summarize
@@ -21,6 +21,9 @@ Scores = NDArray[np.floating[Any]] | NDArray[np.integer[Any]]
 
 Extra = tuple[Column, Units, tuple[int, int]]
 """How many imagined tasks each row has, and the demand and nominal size of each."""
+
+_EVERYWHERE = ""
+"""As a label that a rule has read: no node has it, so all lie in one domain."""
 
 
 class Nodes:
@@ -116,6 +119,32 @@ class Nodes:
         """The keys under which any placed task counts, on any node, by their `Tally.group`."""
         self._read.append((None, None))
         return self._books.tally(tally).groups
+
+    def counted(self, tally: Tally, key: Hashable, *, leaving: bool = False) -> list[Task]:
+        """The tasks that count under `key`, on any node. It is for a rule that reads them all.
+
+        With `leaving`, terminating tasks count even where they are imagined to have gone.
+        """
+        self._read += [(tally, key), (_EVERYWHERE, None)]
+        return [
+            task
+            for node in self._books.tally(tally).sums.get(key, ())
+            for task in node._tasks.values()
+            if leaving or not self._future or task.status is not TaskStatus.TERMINATING
+            if key in dict(tally.amounts(task))
+        ]
+
+    def takes_another(self, summarize: Summarize, count: Callable[[Column], Any]) -> Mask:
+        """Which can take a task, if `count` of the `summary` says how many each takes in a row.
+
+        Unlike a test of the summary itself, it lets a run of equal tasks be planned in one pass.
+        """
+        known = len(self._read)
+        counts = np.asarray(count(self.summary(summarize)), dtype=np.int64)
+        if self._extra is None:
+            return counts > 0
+        del self._read[known:], self._cache[summarize]
+        return counts > self._extra[0]
 
     def summary(self, summarize: Summarize) -> Column:
         """A matrix with a column for each node: `summarize` of its info and of its tasks.

@@ -159,6 +159,7 @@ class HookTable:
         self.rules = ask.named("rules", "enablePredicate", "enableNodeOrder")
         self.domains = ask.entries("domains", "enabledHyperNodeGradient")
         self.assign_cards = ask.all("assign_cards", "enablePredicate")
+        self.assign_claims = ask.all("assign_claims", "enablePredicate")
         self.shuffle_victims = ask.entry_tiers("shuffle_victims", "enabledVictim")
         self.victim_hooks = {
             kind: VictimHooks(tiers, kind) for kind in ("preempt", "reclaim", None)

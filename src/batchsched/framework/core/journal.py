@@ -1,13 +1,13 @@
 """Every change that a session makes, with the value that it replaced."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, MutableMapping
 from typing import Any
 
 from batchsched.cluster import Job, Task
 from batchsched.cluster.books import Books
 from batchsched.cluster.status import ABSENT, PENDING, TERMINATING, TaskStatus
-from batchsched.cluster.task import Moment, State
-from batchsched.model import CardShare, JobPhase
+from batchsched.cluster.task import Assignment, Moment, State
+from batchsched.model import JobPhase
 
 Setter = Callable[[Any, Any], None]
 JournalEntry = tuple[Setter, Any, Any, Any]
@@ -32,15 +32,15 @@ class Journal:
         self.entries.append((self.mover, task, task._state, state))
         self.mover(task, state)
 
-    def put(self, task: Task, status: TaskStatus, node: str, cards: Sequence[CardShare]) -> None:
-        self.move(task, (status, node, cards, self.moment))
+    def put(self, task: Task, status: TaskStatus, node: str, assignment: Assignment) -> None:
+        self.move(task, (status, node, assignment, self.moment))
 
     def release(self, task: Task) -> None:
         """The task gives up its room, and waits again."""
         self.move(task, (PENDING, None, (), self.moment))
 
     def terminate(self, task: Task) -> None:
-        self.move(task, (TERMINATING, task.node, task.cards, self.moment))
+        self.move(task, (TERMINATING, task.node, task.assignment, self.moment))
 
     def vanish(self, task: Task) -> None:
         """The task is imagined to have gone."""
@@ -48,7 +48,7 @@ class Journal:
 
     def restate(self, task: Task, status: TaskStatus, since: Moment) -> None:
         """The task stays where it is, with another status."""
-        self.move(task, (status, task.node, task.cards, since))
+        self.move(task, (status, task.node, task.assignment, since))
 
     def replay(self, entries: Iterable[JournalEntry]) -> None:
         """Make again what was unwound, from the state in which it was first made."""

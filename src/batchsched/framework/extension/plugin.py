@@ -11,7 +11,7 @@ from batchsched.cluster import Job, Queue, Subgroup, Task
 from batchsched.framework.api.node_columns import Nodes
 from batchsched.framework.api.rules import Filter, Scorer
 from batchsched.framework.api.values import Claim, Domain, Limit, Refusal, VictimUnit
-from batchsched.model import CardShare, TaskInfo
+from batchsched.model import AssignedDevice, AssignedVolume, CardShare, TaskInfo
 from batchsched.model.growing import Growing
 
 if TYPE_CHECKING:
@@ -108,6 +108,15 @@ class Plugin(Growing):
 
     def assign_cards(self, task: TaskInfo, node: Nodes) -> Sequence[CardShare] | None:
         """The cards for a task with `card_requests`, on one node that passed its filters."""
+        return None
+
+    def assign_claims(
+        self, task: TaskInfo, node: Nodes
+    ) -> Sequence[AssignedDevice | AssignedVolume] | None:
+        """The devices, then the volumes, for a task with claims, on a node that passed its filters.
+
+        The first plugin to answer decides. With no such plugin, claims are ignored.
+        """
         return None
 
     def starving(self, session: "Session", job: Job) -> bool | None:

@@ -6,27 +6,36 @@ import numpy as np
 
 from batchsched.cluster import Node, Task
 from batchsched.cluster.status import BOUND, PIPELINED
+from batchsched.cluster.task import Assignment
 from batchsched.framework.api.node_columns import Nodes
 from batchsched.framework.api.rules import Filter
 from batchsched.framework.api.values import Domain
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE, NOW, SOON, When, fits
 from batchsched.framework.core.hooks import first_answer
-from batchsched.model import CardShare
+from batchsched.model import TaskInfo
 
 
 def occupy(context: Context, task: Task, node: Node, when: When) -> bool:
-    """Bind or pipeline a task on a node that it fits. False if no plugin finds it cards."""
-    cards: Sequence[CardShare] = ()
-    if task.info.card_requests:
+    """Bind or pipeline a task on a node that it fits. False if no plugin assigns what it needs."""
+    info = task.info
+    assignment: Assignment | None = ()
+    if info.card_requests or info.device_claims or info.volume_claims:
         view = Nodes(context.books, np.array([node._row]), future=when is FUTURE)
-        assigned = first_answer(context.hooks.assign_cards, task.info, view)
-        if assigned is None:
-            return False
-        cards = tuple(assigned)
+        assignment = _assignment(context, info, view)
+    if assignment is None:
+        return False
     status = BOUND if when is NOW else PIPELINED
-    context.journal.put(task, status, node.name, cards)
+    context.journal.put(task, status, node.name, assignment)
     return True
+
+
+def _assignment(context: Context, task: TaskInfo, node: Nodes) -> Assignment | None:
+    hooks = context.hooks
+    cards = first_answer(hooks.assign_cards, task, node) if task.card_requests else ()
+    has_claims = hooks.assign_claims and (task.device_claims or task.volume_claims)
+    claimed = first_answer(hooks.assign_claims, task, node) if has_claims else ()
+    return None if cards is None or claimed is None else (*cards, *claimed)
 
 
 def occupy_if_fits(context: Context, task: Task, node: Node, when: When) -> bool:

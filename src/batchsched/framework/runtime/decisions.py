@@ -28,7 +28,16 @@ def issue(
         if task.status is BOUND:
             task._bind = Assumption(serial, before, None)
             binds.append(
-                Bind(task=name, node=node, job=job, uid=uid, serial=serial, cards=task.cards)
+                Bind(
+                    task=name,
+                    node=node,
+                    job=job,
+                    uid=uid,
+                    serial=serial,
+                    cards=task.cards,
+                    devices=task.devices,
+                    volumes=task.volumes,
+                )
             )
         elif task.status is TERMINATING:
             victim = victims[task]

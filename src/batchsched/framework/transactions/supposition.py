@@ -5,13 +5,13 @@ from typing import Self
 
 from batchsched.cluster import Job, Task
 from batchsched.cluster.status import BOUND
+from batchsched.cluster.task import Assignment
 from batchsched.errors import UsageError
 from batchsched.framework.api.rules import Filter
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import NOW, fits
 from batchsched.framework.placement.gang import GangPlacement, in_order
 from batchsched.framework.placement.placer import Placer, occupy
-from batchsched.model import CardShare
 
 
 class Supposition:
@@ -43,8 +43,11 @@ class Supposition:
         """Suppose that the task has gone."""
         self._open().journal.vanish(task)
 
-    def put(self, task: Task, node: str, cards: Sequence[CardShare] = ()) -> None:
-        """Suppose that the task runs there, whether or not it fits."""
+    def put(self, task: Task, node: str, cards: Assignment = ()) -> None:
+        """Suppose that the task runs there, whether or not it fits.
+
+        `cards` may be a whole `Task.assignment`, with devices and volumes.
+        """
         self._open().journal.put(task, BOUND, node, cards)
 
     def allocate(self, task: Task, node: str) -> bool:
