@@ -44,7 +44,7 @@ spec:
               resources:
                 limits: {cpu: 40, habana.ai/gaudi: 4, hugepages-2Mi: 80Gi}
 ---
-apiVersion: kubeflow.org/v1
+apiVersion: kubeflow.org/v2beta1
 kind: MPIJob
 metadata: {name: urgent, creationTimestamp: 2026-01-01T09:00:00Z}
 spec:

@@ -91,7 +91,7 @@ def test_pod_group():
     lab = manifest("Namespace", "lab", {"annotations": {"scheduling.volcano.sh/queue-name": "q"}})
     assert only(JobInfo, group, priority_class("high", 7), lab) == JobInfo(
         "lab/g",
-        queue="q",
+        queue="default",  # the Namespace has no say over a stored group
         min_available=4,
         role_minimums={"ps": 1},
         min_resources=Resource(cpu=2),
@@ -129,7 +129,7 @@ def test_an_unknown_priority_class_falls_back_with_a_warning():
 )
 def test_other_pod_group_kinds(version, joining):
     group = manifest("PodGroup", "g", spec={"minMember": 3}, apiVersion=version)
-    job, member = from_objects([group, pod("p", joining)]).objects
+    job, member = from_objects([group, pod("p", joining, schedulerName="s")], "s").objects
     assert (job.min_available, member.job) == (3, job.name)
 
 

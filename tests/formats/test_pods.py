@@ -238,6 +238,7 @@ def test_match_label_keys_take_each_pods_own_value():
 def test_card_requests(limits, wanted):
     limits = {f"volcano.sh/{name}": amount for name, amount in limits.items()}
     read = task(containers=[container(None, limits)])
+    limits.pop("volcano.sh/vgpu-memory-percentage", None)  # it is no resource of a node
     assert (read.card_requests, read.requests) == ((wanted,), Resource(limits))
 
 
@@ -254,6 +255,8 @@ def test_held_cards():
         CardShare("a", memory=9, cores=5),
         CardShare("b", memory=8),
     )
+    mig_slice = held({"volcano.sh/vgpu-number": 1}, "vgpu-ids-new", "a[group3-0],NVIDIA,9,0:")
+    assert mig_slice == (CardShare("a", memory=9),)
 
 
 def test_replicas_without_a_group_share_their_owners():

@@ -108,11 +108,18 @@ def test_pods_that_wait_for_others_are_gated(workload, gated):
     assert "live cluster" in dump.warnings[0]
 
 
-@pytest.mark.parametrize("version", ["v1", "v2beta1"])
-def test_mpi_job(version):
+@pytest.mark.parametrize(
+    ("version", "queue", "priority"), [("v1", "default", 0), ("v2beta1", "q", 100)]
+)
+def test_mpi_job(version, queue, priority):
     metadata = {"annotations": {"scheduling.volcano.sh/queue-name": "q"}}
     job, tasks = expand(mpi_job(version, metadata), HIGH)
-    assert (job.name, job.queue, job.priority, job.min_available) == ("default/j", "q", 100, 3)
+    assert (job.name, job.queue, job.priority, job.min_available) == (
+        "default/j",
+        queue,
+        priority,
+        3,
+    )
     assert (job.min_resources, job.role_minimums) == (Resource({"cpu": 1, GPU: 8}), {})
     assert {name: it.priority for name, it in tasks.items()} == {
         "j-launcher": 0,

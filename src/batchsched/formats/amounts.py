@@ -7,10 +7,12 @@ from batchsched.errors import InputError
 from batchsched.formats.fields import Fields, describe
 from batchsched.formats.limits import MAX_AMOUNT
 from batchsched.model import Resource
-from batchsched.model.quantity import scale, to_units
+from batchsched.model.quantity import format_units, scale, to_units
 from batchsched.model.resource import CPU, MEMORY, SLOTS
 
 Units = dict[str, int]
+
+VGPU_PERCENTAGE = "volcano.sh/vgpu-memory-percentage"
 
 _NOMINAL = {CPU: 100, MEMORY: 200 * 2**20}
 _BUILT_IN = frozenset({CPU, MEMORY, SLOTS, "ephemeral-storage"})
@@ -20,6 +22,8 @@ def is_counted(name: str) -> bool:
     """Whether the scheduler keeps books of this resource. The rest serve only quotas."""
     if name in _BUILT_IN or name.startswith(("hugepages-", "attachable-volumes-")):
         return True
+    if name == VGPU_PERCENTAGE:  # of a card: no node lists it
+        return False
     return "/" in name and not name.startswith(("count/", "requests.", "limits."))
 
 
@@ -41,6 +45,11 @@ def read_units(parent: Fields, key: str, *, fractions: bool = False) -> Units:
         if units[name] > MAX_AMOUNT:
             raise listed.error(name, f"is above the limit of {MAX_AMOUNT:.0e}")
     return units
+
+
+def written(units: Units) -> dict[str, str]:
+    """The inverse of `read_units`."""
+    return {name: format_units(name, amount) for name, amount in units.items()}
 
 
 def counted(units: Units) -> Units:
@@ -140,7 +149,12 @@ def pod_amounts(spec: Fields, containers: list[Container], status: Fields) -> Po
     own_limits = _pod_level(read_units(own, "limits"))
     overhead = read_units(spec, "overhead")
     summed = peak(containers, held)
-    overrides = {name: n for name, n in own_limits.items() if name not in summed} | own_requests
+    # The API server fills in a missing request. Huge pages cannot be overcommitted.
+    overrides = {
+        name: amount
+        for name, amount in own_limits.items()
+        if name not in summed or name.startswith("hugepages-")
+    } | own_requests
     requests = total((summed | overrides, overhead))
     limits = peak(containers, lambda container: container.limits) | own_limits
     limits = total((limits, {name: n for name, n in overhead.items() if name in limits}))
@@ -153,7 +167,7 @@ def pod_amounts(spec: Fields, containers: list[Container], status: Fields) -> Po
         demand(requests),
         demand(limits),
         None if is_default else Resource.from_units(nominal),
-        [name for name in requests if not is_counted(name)],
+        [name for name in requests if not is_counted(name) and name != VGPU_PERCENTAGE],
     )
 
 

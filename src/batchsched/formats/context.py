@@ -40,6 +40,8 @@ class ReadContext:
 
     def __init__(self, scheduler_name: str):
         self.scheduler_name = scheduler_name
+        # Volcano reads only its own PodGroups. Any other scheduler is taken to read them all.
+        self.is_volcano = "volcano" in scheduler_name
         self.classes = dict(SYSTEM_CLASSES)
         self.default_class = PriorityClass(0)
         self.namespace_queues: dict[str, str] = {}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from batchsched.errors import InputError
-from batchsched.formats.amounts import Container, Units, peak
+from batchsched.formats.amounts import VGPU_PERCENTAGE, Container, Units, peak
 from batchsched.formats.context import ReadContext
 from batchsched.formats.fields import as_integer, printable
 from batchsched.formats.limits import MAX_CARDS
@@ -14,6 +14,7 @@ GPU_MEMORY = "volcano.sh/gpu-memory"
 GPU_NUMBER = "volcano.sh/gpu-number"
 _REGISTER = "volcano.sh/node-vgpu-register"
 _HELD_VGPUS = "volcano.sh/vgpu-ids-new"
+_NO_SUCH_CARD = "one that gives more than 100%"
 _UNSIZED = 1000
 _ANY_WHOLE_CARD = 2**40  # fills a card whose node has not been seen yet
 
@@ -65,11 +66,14 @@ def card_requests(containers: list[Container], notes: list[str]) -> tuple[CardRe
 
 def _vgpu_request(limits: Units, notes: list[str]) -> CardRequest | None:
     memory = limits.get("volcano.sh/vgpu-memory") or None
-    percent = min(100, limits.get("volcano.sh/vgpu-memory-percentage", 0))
+    percent = limits.get(VGPU_PERCENTAGE, 0)
     count = limits.get("volcano.sh/vgpu-number", 1 if memory or percent else 0)
     if not count:
         return None
-    cores = min(100, limits.get("volcano.sh/vgpu-cores", 0))
+    cores = limits.get("volcano.sh/vgpu-cores", 0)
+    if max(cores, percent) > 100:
+        notes.append("vgpu-cores or vgpu-memory-percentage is above 100, so the pod fits no card")
+        return CardRequest(count=count, models=[_NO_SUCH_CARD])
     if percent:
         notes.append("vgpu-memory-percentage is applied, as if the device ConfigMap named it")
         return CardRequest(count=count, fraction=percent / 100, cores=cores)
@@ -85,7 +89,8 @@ def held_cards(
         uuid, _, memory, cores = (printable(entry).split(",") + [""] * 3)[:4]
         size, percent = as_integer(memory), as_integer(cores)
         if size is not None and percent is not None and min(size, percent) >= 0:
-            shares.append(CardShare(uuid, memory=size, cores=percent))
+            card = uuid.partition("[")[0]  # a MIG slice is written card[geometry-position]
+            shares.append(CardShare(card, memory=size, cores=percent))
         else:
             context.warn(f"A card in the annotation {_HELD_VGPUS} is unreadable, and left out")
     if not shares:

@@ -10,17 +10,19 @@ import attrs
 
 from batchsched.formats.config import CONFIG_KEY, ConfigText, choose_config
 from batchsched.formats.context import ReadContext
-from batchsched.formats.expansion import plan, tasks_of
+from batchsched.formats.expansion import expand
 from batchsched.formats.fields import Fields
 from batchsched.formats.files import Source, documents, open_sources
-from batchsched.formats.groups import implied_pod_group, read_group
+from batchsched.formats.groups import MIN_MEMBER_KEY, implied_pod_group, read_group
 from batchsched.formats.inventory import Inventory, Manifest
-from batchsched.formats.kinds import READERS, update_context
+from batchsched.formats.kinds import BACKGROUND, READERS, owner_kind, update_context
 from batchsched.formats.objects import read_priority_class
 from batchsched.formats.pods import controller, read_pod
 from batchsched.model import Info, JobInfo, TaskInfo
 from batchsched.model.constraints import TaskTerm
 from batchsched.model.frozen import FrozenMap
+
+_OWNERS_THAT_VOLCANO_READS = ("ReplicaSet", "DaemonSet", "StatefulSet", "Job")
 
 
 @attrs.frozen(repr=False)
@@ -56,10 +58,11 @@ def read(*sources: Source, scheduler_name: str = "volcano", beside: Dump | None 
     """Read Kubernetes objects in JSON or YAML from paths, folders, open files or `"-"` (stdin).
 
     Pods that name `scheduler_name` are ours to place. Objects to be added to an earlier dump are
-    read `beside` it, so that its PriorityClasses and Namespaces apply. Raises `InputError`.
+    read `beside` it, so that its classes, Namespaces, LimitRanges and runtimes apply.
+    Raises `InputError`.
     """
     with _collector_paused():
-        return _finish(_load(sources, scheduler_name, beside))
+        return _finish(_load(sources, scheduler_name, beside), additions=beside is not None)
 
 
 def _load(sources: Iterable[Source], scheduler_name: str, beside: Dump | None) -> Inventory:
@@ -92,12 +95,13 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _finish(inventory: Inventory) -> Dump:
+def _finish(inventory: Inventory, *, additions: bool = False) -> Dump:
     context = inventory.context
     list(inventory.each("PriorityClass", _remember_class))
     list(inventory.each("Namespace", _remember_namespace))
     objects = [info for kind, read in READERS.items() for _, info in inventory.each(kind, read)]
-    batches = plan(inventory)
+    list(inventory.each("NodeShard", _warn_of_shard))
+    inherited = expand(inventory, additions=additions)
     jobs = {group.job.name: group.job for _, group in inventory.each("PodGroup", read_group)}
     tasks = []
     ungrouped = defaultdict(list)
@@ -105,42 +109,59 @@ def _finish(inventory: Inventory) -> Dump:
         tasks.append(task)
         if is_implied and task.job not in jobs:
             ungrouped[task.job].append((task, manifest))
-    taken = set(inventory.manifests["Pod"] if batches else ())
-    for batch in batches:
-        made, is_implied = tasks_of(batch, taken, inventory)
-        tasks += made
-        if made and is_implied and made[0].job not in jobs:
-            ungrouped[made[0].job].append((made[0], batch.sample))
     objects += jobs.values()
-    objects += [_implied_job(members, inventory) for members in ungrouped.values()]
+    objects += [_implied_job(members, inherited, inventory) for members in ungrouped.values()]
     _check_namespaces(tasks, inventory)
     configs = tuple(
         ConfigText(text, manifest.origin.source, manifest.name)
         for manifest, text in inventory.each("ConfigMap", _config_text)
     )
     skipped = FrozenMap(sorted(inventory.skipped.items()))
-    background = (
-        *inventory.manifests["PriorityClass"].values(),
-        *inventory.manifests["Namespace"].values(),
-    )
+    background = tuple(one for kind in BACKGROUND for one in inventory.manifests[kind].values())
     return Dump((*objects, *tasks), skipped, context.take_warnings(), configs, background)
 
 
-def _implied_job(members: list[tuple[TaskInfo, Manifest]], inventory: Inventory) -> JobInfo:
+def _implied_job(
+    members: list[tuple[TaskInfo, Manifest]],
+    inherited: Mapping[str, Mapping[str, str]],
+    inventory: Inventory,
+) -> JobInfo:
     first, manifest = min(
         members, key=lambda pair: (pair[0].created is None, pair[0].created, pair[0].name)
     )
     placed = any(task.node for task, _ in members)
 
     def job(pod: Fields, name: str, context: ReadContext) -> JobInfo:
-        annotations: Mapping[str, str] = {}
-        if reference := controller(pod.child("metadata")):
-            owners = inventory.manifests[reference.text("kind")]
-            if owner := owners.get(f"{first.namespace}/{reference.text('name')}"):
-                annotations = context.annotations(Fields(owner.raw).child("metadata"))
+        annotations = inherited.get(first.job or "")
+        if pod.child("spec").has("workloadRef") and not context.is_volcano:
+            annotations = _workload_minimum(pod, first.namespace, inventory)
+        elif annotations is None:
+            annotations = _owner_annotations(pod, first.namespace, inventory)
         return implied_pod_group(first, pod, annotations, placed, context).job
 
     return inventory.read(manifest, job)
+
+
+def _owner_annotations(pod: Fields, namespace: str, inventory: Inventory) -> Mapping[str, str]:
+    reference = controller(pod.child("metadata"))
+    if reference is None or (kind := owner_kind(reference)) not in _OWNERS_THAT_VOLCANO_READS:
+        return {}
+    owner = inventory.find(kind, f"{namespace}/{reference.text('name')}")
+    return inventory.context.annotations(owner.child("metadata")) if owner else {}
+
+
+def _workload_minimum(pod: Fields, namespace: str, inventory: Inventory) -> Mapping[str, str]:
+    """The size of a gang of Kubernetes 1.35, as the annotation in which Volcano would have it."""
+    reference = pod.child("spec").child("workloadRef")
+    workload = inventory.find("Workload", f"{namespace}/{reference.text('name')}")
+    for group in workload.child("spec").children("podGroups") if workload else ():
+        if group.text("name") == reference.text("podGroup"):
+            return {MIN_MEMBER_KEY: str(group.child("policy").child("gang").integer("minCount", 1))}
+    return {}
+
+
+def _warn_of_shard(item: Fields, name: str, context: ReadContext) -> None:
+    context.warn("Node shards are ignored: pods may be placed on any node, not only on their shard")
 
 
 def _check_namespaces(tasks: list[TaskInfo], inventory: Inventory) -> None:

@@ -82,6 +82,11 @@ class Fields:
     def child(self, key: str) -> "Fields":
         return Fields(self.raw.get(key), f"{self.path}.{key}" if self.path else key)
 
+    def required_child(self, key: str) -> "Fields":
+        if not self.has(key):
+            raise self.error(key, "is missing")
+        return self.child(key)
+
     def sequence(self, key: str) -> list[Any] | tuple[Any, ...]:
         value = self.raw.get(key)
         if value is None:

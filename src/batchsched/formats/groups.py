@@ -1,7 +1,8 @@
 """PodGroups, written or implied, as jobs."""
 
+import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -16,15 +17,21 @@ from batchsched.model.frozen import EMPTY, FrozenMap
 from batchsched.model.info import DEFAULT_NAMESPACE, DEFAULT_QUEUE
 
 QUEUE_KEY = "scheduling.volcano.sh/queue-name"
+MIN_MEMBER_KEY = "scheduling.volcano.sh/group-min-member"
+_BUDGET_KEYS = ("volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unavailable")
 EVICTION_KEYS = (
     *(PREEMPTABLE_KEY, COOLDOWN_KEY, "volcano.sh/revocable-zone"),
-    *("volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unavailable"),
+    *_BUDGET_KEYS,
 )
 
 _SLA_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
 _SPEC_KEYS = frozenset(
     {"minMember", "minTaskMember", "minResources", "queue", "priorityClassName"}
     | {"networkTopology", "subGroupPolicy", "scheduleTimeoutSeconds"}
+)
+_UNMODELLED_KEYS = (
+    *("schedulingConstraints", "resourceClaims", "disruptionMode", "preemptionPolicy"),
+    "parentCompositePodGroupName",
 )
 _PHASES = {phase.value: phase for phase in JobPhase} | {
     # Those of the coscheduling plugin's PodGroup.
@@ -41,26 +48,33 @@ class PodGroup(NamedTuple):
 
     job: JobInfo
     class_name: str
-    queue: str
+    queue: str | None  # None once the API server has stored the group, and so fixed its queue
 
     def refreshed(self, context: ReadContext) -> "PodGroup":
         """The same, after a PriorityClass or Namespace has changed."""
         priority = context.classes.get(self.class_name, context.default_class).value
-        queue = _queue(self.queue, self.job.namespace, context)
+        queue = _queue(self.queue, self.job.namespace, context) if self.queue else self.job.queue
         if (priority, queue) == (self.job.priority, self.job.queue):
             return self
         return self._replace(job=attrs.evolve(self.job, priority=priority, queue=queue))
 
 
 def _queue(stated: str, namespace: str, context: ReadContext) -> str:
-    if stated == DEFAULT_QUEUE:
-        return context.namespace_queues.get(namespace, DEFAULT_QUEUE)
+    """The queue of a group that is yet to be created."""
+    if stated == DEFAULT_QUEUE and namespace in context.namespace_queues:
+        context.warn(
+            "A Namespace's queue applies, as if Volcano's /podgroups/mutate webhook were on"
+        )
+        return context.namespace_queues[namespace]
     return context.share(stated)
 
 
 def read_group(group: Fields, name: str, context: ReadContext) -> PodGroup:
     metadata, spec = group.child("metadata"), group.child("spec")
+    if spec.has("schedulingPolicy"):
+        spec = Fields(kubernetes_group_spec(spec, 1, context), spec.path)
     context.warn(*misspellings(spec, _SPEC_KEYS))
+    uid = metadata.text("uid") or None
     namespace = context.share(metadata.text("namespace", DEFAULT_NAMESPACE))
     labels, annotations = context.labels(metadata), context.annotations(metadata)
     class_name, queue = spec.text("priorityClassName"), spec.text("queue", DEFAULT_QUEUE)
@@ -70,12 +84,12 @@ def read_group(group: Fields, name: str, context: ReadContext) -> PodGroup:
         minimum, quota_demand = context.cached(content, _minimum, spec, context)
     job = JobInfo(
         context.share(name),
-        queue=_queue(queue, namespace, context),
+        queue=context.share(queue) if uid else _queue(queue, namespace, context),
         min_available=spec.integer("minMember"),
         role_minimums=_role_minimums(spec, context),
         min_resources=minimum,
         priority=context.priority_class(class_name).value,
-        uid=metadata.text("uid") or None,
+        uid=uid,
         created=metadata.time("creationTimestamp"),
         phase=_PHASES[group.child("status").choice("phase", _PHASES, "Pending")],
         namespace=namespace,
@@ -87,7 +101,24 @@ def read_group(group: Fields, name: str, context: ReadContext) -> PodGroup:
         max_wait=_max_wait(annotations, context),
         quota_demand=quota_demand,
     )
-    return PodGroup(job, class_name, queue)
+    _check_budget(annotations, context)
+    return PodGroup(job, class_name, None if uid else queue)
+
+
+def kubernetes_group_spec(spec: Fields, default: int, context: ReadContext) -> dict[str, Any]:
+    """A gang of Kubernetes' own, as the spec of Volcano's PodGroup. `default` is its size."""
+    for key in _UNMODELLED_KEYS:
+        if spec.raw.get(key):
+            context.warn(f"{spec.place(key)} of Kubernetes' own gang is ignored")
+    policy = spec.child("schedulingPolicy")
+    size = policy.child("gang").integer("minCount", default) if policy.has("gang") else 1
+    return {"minMember": size, "priorityClassName": spec.text("priorityClassName")}
+
+
+def _check_budget(annotations: Mapping[str, str], context: ReadContext) -> None:
+    for key in _BUDGET_KEYS:
+        if annotations.get(key) and not re.fullmatch(r"[0-9]{1,18}%?", annotations[key]):
+            context.warn(f"{key} is not a number or a percentage, so tdm evicts none of the job")
 
 
 def _role_minimums(spec: Fields, context: ReadContext) -> Mapping[str, int]:
@@ -142,7 +173,9 @@ def implied_pod_group(
 
     `owner` holds the annotations of the pod's controller, and `placed` says if a member has a node.
     """
-    size = as_integer(owner.get("scheduling.volcano.sh/group-min-member"))
+    if pod.child("spec").has("workloadRef") and not (context.is_volcano or MIN_MEMBER_KEY in owner):
+        context.warn("The Workload that workloadRef names was not read, so the pods are no gang")
+    size = as_integer(owner.get(MIN_MEMBER_KEY))
     size = size if size is not None and 0 <= size <= INT32 else 1
     inherited = {key: value for key, value in owner.items() if "volcano.sh/" in key}
     inherited |= {key: task.annotations[key] for key in EVICTION_KEYS if key in task.annotations}
@@ -150,8 +183,10 @@ def implied_pod_group(
     labels = context.share(
         FrozenMap(label for label in task.labels.items() if label[0] in EVICTION_KEYS)
     )
-    marks = pod.child("metadata").child("annotations")
-    queue = marks.text(QUEUE_KEY) or Fields(owner).text(QUEUE_KEY, DEFAULT_QUEUE)
+    _check_budget(annotations, context)
+    queue = pod.child("metadata").child("annotations").text(QUEUE_KEY, DEFAULT_QUEUE)
+    if QUEUE_KEY in owner and owner[QUEUE_KEY] != queue:
+        context.warn(f"{QUEUE_KEY} chooses a queue only on the pod template, not on the owner")
     class_name = pod.child("spec").text("priorityClassName")
     charged = quota_charges(task.requests.units, task.limits.units)
     job = JobInfo(

@@ -1,5 +1,6 @@
 """The raw objects of one reading, by kind and name."""
 
+import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
@@ -8,7 +9,14 @@ from batchsched.errors import InputError
 from batchsched.formats.config import CONFIG_KEY
 from batchsched.formats.context import ReadContext
 from batchsched.formats.fields import Fields, Raw
-from batchsched.formats.kinds import ONLY_OWNERS, Origin, kind_of, name_of, unwrap
+from batchsched.formats.kinds import (
+    ONLY_OWNERS,
+    Origin,
+    kind_of,
+    looks_like_workload,
+    name_of,
+    unwrap,
+)
 
 T = TypeVar("T")
 Reader = Callable[[Fields, str, ReadContext], T]
@@ -31,6 +39,7 @@ class Inventory:
         self.context = context
         self.manifests: defaultdict[str, dict[str, Manifest]] = defaultdict(dict)
         self.skipped: Counter[str] = Counter()
+        self.unread_workloads: dict[str, None] = {}  # their kinds, in order
         self._repeats: defaultdict[tuple[str, str], list[Manifest]] = defaultdict(list)
 
     def add(self, documents: list[Any], source: str) -> None:
@@ -46,7 +55,13 @@ class Inventory:
                 raise origin.locate(error, f"{where} {place}".strip()) from None
 
     def _add(self, item: Fields, implied: str, origin: Origin) -> None:
-        kind, is_read = kind_of(item, implied)
+        kind, is_read = kind_of(item, implied, for_volcano=self.context.is_volcano)
+        if (not is_read or kind in ONLY_OWNERS) and looks_like_workload(kind, item):
+            with contextlib.suppress(InputError):  # what is not read need not be valid
+                name = name_of(kind, item)
+                self.unread_workloads[kind] = None
+                if not is_read:
+                    self.manifests[kind][name] = Manifest(kind, name, item.raw, origin)
         if not is_read or (kind == "ConfigMap" and not item.child("data").has(CONFIG_KEY)):
             self.skipped[kind] += 1
             return
@@ -55,6 +70,10 @@ class Inventory:
         manifest = Manifest(kind, name_of(kind, item), item.raw, origin)
         if self.manifests[kind].setdefault(manifest.name, manifest) is not manifest:
             self._repeats[kind, manifest.name].append(manifest)
+
+    def find(self, kind: str, name: str) -> Fields | None:
+        manifest = self.manifests[kind].get(name)
+        return None if manifest is None else Fields(manifest.raw)
 
     def each(self, kind: str, reader: Reader[T]) -> Iterator[tuple[Manifest, T]]:
         """Read all objects of a kind. One that is there twice must mean the same both times."""

@@ -1,11 +1,11 @@
 """Which kinds of object are read, what each is called, and where it came from."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from batchsched.errors import InputError
-from batchsched.formats import objects
+from batchsched.formats import limits, objects
 from batchsched.formats.context import ReadContext
 from batchsched.formats.fields import Fields, Raw, describe, printable
 from batchsched.formats.groups import QUEUE_KEY
@@ -13,24 +13,53 @@ from batchsched.model import Info
 from batchsched.model.info import DEFAULT_NAMESPACE
 
 VOLCANO_JOB = "Volcano Job"
-ONLY_OWNERS = ("ReplicaSet", "StatefulSet", "DaemonSet")
+VOLCANO_CRON_JOB = "Volcano CronJob"
+VOLCANO_KINDS = {VOLCANO_JOB: "Job", VOLCANO_CRON_JOB: "CronJob"}
+"""Our names for those of Volcano's kinds that share their word with one of Kubernetes'."""
+
+ONLY_OWNERS = ("ReplicaSet", "DaemonSet")
 """Not expanded: only their annotations are read, for the groups of their pods."""
 
+BACKGROUND = (
+    *("PriorityClass", "Namespace", "LimitRange", "RuntimeClass"),
+    *("ClusterTrainingRuntime", "TrainingRuntime", "Workload"),
+)
+"""The kinds that also apply to objects that are read beside a dump."""
+
 _VOLCANO = ("scheduling.volcano.sh", "scheduling.incubator.k8s.io", "scheduling.sigs.dev")
-_API_GROUPS = {
+_KUBEFLOW = ("MPIJob", "PyTorchJob", "TFJob", "XGBoostJob", "JAXJob", "PaddleJob")
+API_GROUPS = {
     **dict.fromkeys(("Pod", "Node", "Namespace", "ConfigMap", "ResourceQuota"), ("",)),
-    **dict.fromkeys(("Deployment", *ONLY_OWNERS), ("apps", "extensions")),
-    **dict.fromkeys(("MPIJob", "PyTorchJob", "TFJob"), ("kubeflow.org",)),
-    "PodGroup": (*_VOLCANO, "scheduling.x-k8s.io", "scheduling.sigs.k8s.io"),
+    "LimitRange": ("",),
+    "RuntimeClass": ("node.k8s.io",),
+    "PodGroup": (*_VOLCANO, "scheduling.x-k8s.io", "scheduling.sigs.k8s.io", "scheduling.k8s.io"),
     "Queue": _VOLCANO,
     "HyperNode": ("topology.volcano.sh",),
-    "PriorityClass": ("scheduling.k8s.io",),
+    "NodeShard": ("shard.volcano.sh",),
+    **dict.fromkeys(("PriorityClass", "Workload"), ("scheduling.k8s.io",)),
     "PodDisruptionBudget": ("policy",),
-    "Job": ("batch", "batch.volcano.sh"),
+    **dict.fromkeys(("Deployment", "StatefulSet", *ONLY_OWNERS), ("apps", "extensions")),
+    **dict.fromkeys(("Job", "CronJob"), ("batch", "batch.volcano.sh")),
+    **dict.fromkeys(_KUBEFLOW, ("kubeflow.org",)),
+    **dict.fromkeys(
+        ("TrainJob", "TrainingRuntime", "ClusterTrainingRuntime"), ("trainer.kubeflow.org",)
+    ),
+    **dict.fromkeys(("RayCluster", "RayJob", "RayService", "RayCronJob"), ("ray.io",)),
+    "JobSet": ("jobset.x-k8s.io",),
+    "LeaderWorkerSet": ("leaderworkerset.x-k8s.io",),
+    **dict.fromkeys(("SparkApplication", "ScheduledSparkApplication"), ("sparkoperator.k8s.io",)),
 }
-_SPELLINGS = {kind.lower(): kind for kind in _API_GROUPS}
+"""Each kind that is read, with the API groups in which it is."""
+
+_SPELLINGS = {kind.lower(): kind for kind in API_GROUPS}
 _NAME = re.compile(r"[A-Za-z0-9_.:-]+")
-_CLUSTER_WIDE = frozenset({"Node", "Namespace", "Queue", "HyperNode", "PriorityClass"})
+_CLUSTER_WIDE = frozenset(
+    {"Node", "Namespace", "Queue", "HyperNode", "PriorityClass"}
+    | {"RuntimeClass", "ClusterTrainingRuntime", "NodeShard"}
+)
+_WORKLOAD_WORD = re.compile(r"(?:Job|JobSet|JobFlow|Workflow|Deployment|SparkApplication)(?:\.|$)")
+_POD_KEYS = frozenset({"containers", "container", "image", "podSpec", "podTemplate"})
+_NOT_WORKLOADS = ("CustomResourceDefinition", "Template", "Runtime", "Policy", "Config")
 
 READERS: dict[str, Callable[[Fields, str, ReadContext], Info]] = {
     "Namespace": objects.read_namespace,
@@ -60,7 +89,7 @@ class Origin(NamedTuple):
         )
 
 
-def kind_of(item: Fields, implied: str = "") -> tuple[str, bool]:
+def kind_of(item: Fields, implied: str = "", *, for_volcano: bool = False) -> tuple[str, bool]:
     """An object's kind, and whether it is read: other projects use the same words for theirs."""
     kind, version = item.text("kind", implied), item.text("apiVersion")
     if not kind:
@@ -68,17 +97,49 @@ def kind_of(item: Fields, implied: str = "") -> tuple[str, bool]:
             raise InputError("this is a scheduler configuration, not a Kubernetes object")
         raise item.error("kind", "is missing, so this is not a Kubernetes object")
     group = version.rpartition("/")[0]
-    if kind not in _API_GROUPS:
+    if kind not in API_GROUPS:
         if meant := _SPELLINGS.get(kind.lower()):
             raise item.error("kind", f"unknown kind {kind!r}; did you mean {meant!r}?")
         if not (kind.isascii() and kind.isalnum()):
             raise item.error("kind", f"{kind!r:.60} is not a word of ASCII letters and digits")
         return kind, False
-    if group and group not in _API_GROUPS[kind]:
+    if group and group not in (
+        _VOLCANO if for_volcano and kind == "PodGroup" else API_GROUPS[kind]
+    ):
         return f"{kind}.{group}", False
     if kind == "Job" and (group == "batch.volcano.sh" or item.child("spec").has("tasks")):
         return VOLCANO_JOB, True
+    if kind == "CronJob" and group == "batch.volcano.sh":
+        return VOLCANO_CRON_JOB, True
     return kind, True
+
+
+def owner_kind(reference: Fields) -> str:
+    """The kind in an owner reference, as `kind_of` would name it."""
+    kind, group = reference.text("kind"), reference.text("apiVersion").rpartition("/")[0]
+    if group == "batch.volcano.sh" and kind in VOLCANO_KINDS.values():
+        return f"Volcano {kind}"
+    return f"{kind}.{group}" if group and group not in API_GROUPS.get(kind, (group,)) else kind
+
+
+def looks_like_workload(kind: str, item: Fields) -> bool:
+    """Whether an object that is not expanded would make pods, to judge by its kind or its spec."""
+    spec = item.raw.get("spec")
+    if not isinstance(spec, Mapping) or kind.partition(".")[0].endswith(_NOT_WORKLOADS):
+        return False
+    if spec.get("replicas") in (0, "0"):
+        return False
+    pending: list[object] = [spec]
+    for _ in range(limits.MAX_SEARCHED):
+        if not pending:
+            break
+        if isinstance(value := pending.pop(), Mapping):
+            if not _POD_KEYS.isdisjoint(value):
+                return True
+            pending += value.values()
+        elif isinstance(value, list | tuple):
+            pending += value
+    return _WORKLOAD_WORD.search(kind) is not None
 
 
 def name_of(kind: str, item: Fields) -> str:

@@ -21,3 +21,6 @@ MAX_AMOUNT = 10**60
 
 MAX_CARDS = 1024
 """The shared cards of one node."""
+
+MAX_SEARCHED = 10_000
+"""The values of an object of an unknown kind that are searched for a pod's template."""

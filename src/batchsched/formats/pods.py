@@ -21,6 +21,7 @@ GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 ROLE_KEY = "volcano.sh/task-spec"
 PREEMPTABLE_KEY = "volcano.sh/preemptable"
 COOLDOWN_KEY = "volcano.sh/cooldown-time"
+NUMA_KEY = "volcano.sh/numa-topology-policy"
 DEFAULT_SCHEDULER = "default-scheduler"
 
 _TRUE = frozenset({"1", "t", "T", "true", "True", "TRUE"})
@@ -39,6 +40,7 @@ _CACHED_SPEC_KEYS = (
 _SPEC_KEYS = frozenset({*_CACHED_SPEC_KEYS, "containers", "initContainers", "nodeName"})
 _SPEC_KEYS |= {"dnsPolicy", "enableServiceLinks", "restartPolicy", "securityContext", "volumes"}
 _SPEC_KEYS |= {"serviceAccount", "serviceAccountName", "terminationGracePeriodSeconds"}
+_SPEC_KEYS |= {"runtimeClassName", "schedulingGroup", "workloadRef"}
 _CONTAINER_KEYS = ("name", "image", "ports", "resources", "restartPolicy")
 _CONTAINER_WORDS = frozenset({"name", "image", "ports", "resources"})
 _REPORT_KEYS = ("name", "resources", "allocatedResources")
@@ -105,14 +107,20 @@ def owner_of(metadata: Fields) -> str:
     return f"{kind}/{name}"
 
 
-def named_group(metadata: Fields) -> str:
+def named_group(metadata: Fields, spec: Fields, context: ReadContext) -> str:
     """The PodGroup that a pod says that it belongs to, if any."""
     named = metadata.child("annotations").text(GROUP_KEY)
+    if named or context.is_volcano:
+        return named
+    named = spec.child("schedulingGroup").text("podGroupName")
     return named or metadata.child("labels").text(GROUP_LABEL)
 
 
-def implied_group_name(metadata: Fields) -> str:
-    """The name of the PodGroup that Volcano's controller makes for a pod that names none."""
+def implied_group_name(metadata: Fields, spec: Fields, context: ReadContext) -> str:
+    """The name of the group of a pod that names no PodGroup: the one that Volcano would make."""
+    if spec.has("workloadRef") and not context.is_volcano:  # Kubernetes 1.35 has no PodGroups
+        parts = map(spec.child("workloadRef").text, ("name", "podGroup", "podGroupReplicaKey"))
+        return ".".join(filter(None, parts))
     owner = controller(metadata) or metadata
     return f"podgroup-{owner.text('uid') or owner.text('name')}"
 
@@ -132,8 +140,11 @@ def read_pod(pod: Fields, name: str, context: ReadContext) -> tuple[TaskInfo, bo
 
     job, is_implied = None, False
     if parsed.managed:
-        group = named_group(metadata)
-        job, is_implied = share(f"{namespace}/{group or implied_group_name(metadata)}"), not group
+        group = named_group(metadata, spec, context)
+        job, is_implied = (
+            share(f"{namespace}/{group or implied_group_name(metadata, spec, context)}"),
+            not group,
+        )
     priority, may_preempt = _priority(parsed, context)
     created = metadata.time("creationTimestamp")
     started, cooldown, cards = None, described.cooldown, None
@@ -148,7 +159,7 @@ def read_pod(pod: Fields, name: str, context: ReadContext) -> tuple[TaskInfo, bo
                 held_cards(parsed.card_requests[-1], described.annotations, node, context)
             )
     elif parsed.managed and phase is _ACTIVE:
-        if notes := parsed.notes + _unmodelled_features(metadata, spec, described):
+        if notes := parsed.notes + _unmodelled_features(metadata, spec, described, context):
             context.warn(*notes)
     elif phase is _ACTIVE and metadata.child("annotations").has(GROUP_KEY):
         context.warn(f"Pods whose schedulerName is not {context.scheduler_name!r} are not placed")
@@ -311,7 +322,9 @@ def _volume_images(spec: Fields) -> tuple[str, ...]:
     return tuple(image_name(volume.required("reference")) for volume in volumes)
 
 
-def _unmodelled_features(metadata: Fields, spec: Fields, described: _PodMetadata) -> list[str]:
+def _unmodelled_features(
+    metadata: Fields, spec: Fields, described: _PodMetadata, context: ReadContext
+) -> list[str]:
     """What could keep a waiting pod off a node in a real cluster, and cannot be seen here."""
     found = misspellings(spec, _SPEC_KEYS)
     for index, container in enumerate(spec.raw.get("containers") or ()):
@@ -323,8 +336,12 @@ def _unmodelled_features(metadata: Fields, spec: Fields, described: _PodMetadata
             found.append("Volumes need a live cluster; their binding, zones and limits are ignored")
     if spec.raw.get("resourceClaims"):
         found.append("DRA resource claims need a live cluster, and are ignored")
-    if described.annotations.get("volcano.sh/numa-topology-policy", "none") != "none":
+    if described.annotations.get(NUMA_KEY, "none") != "none":
         found.append("NUMA policies need a live cluster, and are ignored")
+    if context.is_volcano and not named_group(metadata, spec, context):
+        others = [key for key in ("schedulingGroup", "workloadRef") if spec.has(key)]
+        others += [GROUP_LABEL] * (GROUP_LABEL in described.labels)
+        found += [f"Volcano does not read the gang that {key} names" for key in others]
     owner = controller(metadata)
     if owner and owner.text("kind") in _SPREAD_OWNERS and not spec.has("topologySpreadConstraints"):
         found.append("The default spreading of replicas needs a live cluster, and is not scored")

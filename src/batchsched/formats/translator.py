@@ -121,7 +121,7 @@ class Translator:
         self._context.subject = ""
         try:
             item = Fields(manifest)
-            kind, is_read = kind_of(item, implied)
+            kind, is_read = kind_of(item, implied, for_volcano=self._context.is_volcano)
             name = name_of(kind, item) if is_read else ""
             self._context.subject = f"{kind} {name}"
             yield item, kind, name
