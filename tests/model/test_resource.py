@@ -126,3 +126,15 @@ def test_fuzzed_text_is_read_or_refused():
         accepted += 1
         assert Resource(dict(resource)) == resource
     assert accepted > 500
+
+
+def test_kubernetes_own_resources_have_fractions():
+    name = "kubernetes.io/batch-cpu"
+    half = Resource({name: "500m"})
+    assert (half[name], str(half), half + half) == (0.5, f"{name} 0.5", Resource({name: 1}))
+    assert pickle.loads(pickle.dumps(half)) == half
+    written_by_first_release = (
+        b"c__builtin__\ngetattr\n(cbatchsched.model.resource\nResource\nVfrom_units\ntR"
+        b"((dVkubernetes.io/batch-cpu\nI4\nsVcpu\nI500\nstR."
+    )
+    assert pickle.loads(written_by_first_release) == Resource({name: 4, "cpu": 0.5})

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from batchsched.model import TaskInfo
 from batchsched.model.frozen import FrozenMap
-from batchsched.model.resource import CPU, MEMORY, SLOTS, Resource
+from batchsched.model.resource import CPU, MEMORY, SLOTS
+from batchsched.model.resource_list import Resource
 
 Units = Mapping[str, int]
 Sums = dict[str, int]

@@ -140,8 +140,8 @@ def _violations(spec: Fields, ranges: list[_Limit]) -> Iterator[str]:
                 yield f"LimitRange {limit.name} {problem} for a {limit.scope.lower()}"
             for name, most in limit.limits.items():
                 if limits[name] == most < requests[name]:
-                    amount = format_units(name, most)
-                    yield f"a request exceeds the limit of {amount} {name} of LimitRange {limit.name}"
+                    amount = f"{format_units(name, most)} {name}"
+                    yield f"a request exceeds the limit of {amount} from LimitRange {limit.name}"
 
 
 def _out_of_range(limit: _Limit, requests: Units, limits: Units) -> Iterator[str]:

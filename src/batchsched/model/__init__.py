@@ -25,7 +25,7 @@ from batchsched.model.info import (
 )
 from batchsched.model.namespace import BudgetInfo, NamespaceInfo, QuotaInfo
 from batchsched.model.network import HyperNodeInfo, SubgroupPolicy, Topology
-from batchsched.model.resource import Resource
+from batchsched.model.resource_list import Resource
 from batchsched.model.selector import Operator, Requirement, Selector
 from batchsched.model.volumes import AssignedVolume, Volume, VolumeClaim, VolumeRequest
 

@@ -14,7 +14,7 @@ import attrs
 from batchsched.errors import InputError, suggestion
 from batchsched.model.frozen import FrozenMap
 from batchsched.model.growing import Growing
-from batchsched.model.resource import Resource
+from batchsched.model.resource_list import Resource
 
 _LARGEST = 1e300
 _WORDS = {str: "text", int: "a whole number", float: "a finite number", bool: "true or false"}

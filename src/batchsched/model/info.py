@@ -11,7 +11,8 @@ from batchsched.model.constraints import Constraint, Taint
 from batchsched.model.devices import AssignedDevice, Device, DeviceClaim
 from batchsched.model.frozen import EMPTY
 from batchsched.model.network import SubgroupPolicy, Topology
-from batchsched.model.resource import NOTHING, Resource
+from batchsched.model.resource import NOTHING
+from batchsched.model.resource_list import Resource
 from batchsched.model.volumes import AssignedVolume, Volume, VolumeClaim
 
 DEFAULT_QUEUE = "default"

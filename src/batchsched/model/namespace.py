@@ -6,7 +6,8 @@ import attrs
 
 from batchsched.model.frozen import EMPTY
 from batchsched.model.info import DEFAULT_NAMESPACE, Named, TaskInfo, as_listed
-from batchsched.model.resource import NOTHING, Resource
+from batchsched.model.resource import NOTHING
+from batchsched.model.resource_list import Resource
 from batchsched.model.selector import Selector
 
 

@@ -11,6 +11,9 @@ from batchsched.errors import InputError
 
 Quantity = int | float | str | Fraction | Decimal
 
+NATIVE_DOMAIN = "kubernetes.io/"
+"""Kubernetes takes fractions of the resources in this domain, as it does of cpu."""
+
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {letter: 1000**power for power, letter in enumerate("kMGTPE", 1)}
 _SMALL = {letter: Fraction(1, 1000**power) for power, letter in enumerate("mun", 1)}
@@ -25,7 +28,7 @@ _BYTE_NAMES = re.compile(r"(?:requests\.|limits\.)?(?:memory|(?:ephemeral-)?stor
 
 def scale(resource: str) -> int:
     """How many smallest units make one written unit."""
-    return 1000 if resource in _CPU_NAMES else 1
+    return 1000 if resource in _CPU_NAMES or NATIVE_DOMAIN in resource else 1
 
 
 def to_units(resource: str, quantity: object) -> int:
@@ -39,7 +42,7 @@ def to_units(resource: str, quantity: object) -> int:
 
 def from_units(resource: str, units: int) -> int | float | Fraction:
     """The inverse of `to_units`: an int if whole, else a float wherever that loses nothing."""
-    if resource not in _CPU_NAMES:
+    if scale(resource) == 1:
         return units
     if units % 1000 == 0:
         return units // 1000
@@ -48,7 +51,7 @@ def from_units(resource: str, units: int) -> int | float | Fraction:
 
 def format_units(resource: str, units: int) -> str:
     """Write an amount exactly, as people would: `0.5`, `32Gi`, `4`."""
-    if resource in _CPU_NAMES:
+    if scale(resource) > 1:
         whole, thousandths = divmod(abs(units), 1000)
         return f"{'-' * (units < 0)}{whole}.{thousandths:03}".rstrip("0").rstrip(".")
     spellings = [str(units)]
@@ -92,7 +95,7 @@ def _exact(quantity: object) -> Fraction:
 
 
 def _round(resource: str, amount: Fraction, written: object) -> int:
-    if resource in _CPU_NAMES or _BYTE_NAMES.fullmatch(resource):
+    if scale(resource) > 1 or _BYTE_NAMES.fullmatch(resource):
         return math.ceil(amount * scale(resource))
     if amount.denominator != 1:
         raise InputError(

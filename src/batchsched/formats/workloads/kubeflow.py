@@ -28,9 +28,8 @@ _INDEX_KEY = "training.kubeflow.org/replica-index"
 _JOB_ROLE_KEY = "training.kubeflow.org/job-role"
 _OPERATOR_KEY = "training.kubeflow.org/operator-name"
 _POLICY_KEYS = frozenset({"minAvailable", "minResources", "queue", "priorityClass"})
-_KUBECTL = sidecar(
-    "kubectl-delivery", {"cpu": "100m", "memory": "512Mi", "ephemeral-storage": "5Gi"}
-)
+# Its 5Gi of ephemeral storage are left out, since nodes written by hand seldom list any.
+_KUBECTL = sidecar("kubectl-delivery", {"cpu": "100m", "memory": "512Mi"})
 
 
 @attrs.frozen
