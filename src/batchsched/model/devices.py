@@ -27,7 +27,7 @@ class Device(Checked):
     reserved_for: str | None = attrs.field(default=None, kw_only=True)
 
 
-@attrs.frozen(repr=False)
+@attrs.frozen(repr=False, cache_hash=True)
 class DeviceRequest(Checked):
     """`count` devices of a class. None asks for all that the node has, and at least one.
 

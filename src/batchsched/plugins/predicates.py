@@ -1,11 +1,23 @@
 """Kubernetes' filters."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import attrs
 
-from batchsched.framework import Filter, Plugin, Session, Task, argument, register_plugin
+from batchsched.framework import (
+    Filter,
+    Nodes,
+    Plugin,
+    Session,
+    Task,
+    argument,
+    hook,
+    register_plugin,
+)
 from batchsched.model import (
+    AssignedDevice,
+    AssignedVolume,
     HostPort,
     NodeAffinity,
     TaskAffinity,
@@ -13,6 +25,8 @@ from batchsched.model import (
     TaskInfo,
     Toleration,
 )
+from batchsched.plugins.claims import binding, devices, volumes
+from batchsched.plugins.claims.unmet import Unmet
 from batchsched.plugins.rules import affinity, description, spread
 from batchsched.plugins.rules.ports import PortsFree
 
@@ -20,9 +34,10 @@ from batchsched.plugins.rules.ports import PortsFree
 @register_plugin("predicates")
 @attrs.frozen(kw_only=True)
 class Predicates(Plugin):
-    """Hold tasks to their constraints, and keep them off cordoned nodes.
+    """Hold tasks to their constraints and claims, and keep them off cordoned nodes.
 
-    The switches for volumes and claims are accepted, but those checks need a live cluster.
+    Claims on devices are always served: as in Volcano, `claims` is not read. Nor are the time
+    limits, or the weight and shape by which Volcano can score nodes for their storage.
     """
 
     node_affinity: bool = argument("predicate.NodeAffinityEnable", True)
@@ -35,9 +50,10 @@ class Predicates(Plugin):
     volume_binding: bool = argument("predicate.VolumeBindingEnable", True)
     claims: bool = argument("predicate.DynamicResourceAllocationEnable", False)
     cache: bool = argument("predicate.CacheEnable", False)
-
-    def uses(self, hook: str) -> bool:
-        return hook != "rules" or self.task_affinity
+    volume_weight: int = argument("volumebinding.weight", 1)
+    volume_shape: Sequence[Any] = argument("volumebinding.shape", (), hash=False)
+    bind_timeout: int = argument("volumebinding.bindTimeoutSeconds", 600)
+    filter_timeout: int = argument("dynamicresources.filterTimeoutSeconds", 10)
 
     def filters(self, task: TaskInfo) -> Iterator[Filter]:
         constraints = task.constraints
@@ -56,10 +72,40 @@ class Predicates(Plugin):
         for level in spread.levels(task, required=True) if self.spread else ():
             yield spread.HasSpreadKey(level.spread.topology_key)
             yield spread.WithinSkew(level)
+        if task.device_claims:
+            yield from devices.filters(task)
+        if task.volume_claims:
+            yield from self._volume_filters(task)
 
     def rules(self, session: Session, task: Task) -> Iterable[Filter]:
-        terms = affinity.terms_about(session, task, required=True)
-        return map(affinity.OthersAntiAffinity, terms) if terms else ()
+        terms = affinity.terms_about(session, task, required=True) if self.task_affinity else ()
+        repelling = map(affinity.OthersAntiAffinity, terms) if terms else ()
+        if task.info.device_claims:
+            return [*repelling, *devices.network_filters(session, task.info)]
+        return repelling
+
+    @hook
+    def assign_claims(
+        self, task: TaskInfo, node: Nodes
+    ) -> Sequence[AssignedDevice | AssignedVolume] | None:
+        taken = devices.assign(task, node) if task.device_claims else []
+        found = binding.assign(task, node) if task.volume_claims and self.volume_binding else []
+        return None if taken is None or found is None else (*taken, *found)
+
+    def _volume_filters(self, task: TaskInfo) -> Iterator[Filter]:
+        for claim in task.volume_claims:
+            if claim.exclusive and claim.shared:
+                yield volumes.NotInUse(claim.name)
+            if claim.zone and self.volume_zone:
+                yield volumes.WithinReach(claim.zone, "the zone of its volume")
+            if claim.problem and self.volume_binding:
+                yield Unmet(claim.problem)
+            for reach in claim.reach if self.volume_binding and not claim.request else ():
+                yield volumes.WithinReach(reach, "the reach of its volume")
+        if self.volume_binding and (unbound := binding.unbound(task)):
+            yield binding.VolumesFound(unbound)
+        if self.volume_limits:
+            yield from volumes.limit_filters(task)
 
 
 def _affinity_filters(task: TaskInfo) -> Iterator[Filter]:

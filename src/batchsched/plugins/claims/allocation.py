@@ -1,0 +1,190 @@
+"""Which devices of one node serve some claims.
+
+A set of a node's devices is an integer, with one bit for each. Two things are a matter of choice:
+which of a request's alternatives is used, and which value the devices under a `DeviceMatch` agree
+on. These are searched depth first, in order of preference. Once they are chosen, each request
+needs so many devices out of a known set, and that is a bipartite matching: a request that finds
+its devices taken makes an earlier one move to another. So the answer is exact, and the work does
+not grow with the number of ways to pick equal devices.
+"""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from batchsched import DeviceMatch, DeviceRequest, Selector
+
+_MOST_STEPS = 10_000
+"""A search that takes more has found nothing. Only many requests with alternatives get there."""
+_ENDLESS = 2**40
+
+Wanted = tuple[tuple[Sequence[DeviceRequest], Sequence[DeviceMatch]], ...]
+"""Claims without their names, so that tasks with equal claims share all that is worked out."""
+
+
+class DeviceKind(NamedTuple):
+    """What tells a device from others, for some claims. Only a network device has its name."""
+
+    classes: Sequence[str]
+    attributes: tuple[tuple[str, str], ...]
+    reserved: bool
+    network_name: str | None
+
+
+Layout = tuple[DeviceKind, ...]
+
+
+class Pick(NamedTuple):
+    """The device at `position` serves a request of the claim at index `claim`."""
+
+    claim: int
+    request: DeviceRequest
+    position: int
+
+
+class _Option(NamedTuple):
+    """One way to serve a request: so many of the `devices` are `needed`, subject to some matches."""
+
+    claim: int
+    request: DeviceRequest
+    devices: int
+    needed: int
+    matches: tuple[int, ...]
+
+
+class AnyOf:
+    """Selectors, filed by the labels that they name, so that thousands cost no more than one."""
+
+    def __init__(self, selectors: Sequence[Selector]):
+        self._filed: dict[tuple[tuple[str, ...], Selector], set[tuple[str | None, ...]]] = {}
+        for selector in selectors:
+            file = tuple(selector.labels), Selector(requirements=selector.requirements)
+            self._filed.setdefault(file, set()).add(tuple(selector.labels.values()))
+
+    def accepts(self, attributes: Mapping[str, str]) -> bool:
+        return not self._filed or any(
+            tuple(map(attributes.get, keys)) in values and rest.matches(attributes)
+            for (keys, rest), values in self._filed.items()
+        )
+
+
+class Allocator:
+    """Serves the same claims on all nodes of one layout, and remembers its answers."""
+
+    def __init__(self, wanted: Wanted, layout: Layout, selected: Mapping[DeviceRequest, AnyOf]):
+        self._layout = layout
+        self._reserved = sum(kind.reserved << at for at, kind in enumerate(layout))
+        self._attributes = [dict(kind.attributes) for kind in layout]
+        self._groups: list[list[int]] = []
+        """For each match, the devices that have each value."""
+        self._requests: list[list[_Option]] = []
+        for claim, (requests, matches) in enumerate(wanted):
+            numbered = list(enumerate(matches, len(self._groups)))
+            self._groups += [self._by_value(match.attribute) for match in matches]
+            for first in requests:
+                options = [
+                    self._option(claim, request, selected[request], numbered)
+                    for request in (first, *first.fallbacks)
+                ]
+                self._requests.append([option for option in options if option.devices])
+        self.exists = self._search(0) is not None
+        """Whether the node could serve the claims if all of its devices were free."""
+        self._picks: dict[int, Sequence[Pick] | None] = {}
+        self._times: dict[int, int] = {}
+
+    def _by_value(self, attribute: str) -> list[int]:
+        groups: dict[str, int] = {}
+        for at, attributes in enumerate(self._attributes):
+            if (value := attributes.get(attribute)) is not None:
+                groups[value] = groups.get(value, 0) | 1 << at
+        return list(groups.values())
+
+    def _option(
+        self,
+        claim: int,
+        request: DeviceRequest,
+        selected: AnyOf,
+        matches: Sequence[tuple[int, DeviceMatch]],
+    ) -> _Option:
+        devices = sum(
+            1 << at
+            for at, kind in enumerate(self._layout)
+            if request.device_class in kind.classes and selected.accepts(self._attributes[at])
+        )
+        binding = [i for i, match in matches if request.name in (match.requests or [request.name])]
+        count = request.count or devices.bit_count()
+        return _Option(claim, request, devices, count, tuple(binding))
+
+    def network_devices(self, names: set[str]) -> int:
+        return sum((kind.network_name in names) << at for at, kind in enumerate(self._layout))
+
+    def picks(self, held: int) -> Sequence[Pick] | None:
+        """The devices to take while others are `held`, or None if the rest do not suffice."""
+        if held not in self._picks:
+            self._picks[held] = self._search(held | self._reserved) if self.exists else None
+        return self._picks[held]
+
+    def times(self, held: int) -> int:
+        """How many tasks with these claims could be served, one after another."""
+        count = self._times.get(held)
+        if count is None:
+            count, taken = 0, held
+            while (picks := self.picks(taken)) is not None:
+                more = sum(1 << pick.position for pick in picks if not pick.request.admin)
+                if not more:
+                    count = _ENDLESS
+                    break
+                count, taken = count + 1, taken | more
+            self._times[held] = count
+        return count
+
+    def _search(self, held: int) -> Sequence[Pick] | None:
+        trials = [self._ways(0, held, {}, [])]
+        for _ in range(_MOST_STEPS if self._requests else 0):
+            way = next(trials[-1], None)
+            if way is None:
+                trials.pop()
+                if not trials:
+                    break
+            elif (owners := _matching(way[1])) is not None:
+                if len(trials) == len(self._requests):
+                    chosen = way[1]
+                    order = sorted(owners, key=lambda at: (owners[at], at))
+                    return [Pick(*chosen[owners[at]][:2], at) for at in order]
+                trials.append(self._ways(len(trials), held, *way))
+        return None if self._requests else ()
+
+    def _ways(
+        self, index: int, held: int, agreed: dict[int, int], chosen: list[_Option]
+    ) -> Iterator[tuple[dict[int, int], list[_Option]]]:
+        """Each way to add the request at `index`, with the groups that the matches then keep to."""
+        for option in self._requests[index]:
+            choices = [[agreed[i]] if i in agreed else self._groups[i] for i in option.matches]
+            for groups in itertools.product(*choices):
+                devices = option.devices if option.request.admin else option.devices & ~held
+                for group in groups:
+                    devices &= group
+                settled = agreed | dict(zip(option.matches, groups, strict=True))
+                yield settled, [*chosen, option._replace(devices=devices)]
+
+
+def _matching(options: Sequence[_Option]) -> dict[int, int] | None:
+    """The index of the option that gets each device, such that each option gets its count."""
+    owners: dict[int, int] = {}
+
+    def find_one(index: int, seen: set[int]) -> bool:
+        seen.add(index)
+        devices = options[index].devices
+        positions = [at for at in range(devices.bit_length()) if devices >> at & 1]
+        for at in sorted(positions, key=owners.__contains__):
+            if at not in owners or (owners[at] not in seen and find_one(owners[at], seen)):
+                owners[at] = index
+                return True
+        return False
+
+    for index, option in enumerate(options):
+        if option.devices.bit_count() < option.needed:
+            return None
+        if not all(find_one(index, set()) for _ in range(option.needed)):
+            return None
+    return owners
