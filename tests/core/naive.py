@@ -19,6 +19,10 @@ HELD = (BOUND, PIPELINED)
 USED = (BOUND, TERMINATING, STUCK)
 
 
+def guaranteed(queue, name):
+    return min(queue.guarantee.units.get(name, 0), queue.capability.units.get(name, math.inf))
+
+
 def demand(*tasks):
     total = Counter()
     for task in tasks:
@@ -97,9 +101,16 @@ class Naive:
         return demand(*(task for job in jobs for task in self.members(job, *statuses)))
 
     def ceiling(self, queue, name):
-        promised = sum(it.guarantee.units.get(name, 0) for it in self.queues.values())
-        left = max(self.total[name] - promised, 0) + queue.guarantee.units.get(name, 0)
+        promised = sum(guaranteed(it, name) for it in self.queues.values())
+        left = max(self.total[name] - promised, 0) + guaranteed(queue, name)
         return min(left, queue.capability.units.get(name, left))
+
+    def eats_a_guarantee(self, queue, name, amount):
+        held = {it: self.in_queue(it, *HELD)[name] for it in self.queues}
+        unused = {it: max(guaranteed(self.queues[it], name) - held[it], 0) for it in held}
+        own = unused.pop(queue)
+        kept = sum(unused.values())
+        return amount > own and kept and sum(held.values()) + amount + kept > self.total[name]
 
     def divide(self):
         """Each queue's deserved share: pour each resource by weight until nobody takes more."""
@@ -110,16 +121,36 @@ class Naive:
                 asked[job.queue].update(job.min_resources.units)
         deserved = {queue: Counter() for queue in asked}
         for name in {name for q in asked for name in (*asked[q], *self.queues[q].guarantee)}:
-            active, pool = [self.queues[queue] for queue in asked], Fraction(self.total[name])
+            absent = sum(guaranteed(q, name) for q in self.queues.values() if q.name not in asked)
+            total = Fraction(max(self.total[name] - absent, 0))
+            active, pool = [self.queues[queue] for queue in asked], total
             most = {q.name: min(asked[q.name][name], self.ceiling(q, name)) for q in active}
             while active:
                 drop = pool / sum(queue.weight for queue in active)
                 for queue in active:
                     part = min(deserved[queue.name][name] + drop * queue.weight, most[queue.name])
-                    deserved[queue.name][name] = max(part, queue.guarantee.units.get(name, 0))
-                pool = Fraction(self.total[name] - sum(it[name] for it in deserved.values()))
+                    deserved[queue.name][name] = max(part, guaranteed(queue, name))
+                pool = total - sum(it[name] for it in deserved.values())
                 active = [q for q in active if pool > 0 and deserved[q.name][name] < most[q.name]]
+            while pool < 0 and (above := self.first_to_give_back(deserved, name)):
+                level = Fraction(deserved[above[0].name][name], above[0].weight)
+                lower = [Fraction(deserved[q][name], self.queues[q].weight) for q in asked]
+                lower += [Fraction(guaranteed(q, name), q.weight) for q in above]
+                weight = sum(queue.weight for queue in above)
+                drop = min(-pool / weight, level - max(it for it in lower if it < level))
+                for queue in above:
+                    deserved[queue.name][name] -= drop * queue.weight
+                pool += drop * weight
         return deserved
+
+    def first_to_give_back(self, deserved, name):
+        """Of the queues above their guarantees, those with the most for their weight."""
+        levels = {
+            queue: Fraction(share[name]) / self.queues[queue].weight
+            for queue, share in deserved.items()
+            if share[name] > guaranteed(self.queues[queue], name)
+        }
+        return [self.queues[it] for it, level in levels.items() if level == max(levels.values())]
 
     def job_key(self, job):
         ready = self.reaches(job, READY)
@@ -152,6 +183,8 @@ class Naive:
         held, wanted = self.in_queue(job.queue, *HELD), demand(task)
         limited = wanted.keys() - {"pods"}
         if any(held[it] + wanted[it] > math.floor(self.deserved[job.queue][it]) for it in limited):
+            return []
+        if any(self.eats_a_guarantee(job.queue, it, wanted[it]) for it in limited):
             return []
         placed, residents = self.placed(), defaultdict(list)
         for other, node, status in placed:

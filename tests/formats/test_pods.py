@@ -242,6 +242,17 @@ def test_card_requests(limits, wanted):
     assert (read.card_requests, read.requests) == ((wanted,), Resource(limits))
 
 
+def test_vgpu_memory_and_cores_are_charged_for_each_card():
+    """volcano#4168"""
+
+    def vgpus(number, memory, cores):
+        amounts = {"number": number, "memory": memory, "cores": cores}
+        return {f"volcano.sh/vgpu-{name}": amount for name, amount in amounts.items()}
+
+    containers = [container(None, vgpus(4, 6000, 10)), container(None, vgpus(1, 500, 150))]
+    assert task(containers=containers).requests == Resource(vgpus(5, 24500, 140))
+
+
 def test_held_cards():
     def held(limit, key, value):
         annotated = {"annotations": {f"volcano.sh/{key}": value}}

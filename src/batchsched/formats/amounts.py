@@ -15,6 +15,7 @@ Units = dict[str, int]
 VGPU_PERCENTAGE = "volcano.sh/vgpu-memory-percentage"
 
 _NOMINAL = {CPU: 100, MEMORY: 200 * 2**20}
+_PER_CARD = {"volcano.sh/vgpu-memory": MAX_AMOUNT, "volcano.sh/vgpu-cores": 100}
 _BUILT_IN = frozenset({CPU, MEMORY, SLOTS, "ephemeral-storage"})
 
 
@@ -142,7 +143,7 @@ def pod_amounts(spec: Fields, containers: list[Container], status: Fields) -> Po
     resized = _resized(containers, status)
 
     def held(container: Container) -> Units:
-        return resized.get(container.name, container.filled)
+        return _on_every_card(resized.get(container.name, container.filled))
 
     own = spec.child("resources")
     own_requests = _pod_level(read_units(own, "requests"))
@@ -169,6 +170,15 @@ def pod_amounts(spec: Fields, containers: list[Container], status: Fields) -> Po
         None if is_default else Resource.from_units(nominal),
         [name for name in requests if not is_counted(name) and name != VGPU_PERCENTAGE],
     )
+
+
+def _on_every_card(units: Units) -> Units:
+    """A container states the vGPU memory and cores of one card, and takes that on each."""
+    cards = units.get("volcano.sh/vgpu-number")
+    if not cards:
+        return units
+    per_card = {name: min(units[name], most) for name, most in _PER_CARD.items() if name in units}
+    return units | {name: amount * cards for name, amount in per_card.items()}
 
 
 def _pod_level(units: Units) -> Units:

@@ -19,6 +19,7 @@ from batchsched.framework import (
     register_plugin,
 )
 from batchsched.plugins.entitlements import Entitlement, Entitlements
+from batchsched.plugins.guarantees import guarantee_limits
 from batchsched.plugins.shares import Units, closed, dominant_share, guarantee_broken, refusal
 
 Standing = tuple[float, bool]
@@ -87,7 +88,7 @@ class Capacity(Plugin):
     def limits(self, session: Session, queue: Queue) -> Sequence[Limit]:
         terms = self._entitlements(session)[queue]
         _branch(session, terms)  # fixed before the queue gains anything
-        return terms.limits
+        return (*terms.limits, *guarantee_limits(session, queue, hierarchy=self.hierarchy))
 
     def deserved(self, session: Session, queue: Queue) -> Units:
         return self._entitlements(session)[queue].deserved

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 import attrs
 
 from batchsched.framework import Limit, Queue, Session
+from batchsched.plugins.guarantees import guaranteed
 from batchsched.plugins.names import ROOT_QUEUE, SLOTS
 from batchsched.plugins.shares import Units, combined
 
@@ -66,10 +67,10 @@ class Entitlements(dict[Queue, Entitlement]):
         for queue in session.queues.values():
             above = queue.ancestors if hierarchy else ()
             self.depth = max(self.depth, len(above))
-            if queue.info.guarantee.units:
+            if guarantee := guaranteed(queue, hierarchy=hierarchy):
                 parent = above[0] if above else None
                 so_far = self._guaranteed.get(parent, {})
-                self._guaranteed[parent] = combined(so_far, [queue.info.guarantee.units])
+                self._guaranteed[parent] = combined(so_far, [guarantee])
         self._total = {} if hierarchy else _without_slots(session.total)
 
     def __missing__(self, queue: Queue) -> Entitlement:
@@ -81,8 +82,8 @@ class Entitlements(dict[Queue, Entitlement]):
         return self[queue]
 
     def _work_out(self, queue: Queue, parent: Entitlement | None) -> Entitlement:
-        info = queue.info
-        own, guarantee = _without_slots(info.capability.units), info.guarantee.units
+        own = _without_slots(queue.info.capability.units)
+        guarantee = guaranteed(queue, hierarchy=self._hierarchy)
         capability = {**parent.capability, **own} if parent else own
         outer = parent.ceiling if parent else self._total
         promised = self._guaranteed.get(parent.queue if parent else None, {})
@@ -112,7 +113,7 @@ class Entitlements(dict[Queue, Entitlement]):
         deserved = _without_slots(queue.info.deserved.units)
         if not self._hierarchy:
             deserved = {name: min(n, ceiling.get(name, 0)) for name, n in deserved.items()}
-        for name, amount in _without_slots(queue.info.guarantee.units).items():
+        for name, amount in guaranteed(queue, hierarchy=self._hierarchy).items():
             if amount:
                 deserved[name] = max(amount, deserved.get(name, 0))
         return deserved

@@ -16,6 +16,7 @@ from batchsched.framework import (
     Task,
     register_plugin,
 )
+from batchsched.plugins.guarantees import guarantee_limits, guaranteed
 from batchsched.plugins.names import SLOTS
 from batchsched.plugins.shares import (
     Units,
@@ -24,6 +25,7 @@ from batchsched.plugins.shares import (
     dominant_share,
     guarantee_broken,
     refusal,
+    water_fill,
 )
 
 
@@ -63,6 +65,7 @@ class Proportion(Plugin):
         for name, amounts in (("capability", capped), ("deserved share", deserved)):
             if amounts := {it: n for it, n in amounts.items() if it != SLOTS}:
                 yield Limit(queue, amounts, name)
+        yield from guarantee_limits(session, queue, hierarchy=False)
 
     def deserved(self, session: Session, queue: Queue) -> Units:
         return _deserved(session, queue).whole
@@ -111,7 +114,8 @@ class _Ceilings(dict[tuple[Queue, str], int]):
 
     def __init__(self, session: Session):
         self._total = session.total
-        self._guaranteed = combined({}, (it.info.guarantee.units for it in session.queues.values()))
+        self.guarantees = {queue: guaranteed(queue) for queue in session.queues.values()}
+        self.guaranteed = combined({}, self.guarantees.values())
 
     @classmethod
     def of(cls, session: Session) -> "_Ceilings":
@@ -119,8 +123,8 @@ class _Ceilings(dict[tuple[Queue, str], int]):
 
     def __missing__(self, key: tuple[Queue, str]) -> int:
         queue, resource = key
-        unpromised = _amount(self._total, resource) - self._guaranteed.get(resource, 0)
-        ceiling = max(unpromised, 0) + queue.info.guarantee.units.get(resource, 0)
+        unpromised = _amount(self._total, resource) - self.guaranteed.get(resource, 0)
+        ceiling = max(unpromised, 0) + self.guarantees.get(queue, {}).get(resource, 0)
         self[key] = min(ceiling, queue.info.capability.units.get(resource, ceiling))
         return self[key]
 
@@ -139,35 +143,14 @@ def _divide(session: Session) -> dict[Queue, Share]:
     shares = {queue: Share() for queue in queues}
     total, ceilings = session.total, _Ceilings.of(session)
     resources = {name for it in requests for name, amount in it.items() if amount}
-    for name in resources.union(*(queue.info.guarantee for queue in queues)):
+    for name in resources.union(*(ceilings.guarantees[queue] for queue in queues)):
         claims = []
         for queue, request in zip(queues, requests, strict=True):
-            least = queue.info.guarantee.units.get(name, 0)
+            least = ceilings.guarantees[queue].get(name, 0)
             wanted = request.get(name, 0) and min(request[name], ceilings[queue, name])
             claims.append((queue.info.weight, least, max(least, wanted)))
-        parts = _water_fill(_amount(total, name), claims)
+        of_the_absent = ceilings.guaranteed.get(name, 0) - sum([least for _, least, _ in claims])
+        parts = water_fill(max(_amount(total, name) - of_the_absent, 0), claims)
         for share, (amount, divisor) in zip(shares.values(), parts, strict=True):
             share.exact[name], share.whole[name] = amount / divisor, amount // divisor
     return shares
-
-
-def _water_fill(total: int, claims: Sequence[tuple[int, int, int]]) -> list[tuple[int, int]]:
-    """Divide `total` among claims of (weight, least, most). The parts are exact fractions.
-
-    Each starts at its weight's part, within its bounds; the rest is then poured on by weight.
-    """
-    if sum([most for _, _, most in claims]) <= total:
-        return [(most, 1) for _, _, most in claims]
-    scale = active = sum([weight for weight, _, _ in claims])
-    start = [max(least * scale, min(total * w, most * scale)) for w, least, most in claims]
-    pool = max(total * scale - sum(start), 0)
-    gaps = [most * scale - begun for (_, _, most), begun in zip(claims, start, strict=True)]
-    parts = [(0, 1)] * len(claims)
-    for i in sorted(range(len(claims)), key=lambda i: (gaps[i] << 64) // claims[i][0]):
-        weight, _, most = claims[i]
-        if gaps[i] * active <= pool * weight:
-            parts[i] = most, 1
-            pool, active = pool - gaps[i], active - weight
-        else:
-            parts[i] = start[i] * active + pool * weight, active * scale
-    return parts

@@ -57,3 +57,44 @@ def guarantee_broken(queue: Queue, allocated: Units, victims: Sequence[Task]) ->
 
 def closed(queue: Queue) -> str | None:
     return None if queue.info.open else f"queue {queue.name!r} is closed"
+
+
+def water_fill(total: int, claims: Sequence[tuple[int, int, int]]) -> list[tuple[int, int]]:
+    """Divide `total` among claims of (weight, least, most). The parts are exact fractions.
+
+    Each starts at its weight's part, within its bounds; the rest is then poured on by weight. If
+    those that start at their least take more than there is, the others give it up by weight.
+    """
+    if sum([most for _, _, most in claims]) <= total:
+        return [(most, 1) for _, _, most in claims]
+    scale = active = sum([weight for weight, _, _ in claims])
+    start = [max(least * scale, min(total * w, most * scale)) for w, least, most in claims]
+    pool = total * scale - sum(start)
+    if pool < 0:
+        return _level(total, claims)
+    gaps = [most * scale - begun for (_, _, most), begun in zip(claims, start, strict=True)]
+    parts = [(0, 1)] * len(claims)
+    for i in sorted(range(len(claims)), key=lambda i: (gaps[i] << 64) // claims[i][0]):
+        weight, _, most = claims[i]
+        if gaps[i] * active <= pool * weight:
+            parts[i] = most, 1
+            pool, active = pool - gaps[i], active - weight
+        else:
+            parts[i] = start[i] * active + pool * weight, active * scale
+    return parts
+
+
+def _level(total: int, claims: Sequence[tuple[int, int, int]]) -> list[tuple[int, int]]:
+    """Each gets its weight times one level, within its bounds. The level uses up `total`."""
+    bends = [(least, weight, 1) for weight, least, _ in claims]
+    bends += [(most, weight, -1) for weight, _, most in claims]
+    bends.sort(key=lambda bend: ((bend[0] << 64) // bend[1], -bend[2]))
+    left, rising = total - sum([least for _, least, _ in claims]), 0
+    for amount, weight, sign in bends:
+        if left * weight <= amount * rising:
+            break
+        left, rising = left + sign * amount, rising + sign * weight
+    rising = rising or 1
+    return [
+        (max(least * rising, min(left * w, most * rising)), rising) for w, least, most in claims
+    ]
