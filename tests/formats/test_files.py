@@ -4,15 +4,16 @@ import io
 import json
 import re
 import sys
+import tracemalloc
 from pathlib import Path
 
 import pytest
 import yaml
 
 from batchsched.errors import InputError, MissingExtraError
-from batchsched.formats import from_objects, limits, read
+from batchsched.formats import files, from_objects, limits, read
 from batchsched.model import NodeInfo
-from tests.formats.manifests import by_name, node
+from tests.formats.manifests import by_name, node, pod
 
 YAML = Path(__file__).with_name("cluster.yaml").read_text(encoding="utf-8")
 OBJECTS = list(yaml.safe_load_all(YAML))
@@ -186,3 +187,27 @@ def test_without_pyyaml_json_works_and_yaml_says_what_to_install(monkeypatch):
     ]
     with pytest.raises(MissingExtraError, match=r'pip install "\.\[cli\]"'):
         read_bytes(YAML)
+
+
+@pytest.mark.parametrize("form", ["list", "json-lines", "json-array"])
+def test_a_large_file_is_packed_and_reads_the_same(monkeypatch, form):
+    monkeypatch.setattr(files, "_PACK_ABOVE", 0)
+    text = WRITTEN.get(form, JSON)
+    assert "Packed" in repr(files.documents(text, ""))
+    assert_clean(read_bytes(text))
+
+
+def test_packing_halves_the_memory_that_parsing_takes(monkeypatch):
+    pods = [pod(f"p{i}", {"uid": str(i)}, {"phase": "Running"}, nodeName="n") for i in range(1000)]
+    data = json.dumps({"kind": "List", "items": pods}).encode()
+
+    def held(limit):
+        monkeypatch.setattr(files, "_PACK_ABOVE", limit)
+        tracemalloc.start()
+        try:
+            files.documents(data.decode(), "")
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert held(0) < held(len(data)) / 2

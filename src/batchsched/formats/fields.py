@@ -7,6 +7,7 @@ from datetime import date
 from typing import Any, TypeVar
 
 from batchsched.errors import InputError, suggestion
+from batchsched.formats.packed import Packed
 from batchsched.formats.times import parse_time
 from batchsched.model.frozen import EMPTY, FrozenMap
 
@@ -65,6 +66,8 @@ class Fields:
         if type(raw) is not dict:
             if raw is None:
                 raw = EMPTY
+            elif type(raw) is Packed:
+                raw = raw.unpack()
             elif not isinstance(raw, Mapping):
                 raise InputError(f"expected a mapping, got {describe(raw)}", field=path)
         self.raw: Raw = raw

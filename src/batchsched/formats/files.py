@@ -15,11 +15,13 @@ from typing import IO, Any
 from batchsched.errors import InputError, MissingExtraError
 from batchsched.formats import limits
 from batchsched.formats.fields import printable
+from batchsched.formats.packed import pack
 from batchsched.formats.yaml_reader import load_yaml
 
 Source = str | os.PathLike[str] | IO[bytes]
 
 _CHUNK = 2**22
+_PACK_ABOVE = 2**26  # characters: packing costs time, which is worth it only for large files
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
 _ARCHIVES = {b"PK\x03\x04": "zip", b"BZh9": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
 _BLANK = re.compile(r"[\s\ufeff\x1a]*")
@@ -167,7 +169,8 @@ def _json_or_yaml(text: str, typed: bool) -> list[Any]:
 
 def _load_json(text: str, typed: bool) -> list[Any]:
     """One document, or several in a row, as `kubectl` and `jq` print them."""
-    decoder = json.JSONDecoder(parse_float=None if typed else str)
+    hook = pack if len(text) > _PACK_ABOVE and not typed else None
+    decoder = json.JSONDecoder(parse_float=None if typed else str, object_hook=hook)
     found = []
     position = 0
     while (blank := _BLANK.match(text, position)) and blank.end() < len(text):

@@ -49,25 +49,26 @@ class Inventory:
             place = ""
             try:
                 for raw, implied, place in unwrap(document):
-                    self._add(Fields(raw), implied, origin)
+                    self._add(raw, implied, origin)
                     place = ""
             except InputError as error:
                 raise origin.locate(error, f"{where} {place}".strip()) from None
 
-    def _add(self, item: Fields, implied: str, origin: Origin) -> None:
+    def _add(self, raw: Raw, implied: str, origin: Origin) -> None:
+        item = Fields(raw)
         kind, is_read = kind_of(item, implied, for_volcano=self.context.is_volcano)
         if (not is_read or kind in ONLY_OWNERS) and looks_like_workload(kind, item):
             with contextlib.suppress(InputError):  # what is not read need not be valid
                 name = name_of(kind, item)
                 self.unread_workloads[kind] = None
                 if not is_read:
-                    self.manifests[kind][name] = Manifest(kind, name, item.raw, origin)
+                    self.manifests[kind][name] = Manifest(kind, name, raw, origin)
         if not is_read or (kind == "ConfigMap" and not item.child("data").has(CONFIG_KEY)):
             self.skipped[kind] += 1
             return
         if kind in ONLY_OWNERS:
             self.skipped[kind] += 1
-        manifest = Manifest(kind, name_of(kind, item), item.raw, origin)
+        manifest = Manifest(kind, name_of(kind, item), raw, origin)
         if self.manifests[kind].setdefault(manifest.name, manifest) is not manifest:
             self._repeats[kind, manifest.name].append(manifest)
 

@@ -9,6 +9,7 @@ from batchsched.formats import limits, objects
 from batchsched.formats.context import ReadContext
 from batchsched.formats.fields import Fields, Raw, describe, printable
 from batchsched.formats.groups import QUEUE_KEY
+from batchsched.formats.packed import Packed
 from batchsched.model import Info
 from batchsched.model.info import DEFAULT_NAMESPACE
 
@@ -161,6 +162,9 @@ def unwrap(document: object) -> Iterator[tuple[Raw, str, str]]:
         value, implied, place = pending.pop()
         if isinstance(value, list | tuple):
             items = value
+        elif type(value) is Packed:
+            yield value, implied, place
+            continue
         elif value is None or value == {}:
             continue
         elif not isinstance(value, dict) and not hasattr(value, "keys"):
@@ -177,7 +181,9 @@ def unwrap(document: object) -> Iterator[tuple[Raw, str, str]]:
         if len(place) > 1000:
             raise InputError("lists are nested too deeply")
         for index, item in enumerate(items):
-            if type(item) is dict and "metadata" in item and "items" not in item:
+            if type(item) is Packed or (
+                type(item) is dict and "metadata" in item and "items" not in item
+            ):
                 yield item, implied, f"{place}[{index}]"
             else:
                 pending.append((item, implied, f"{place}[{index}]"))
