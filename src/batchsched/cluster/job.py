@@ -6,7 +6,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Literal
 
 from batchsched.cluster.amounts import Sums, Units, as_resource
-from batchsched.cluster.status import PENDING, Counts
+from batchsched.cluster.status import BOUND, PENDING, Counts
 from batchsched.cluster.task import Moment, Task
 from batchsched.model import JobInfo, JobPhase, Resource, SubgroupPolicy
 from batchsched.model.frozen import EMPTY
@@ -145,6 +145,13 @@ class Job:
     def missing_tasks(self) -> list[Task]:
         """Its pending tasks, among which `Statement.place` finds those that it needs."""
         return [task for task in self._tasks.values() if task.status is PENDING]
+
+    def attained(self, now: float) -> float:
+        """Its attained service in seconds: what earlier runs saved, and this run up to `now`."""
+        if not self.counts.bound or not self.reaches_minimum():
+            return self.info.attained
+        started = min([task.started for task in self._tasks.values() if task.status is BOUND])
+        return self.info.attained + max(now - started, 0)
 
     def reaches_minimum(self, counting: Counting = "ready") -> bool:
         """Whether that kind of `counts` meets `min_available` and each role's and subgroup's."""

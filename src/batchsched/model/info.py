@@ -213,6 +213,7 @@ class JobInfo(Named):
         preemptable: Whether its tasks may be evicted.
         estimate: How many seconds it is expected to run, for reservations.
         max_wait: How many seconds after its creation the sla plugin admits it regardless.
+        attained: How many seconds of its work earlier runs have done and saved.
         quota_demand: What a `QuotaInfo` charges it, if that is not `min_resources`.
     """
 
@@ -234,10 +235,11 @@ class JobInfo(Named):
     estimate: float | None = None
     max_wait: float | None = None
     quota_demand: Resource | None = None
+    attained: float = 0
 
     def _validate(self) -> None:
         Named._validate(self)
-        self._at_least(0, "min_available", "estimate", "max_wait")
+        self._at_least(0, "min_available", "estimate", "max_wait", "attained")
         self._not_negative("min_resources", self.min_resources)
         self._not_negative("quota_demand", self.quota_demand)
         for role, minimum in self.role_minimums.items():

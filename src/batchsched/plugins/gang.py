@@ -20,6 +20,8 @@ class Gang(Plugin):
 
     evict_whole: bool = argument("gang.evictWhole", True)
 
+    stable_job_key = True
+
     def job_key(self, session: Session, job: Job) -> bool:
         return job.reaches_minimum()
 

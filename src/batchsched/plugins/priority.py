@@ -13,6 +13,7 @@ class Priority(Plugin):
     """Order by priority. Justify preempting a lower one, and protect a higher one."""
 
     orders_by_priority = True
+    stable_job_key = True
 
     def job_key(self, session: Session, job: Job) -> int:
         return -job.info.priority

@@ -27,10 +27,13 @@ class Plugin(Growing):
     Attributes:
         orders_by_priority: Set it to True if `job_key` is the job's priority. A gang that holds
             room without being able to run then goes first within its priority, not before all.
+        stable_job_key: Set it to True if a waiting job's `job_key` changes only when the job does.
+            It only saves time: `easy`, `fcfs` and `rank` then keep the keys between cycles.
     """
 
     __slots__ = ()
     orders_by_priority: ClassVar[bool] = False
+    stable_job_key: ClassVar[bool] = False
 
     def uses(self, hook: str) -> bool:
         """Return False for an overridden hook that these arguments switch off."""
