@@ -68,7 +68,12 @@ def load(options: argparse.Namespace) -> Loaded:
     start = time.perf_counter()
     dump, cluster = read_cluster(options)
     seconds = time.perf_counter() - start
-    return Loaded(dump, Scheduler(cluster, config or _config_in(dump)), now, seconds)
+    config = config or _config_in(dump)
+    if unfed := [name for name in ("usage", "rescheduling") if name in config.plugins]:
+        doubt = f"a dump holds no measurements of usage, so none reach {' and '.join(unfed)}"
+        dump = attrs.evolve(dump, warnings=(*dump.warnings, doubt))
+        warn(f"warning: {doubt}")
+    return Loaded(dump, Scheduler(cluster, config), now, seconds)
 
 
 def read_cluster(options: argparse.Namespace) -> tuple[formats.Dump, Cluster]:

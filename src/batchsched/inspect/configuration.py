@@ -38,6 +38,10 @@ def check_config(content: Mapping[str, Any]) -> ConfigCheck:
         except InputError as error:
             return ConfigCheck(errors=tuple(dict.fromkeys([*_errors(content), str(error)])))
     doubts = (*config._doubts(), *_doubts_on_actions(config), *_doubts_on_plugins(config))
+    if content.get("metrics"):
+        doubts += (
+            "metrics is ignored: no usage is fetched, so only a host can report measurements",
+        )
     return ConfigCheck(warnings=doubts, notes=tuple(_notes(config)))
 
 
