@@ -310,8 +310,7 @@ def test_equal_parts_of_different_pods_are_one_object():
 @pytest.mark.parametrize(
     ("parts", "word"),
     [
-        ({"volumes": [{"persistentVolumeClaim": {}}]}, "Volumes"),
-        ({"resourceClaims": [{"name": "gpu"}]}, "DRA"),
+        ({"volumes": [{"awsElasticBlockStore": {"volumeID": "v"}}]}, "without a CSI driver"),
         ({"metadata": {"annotations": {"volcano.sh/numa-topology-policy": "restricted"}}}, "NUMA"),
         ({"metadata": owned_by("StatefulSet", "db")}, "spreading"),
         ({"containers": [container({"huawei.com/Ascend910": 1})]}, "Ascend"),

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
+from batchsched.formats.claims.store import Store
 from batchsched.formats.fields import Fields, printable
 from batchsched.model import Resource
 from batchsched.model.frozen import EMPTY, FrozenMap
@@ -46,6 +47,7 @@ class ReadContext:
         self.default_class = PriorityClass(0)
         self.namespace_queues: dict[str, str] = {}
         self.card_memory: dict[str, int] = {}
+        self.store = Store()
         self.subject = ""
         self._notes: defaultdict[str, set[str]] = defaultdict(set)
         self._parsed: dict[object, Any] = {}

@@ -8,6 +8,8 @@ from typing import Any
 
 import attrs
 
+from batchsched.formats.claims import folding
+from batchsched.formats.claims.kinds import CLAIM_KINDS, keep
 from batchsched.formats.config import CONFIG_KEY, ConfigText, choose_config
 from batchsched.formats.context import ReadContext
 from batchsched.formats.expansion import expand
@@ -58,11 +60,11 @@ def read(*sources: Source, scheduler_name: str = "volcano", beside: Dump | None 
     """Read Kubernetes objects in JSON or YAML from paths, folders, open files or `"-"` (stdin).
 
     Pods that name `scheduler_name` are ours to place. Objects to be added to an earlier dump are
-    read `beside` it, so that its classes, Namespaces, LimitRanges and runtimes apply.
+    read `beside` it, so that its classes, Namespaces, LimitRanges, runtimes and claims apply.
     Raises `InputError`.
     """
     with _collector_paused():
-        return _finish(_load(sources, scheduler_name, beside), additions=beside is not None)
+        return _finish(_load(sources, scheduler_name, beside), beside)
 
 
 def _load(sources: Iterable[Source], scheduler_name: str, beside: Dump | None) -> Inventory:
@@ -95,22 +97,28 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _finish(inventory: Inventory, *, additions: bool = False) -> Dump:
+def _finish(inventory: Inventory, beside: Dump | None = None) -> Dump:
     context = inventory.context
     list(inventory.each("PriorityClass", _remember_class))
     list(inventory.each("Namespace", _remember_namespace))
     objects = [info for kind, read in READERS.items() for _, info in inventory.each(kind, read)]
+    for kind, known in CLAIM_KINDS.items():
+        for manifest, value in inventory.each(kind, known.read):
+            keep(kind, manifest.name, value, context.store)
     list(inventory.each("NodeShard", _warn_of_shard))
-    inherited = expand(inventory, additions=additions)
+    inherited = expand(inventory, additions=beside is not None)
     jobs = {group.job.name: group.job for _, group in inventory.each("PodGroup", read_group)}
     tasks = []
     ungrouped = defaultdict(list)
-    for manifest, (task, is_implied) in inventory.each("Pod", read_pod):
+    for manifest, (task, is_implied) in inventory.each("Pod", _read_pod_with_claims):
         tasks.append(task)
         if is_implied and task.job not in jobs:
             ungrouped[task.job].append((task, manifest))
     objects += jobs.values()
     objects += [_implied_job(members, inherited, inventory) for members in ungrouped.values()]
+    objects += tasks
+    if context.store.covers(*CLAIM_KINDS):
+        objects = folding.completed(objects, beside.objects if beside else (), context)
     _check_namespaces(tasks, inventory)
     configs = tuple(
         ConfigText(text, manifest.origin.source, manifest.name)
@@ -118,7 +126,13 @@ def _finish(inventory: Inventory, *, additions: bool = False) -> Dump:
     )
     skipped = FrozenMap(sorted(inventory.skipped.items()))
     background = tuple(one for kind in BACKGROUND for one in inventory.manifests[kind].values())
-    return Dump((*objects, *tasks), skipped, context.take_warnings(), configs, background)
+    return Dump(tuple(objects), skipped, context.take_warnings(), configs, background)
+
+
+def _read_pod_with_claims(pod: Fields, name: str, context: ReadContext) -> tuple[TaskInfo, bool]:
+    task, is_implied = read_pod(pod, name, context)
+    references = folding.read_references(pod, name, context)
+    return folding.with_claims(task, references, context) if references else task, is_implied
 
 
 def _implied_job(

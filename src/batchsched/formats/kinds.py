@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from batchsched.errors import InputError
 from batchsched.formats import limits, objects
+from batchsched.formats.claims.kinds import CLAIM_KINDS
 from batchsched.formats.context import ReadContext
 from batchsched.formats.fields import Fields, Raw, describe, printable
 from batchsched.formats.groups import QUEUE_KEY
@@ -24,6 +25,7 @@ ONLY_OWNERS = ("ReplicaSet", "DaemonSet")
 BACKGROUND = (
     *("PriorityClass", "Namespace", "LimitRange", "RuntimeClass"),
     *("ClusterTrainingRuntime", "TrainingRuntime", "Workload"),
+    *CLAIM_KINDS,
 )
 """The kinds that also apply to objects that are read beside a dump."""
 
@@ -49,6 +51,7 @@ API_GROUPS = {
     "JobSet": ("jobset.x-k8s.io",),
     "LeaderWorkerSet": ("leaderworkerset.x-k8s.io",),
     **dict.fromkeys(("SparkApplication", "ScheduledSparkApplication"), ("sparkoperator.k8s.io",)),
+    **{kind: (known.group,) for kind, known in CLAIM_KINDS.items()},
 }
 """Each kind that is read, with the API groups in which it is."""
 
@@ -57,6 +60,7 @@ _NAME = re.compile(r"[A-Za-z0-9_.:-]+")
 _CLUSTER_WIDE = frozenset(
     {"Node", "Namespace", "Queue", "HyperNode", "PriorityClass"}
     | {"RuntimeClass", "ClusterTrainingRuntime", "NodeShard"}
+    | {kind for kind, known in CLAIM_KINDS.items() if not known.namespaced}
 )
 _WORKLOAD_WORD = re.compile(r"(?:Job|JobSet|JobFlow|Workflow|Deployment|SparkApplication)(?:\.|$)")
 _POD_KEYS = frozenset({"containers", "container", "image", "podSpec", "podTemplate"})

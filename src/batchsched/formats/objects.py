@@ -134,9 +134,9 @@ def read_queue(queue: Fields, name: str, context: ReadContext) -> QueueInfo:
 
 def _queue_amounts(parent: Fields, key: str, context: ReadContext) -> Units:
     listed = read_units(parent, key, fractions=True)
-    kept = {name: units for name, units in counted(listed).items() if "deviceclass/" not in name}
+    kept = {name: units for name, units in counted(listed).items() if ".deviceclass/" not in name}
     for name in listed.keys() - kept.keys():
-        why = "is a DRA quota, which needs a live cluster," * ("deviceclass/" in name)
+        why = "is a DRA quota on parts of devices," * (".deviceclass/" in name)
         context.warn(f"{name!r} {why or 'is not a resource that queues count,'} and is ignored")
     return kept
 

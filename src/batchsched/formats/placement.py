@@ -78,15 +78,17 @@ def _node_affinities(spec: Fields, affinity: Fields) -> Iterator[NodeAffinity]:
     if labels := spec.table("nodeSelector"):
         yield NodeAffinity(Selector(labels))
     if affinity.has(REQUIRED):
-        terms = [
-            _node_term(term) for term in affinity.child(REQUIRED).children("nodeSelectorTerms")
-        ]
-        first, *others = [term for term in terms if term is not NO_MATCH] or [NO_MATCH]
-        yield NodeAffinity(first, alternatives=others)
+        yield read_node_selector(affinity.child(REQUIRED))
     for preference in affinity.children(PREFERRED):
         yield NodeAffinity(
             _node_term(preference.child("preference")), weight=preference.integer("weight")
         )
+
+
+def read_node_selector(selector: Fields) -> NodeAffinity:
+    terms = [_node_term(term) for term in selector.children("nodeSelectorTerms")]
+    first, *others = [term for term in terms if term is not NO_MATCH] or [NO_MATCH]
+    return NodeAffinity(first, alternatives=others)
 
 
 def _node_term(term: Fields) -> Selector:

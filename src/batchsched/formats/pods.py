@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from batchsched.formats.amounts import pod_amounts, read_containers, resize_is_infeasible
+from batchsched.formats.claims.volumes import IN_TREE_NOTE, has_in_tree_volumes
 from batchsched.formats.context import SYSTEM_CLASSES, ReadContext, misspellings
 from batchsched.formats.devices import card_requests, held_cards
 from batchsched.formats.fields import INT32, Fields, Raw, as_integer
@@ -45,10 +46,6 @@ _CONTAINER_KEYS = ("name", "image", "ports", "resources", "restartPolicy")
 _CONTAINER_WORDS = frozenset({"name", "image", "ports", "resources"})
 _REPORT_KEYS = ("name", "resources", "allocatedResources")
 _RESOURCES_KEYS = frozenset({"requests", "limits", "claims"})
-_CLAIMED_VOLUMES = frozenset(
-    {"persistentVolumeClaim", "ephemeral", "awsElasticBlockStore", "gcePersistentDisk"}
-    | {"azureDisk", "azureFile", "cinder", "portworxVolume", "vsphereVolume", "csi"}
-)
 _SPREAD_OWNERS = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 
 
@@ -331,11 +328,7 @@ def _unmodelled_features(
         if container and not container.keys() <= _CONTAINER_WORDS:
             place = spec.place(f"containers[{index}]")
             found += misspellings(Fields(container, place), _CONTAINER_WORDS)
-    for volume in spec.children("volumes"):
-        if not _CLAIMED_VOLUMES.isdisjoint(volume.raw):
-            found.append("Volumes need a live cluster; their binding, zones and limits are ignored")
-    if spec.raw.get("resourceClaims"):
-        found.append("DRA resource claims need a live cluster, and are ignored")
+    found += [IN_TREE_NOTE] * has_in_tree_volumes(spec)
     if described.annotations.get(NUMA_KEY, "none") != "none":
         found.append("NUMA policies need a live cluster, and are ignored")
     if context.is_volcano and not named_group(metadata, spec, context):

@@ -8,6 +8,10 @@ from typing import Any
 
 from batchsched.cluster.cluster import Cluster, Inbox
 from batchsched.errors import InputError, UsageError, suggestion
+from batchsched.formats.claims import quotas
+from batchsched.formats.claims.folding import read_references
+from batchsched.formats.claims.following import Follower
+from batchsched.formats.claims.kinds import CLAIM_KINDS, keep
 from batchsched.formats.context import ReadContext
 from batchsched.formats.fields import Fields
 from batchsched.formats.groups import PodGroup, implied_pod_group, read_group
@@ -33,14 +37,15 @@ _TYPES: dict[str, type[Info]] = {
     "ResourceQuota": QuotaInfo,
     "PodDisruptionBudget": BudgetInfo,
 }
-_WATCHED = frozenset({*_TYPES, "Pod", "PodGroup", "PriorityClass"})
+_WATCHED = frozenset({*_TYPES, *CLAIM_KINDS, "Pod", "PodGroup", "PriorityClass"})
 
 
 class Translator:
     """Passes the events of a watch on to `target`: a `Cluster`, or from any thread its `inbox`.
 
     Events may come in any order across objects: when a PriorityClass or Namespace changes, the
-    jobs that depend on it are applied again.
+    jobs that depend on it are applied again, and so are the nodes and pods that depend on a
+    claim, a volume or a slice of devices.
     """
 
     def __init__(self, target: Cluster | Inbox, *, scheduler_name: str = "volcano"):
@@ -49,6 +54,7 @@ class Translator:
         self._target = target
         self._lock = threading.Lock()
         self._context = ReadContext(scheduler_name)
+        self._follower = Follower(self._context, target.apply)
         self._uids: defaultdict[str, dict[str, str | None]] = defaultdict(dict)  # by kind and name
         self._groups: dict[str, PodGroup] = {}
         self._implied: dict[str, PodGroup] = {}
@@ -90,6 +96,7 @@ class Translator:
         items = list(manifests)  # a source that fails halfway must change nothing
         with self._locked():
             absent = dict(self._uids[kind])
+            self._context.store.note_listed(kind)
             for manifest in items:
                 try:
                     with self._reading(manifest, kind) as (item, found, name):
@@ -115,6 +122,7 @@ class Translator:
             raise UsageError("a session is open; give the Translator cluster.inbox instead")
         with self._lock:
             yield
+            self._follower.catch_up()
 
     @contextmanager
     def _reading(self, manifest: object, implied: str) -> Iterator[tuple[Fields, str, str]]:
@@ -137,17 +145,24 @@ class Translator:
         elif kind == "PodGroup":
             self._groups[name] = read_group(item, name, context)
             self._target.apply(self._groups[name].job)
+        elif kind in CLAIM_KINDS:
+            keep(kind, name, CLAIM_KINDS[kind].read(item, name, context), context.store)
         else:
             info = READERS[kind](item, name, context) if kind in READERS else None
             if kind in ("PriorityClass", "Namespace"):
                 update_context(kind, name, item, context)
                 self._refresh()
-            if info is not None:
+            if isinstance(info, QueueInfo):
+                quotas.note_queue(name, info, context.store)
+            if isinstance(info, NodeInfo):
+                self._follower.add_node(info)
+            elif info is not None:
                 self._target.apply(info)
         self._uids[kind][name] = uid
 
     def _drop(self, kind: str, name: str, uid: str | None) -> None:
         self._uids[kind].pop(name, None)
+        self._follower.drop(kind, name)
         if kind == "Pod":
             self._target.remove(TaskInfo, name, uid=uid)
             self._leave_implied_job(name)
@@ -159,7 +174,11 @@ class Translator:
                 self._target.apply(self._implied[name].job)
         elif kind in _TYPES:
             self._target.remove(_TYPES[kind], name)
-        if kind == "Node":
+        if kind in CLAIM_KINDS:
+            keep(kind, name, None, self._context.store)
+        elif kind == "Queue":
+            quotas.note_queue(name, None, self._context.store)
+        elif kind == "Node":
             self._context.card_memory.pop(name, None)
         elif kind in ("PriorityClass", "Namespace"):
             update_context(kind, name, None, self._context)
@@ -167,12 +186,13 @@ class Translator:
 
     def _add_pod(self, pod: Fields, name: str) -> None:
         task, is_implied = read_pod(pod, name, self._context)
+        references = read_references(pod, name, self._context)
         job = task.job if is_implied else None
         if job is not None and job not in self._implied:
             self._implied[job] = implied_pod_group(task, pod, {}, bool(task.node), self._context)
             if job not in self._groups:
                 self._target.apply(self._implied[job].job)
-        self._target.apply(task)
+        self._follower.add_pod(task, references)
         if self._implied_job_of.get(name) != job:
             self._leave_implied_job(name)
         if job is not None:

@@ -63,15 +63,20 @@ def format_units(resource: str, units: int) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _text_to_units(resource: str, text: str) -> int:
+    return _round(resource, parse_quantity(text), text)
+
+
+def parse_quantity(text: str) -> Fraction:
+    """The exact value of a Kubernetes quantity."""
     match = _QUANTITY.fullmatch(text.strip())
     if match is None:
         raise InputError(f"{text[:60]!r} is not a quantity, such as 2, '500m' or '16Gi'")
     number, exponent, suffix = match.groups()
     if exponent is not None:
-        return _round(resource, Fraction(number) * Fraction(10) ** int(exponent), text)
+        return Fraction(number) * Fraction(10) ** int(exponent)
     if suffix not in _SUFFIXES:
         raise InputError(f"{text!r} has the unknown unit {suffix!r}{_unit_advice(number, suffix)}")
-    return _round(resource, Fraction(number) * _SUFFIXES[suffix], text)
+    return Fraction(number) * _SUFFIXES[suffix]
 
 
 def _unit_advice(number: str, suffix: str) -> str:

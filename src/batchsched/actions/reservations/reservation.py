@@ -8,9 +8,9 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from batchsched import AssignedDevice, AssignedVolume, CardShare
 from batchsched.cluster import TaskStatus
 from batchsched.framework import Filter, Job, Limit, Mask, Nodes, Reads, Session, Task
+from batchsched.model import AssignedDevice, AssignedVolume, CardShare
 
 Amounts = dict[str, int]
 

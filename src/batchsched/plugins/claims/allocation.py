@@ -12,7 +12,7 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from batchsched import DeviceMatch, DeviceRequest, Selector
+from batchsched.model import DeviceMatch, DeviceRequest, Selector
 
 _MOST_STEPS = 10_000
 """A search that takes more has found nothing. Only many requests with alternatives get there."""
@@ -43,7 +43,7 @@ class Pick(NamedTuple):
 
 
 class _Option(NamedTuple):
-    """One way to serve a request: so many of the `devices` are `needed`, subject to some matches."""
+    """One way to serve a request: so many `needed` of the `devices`, under some matches."""
 
     claim: int
     request: DeviceRequest

@@ -12,8 +12,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from batchsched import AssignedVolume, TaskInfo, Volume, VolumeClaim, VolumeRequest
 from batchsched.framework import Filter, Mask, Nodes, Reads, Tally, Task, format_units
+from batchsched.model import AssignedVolume, TaskInfo, Volume, VolumeClaim, VolumeRequest
 from batchsched.plugins.claims.volumes import Reached
 from batchsched.plugins.names import MEMORY
 

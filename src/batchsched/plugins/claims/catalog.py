@@ -12,8 +12,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from batchsched import AssignedDevice, Device, DeviceClaim, NodeInfo
 from batchsched.framework import Nodes, Task
+from batchsched.model import AssignedDevice, Device, DeviceClaim, NodeInfo
 from batchsched.plugins.claims.allocation import Allocator, AnyOf, DeviceKind, Layout, Wanted
 
 _WORD = 62

@@ -11,8 +11,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from batchsched import AssignedDevice, DeviceClaim, TaskInfo
 from batchsched.framework import Filter, Mask, Nodes, Reads, Session, Tally, Task
+from batchsched.model import AssignedDevice, DeviceClaim, TaskInfo
 from batchsched.plugins.claims.allocation import Wanted
 from batchsched.plugins.claims.catalog import Catalog, held_in, row_numbers, wanted_by
 from batchsched.plugins.claims.unmet import Unmet

@@ -7,8 +7,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from batchsched import NodeAffinity, NodeInfo, TaskInfo
 from batchsched.framework import Filter, Mask, Nodes, Reads, Tally, Task
+from batchsched.model import NodeAffinity, NodeInfo, TaskInfo
 
 _UNLIMITED = 2**40
 
