@@ -6,7 +6,7 @@ from batchsched.cluster.table import Column, Mask
 from batchsched.errors import suggestion
 from batchsched.framework.api.arguments import argument
 from batchsched.framework.api.node_columns import Nodes, Scores
-from batchsched.framework.api.rules import Filter, Reads, Scorer
+from batchsched.framework.api.rules import BoundedFilter, Filter, Reads, Scorer
 from batchsched.framework.api.values import Claim, Domain, Limit, Refusal, VictimUnit
 from batchsched.framework.core.order import Line
 from batchsched.framework.extension.hook_names import hook
@@ -23,6 +23,7 @@ from batchsched.model.quantity import format_units
 __all__ = [
     "Account",
     "Action",
+    "BoundedFilter",
     "Budget",
     "Claim",
     "Column",

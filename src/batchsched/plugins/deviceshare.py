@@ -75,14 +75,14 @@ class DeviceShare(Plugin):
 
     def filters(self, task: TaskInfo) -> Iterator[Filter]:
         if task.card_requests:
-            wish = self._wish(task)
-            for request, choice in wish.requests:
+            demand = self._demand(task)
+            for request, choice in demand.requests:
                 yield HasCards(request, choice)
-            yield CardsFit(wish)
+            yield CardsFit(demand)
 
     def scorers(self, task: TaskInfo) -> Iterator[Scorer]:
         if task.card_requests and self.weight and self._order() == "binpack":
-            yield FullestCards(self._wish(task), self.weight)
+            yield FullestCards(self._demand(task), self.weight)
 
     def rules(self, session: Session, task: Task) -> Sequence[Filter]:
         count = task.demand.get(self.whole_resource)
@@ -91,7 +91,7 @@ class DeviceShare(Plugin):
         return ()
 
     def assign_cards(self, task: TaskInfo, node: Nodes) -> Sequence[CardShare] | None:
-        return self._wish(task).shares(node)
+        return self._demand(task).shares(node)
 
     def _counted_twice(self, session: Session) -> bool:
         infos = (node.info for node in session.nodes.values())
@@ -102,5 +102,5 @@ class DeviceShare(Plugin):
             return "first"
         return _POLICIES.get(self.policy, "last" if self.vgpu else "first")
 
-    def _wish(self, task: TaskInfo) -> CardDemand:
+    def _demand(self, task: TaskInfo) -> CardDemand:
         return CardDemand.of(task, self._order(), self.whole_resource)

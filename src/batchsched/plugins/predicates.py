@@ -109,11 +109,10 @@ class Predicates(Plugin):
 
 
 def _affinity_filters(task: TaskInfo) -> Iterator[Filter]:
-    attracting = []
-    for it in task.constraints:
-        if isinstance(it, TaskAntiAffinity) and it.weight is None:
-            yield affinity.RequiredAntiAffinity(affinity.Term.of(it, task.namespace))
-        elif isinstance(it, TaskAffinity) and it.weight is None:
-            attracting.append(affinity.Term.of(it, task.namespace))
-    if attracting:
-        yield affinity.RequiredAffinity(tuple(attracting), task.namespace, task.labels)
+    attracted = False
+    for term in task.constraints:
+        if isinstance(term, TaskAntiAffinity) and term.weight is None:
+            yield affinity.RequiredAntiAffinity(affinity.Term.of(term, task.namespace))
+        attracted |= isinstance(term, TaskAffinity) and term.weight is None
+    if attracted:
+        yield affinity.RequiredAffinity.for_task(task)

@@ -2,14 +2,18 @@
 
 import abc
 import enum
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import attrs
+from numpy.typing import NDArray
 
 from batchsched.cluster import Node
-from batchsched.cluster.table import Mask
+from batchsched.cluster.table import Column, Mask
 from batchsched.framework.api.node_columns import Nodes, Scores
+from batchsched.model import TaskInfo
+
+Fellows = Sequence[tuple[TaskInfo, int]]
 
 
 class Reads(enum.IntEnum):
@@ -43,10 +47,13 @@ class Filter(Rule):
     Attributes:
         reads: What it depends on; `Reads.ANYTHING` unless set.
         eviction_helps: Set it to False if taking tasks away never makes a node pass.
+        awaits_room: Set it to True if it tests room, as on a card. A task that only terminating
+            tasks keep out is then nominated, as it is for the resources that they hold.
     """
 
     __slots__ = ()
     eviction_helps = True
+    awaits_room = False
 
     @abc.abstractmethod
     def passes(self, nodes: Nodes) -> Mask:
@@ -64,6 +71,37 @@ class Filter(Rule):
         """Make a filter of a plain function of one node."""
         name = getattr(function, "__name__", "a filter")
         return _FunctionFilter(function, reason or f"turned away by {name}", reads)
+
+
+class BoundedFilter(Filter):
+    """A filter on load that can say, without a trial, how much of a gang it could let through.
+
+    That only saves time, when a gang does not fit or needs a search. Each method sees all nodes.
+    `fellows` are the gang's other waiting members: one of each kind, and how many there are.
+
+    Attributes:
+        order_matters: Set it to False if tasks that pass in one order pass in any.
+    """
+
+    __slots__ = ()
+    order_matters = True
+
+    @abc.abstractmethod
+    def traits(self, nodes: Nodes) -> Sequence[NDArray[Any]]:
+        """Columns of integers. Nodes that agree in all of them could swap roles in a placement."""
+
+    def most_per_node(self, nodes: Nodes, task: TaskInfo, fellows: Fellows) -> Column | None:
+        """At most how many tasks like this one could pass on each node."""
+        return None
+
+    def most_in_all(
+        self, nodes: Nodes, task: TaskInfo, fellows: Fellows, slots: Column, evicting: bool
+    ) -> int | None:
+        """At most how many could pass in all, if no node takes more than its `slots`.
+
+        With `evicting`, the answer must hold whichever placed tasks go.
+        """
+        return None
 
 
 class Scorer(Rule):

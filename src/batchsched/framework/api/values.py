@@ -90,8 +90,11 @@ class Domain(Growing):
     Attributes:
         rows: Their positions in `Session.columns`, ascending. None stands for all nodes.
         score: Among a job's domains of one tier, the one whose subgroups get most wins.
+        parts: For each lower tier, from the highest down, a number for each node of the cluster
+            that says which domain it is in. A gang spans as few of them as it can.
     """
 
     name: str
     rows: Rows | None = attrs.field(default=None, repr=False)
     score: float = attrs.field(default=0, kw_only=True)
+    parts: tuple[Rows, ...] = attrs.field(default=(), kw_only=True, repr=False)

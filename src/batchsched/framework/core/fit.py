@@ -20,7 +20,7 @@ class When(enum.IntEnum):
     NOW = enum.auto()
     """What is idle."""
     SOON = enum.auto()
-    """Also what terminating tasks hold, though filters and task slots still count those tasks."""
+    """Also what terminating tasks hold, though task slots and most filters still count them."""
     FUTURE = enum.auto()
     """The cluster as it will be once terminating tasks have gone."""
 
@@ -41,6 +41,13 @@ def has_room(nodes: Nodes, resource: str, amount: int, when: When) -> Mask:
     return nodes._room(resource, now=when is NOW or (when is SOON and resource == SLOTS)) >= amount
 
 
+def seen_by(check: Check, nodes: Nodes, when: When) -> Nodes:
+    """The view for one filter. One that tests room counts on what terminating tasks free."""
+    if when is SOON and check.rule.awaits_room:
+        return Nodes(nodes._books, nodes._rows, future=True)
+    return nodes
+
+
 def core_fits(core: Core, nodes: Nodes, when: When) -> Mask:
     demand = iter(core.demand.items())
     fits = has_room(nodes, *next(demand), when)
@@ -50,7 +57,7 @@ def core_fits(core: Core, nodes: Nodes, when: When) -> Mask:
         fits &= nodes._select(allowed)
     for check in core.load_filters:
         if fits.any():
-            fits &= check.run(nodes)
+            fits &= check.run(seen_by(check, nodes, when))
     return fits
 
 
@@ -82,11 +89,11 @@ def failing_filters(
 ) -> Iterator[tuple[Check, Nodes]]:
     """The filters on load that turn the node away, each with the view that shows what it read."""
     for check in shape.core.load_filters:
-        nodes = Nodes(books, np.array([node._row]), future=when is FUTURE)
+        nodes = seen_by(check, Nodes(books, np.array([node._row]), future=when is FUTURE), when)
         if not check.run(nodes)[0]:
             yield check, nodes
     for check in shape.cross_node_filters:
-        nodes = Nodes(books, future=when is FUTURE)
+        nodes = seen_by(check, Nodes(books, future=when is FUTURE), when)
         if not check.run(nodes)[node._row]:
             yield check, nodes
 

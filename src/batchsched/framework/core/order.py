@@ -34,13 +34,20 @@ def subgroup_key(context: Context, group: Subgroup) -> Key:
 
 def task_key(context: Context, task: Task) -> Key:
     keys = [key(context.session, task) for key in context.hooks.task_key]
-    return (*keys, task_index(task), task.created, task.name)
+    return (*keys, task_index(task), task.created, _name_key(task.name))
 
 
 def task_index(task: Task) -> int:
     """The number that ends a name such as `job-worker-3`, or -1."""
     head, _, tail = task.name.rpartition("-")
     return _number(tail) if "-" in head.rpartition("/")[2] else -1
+
+
+def _name_key(name: str) -> Key:
+    """Sorts as names do, but `w2` before `w10`."""
+    stem = name.rstrip("0123456789")
+    number = name[len(stem) :].lstrip("0")
+    return stem if stem == name else f"{stem}0", len(number), number, name
 
 
 def _number(text: str) -> int:

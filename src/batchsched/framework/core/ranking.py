@@ -17,7 +17,7 @@ from batchsched.cluster.table import HUGE, Mask, Rows
 from batchsched.errors import PluginError
 from batchsched.framework.api.node_columns import Extra, Nodes, Scores
 from batchsched.framework.api.rules import Reads
-from batchsched.framework.core.fit import FUTURE, NOW, When, core_fits, has_room_on
+from batchsched.framework.core.fit import FUTURE, NOW, When, core_fits, has_room_on, seen_by
 from batchsched.framework.core.shapes import Check, Core, Shape
 
 Totals = NDArray[np.float64]
@@ -139,17 +139,9 @@ class Rankings:
 
     def best_row(self, shape: Shape, when: When, rows: Rows | None, more: int = 0) -> int:
         """The best of `rows` for the shape, or -1. `more` equal tasks are likely to follow."""
-        key = (shape.core, when)
-        ranking = self._kept.pop(key, None)
-        if ranking is None or shape.normalized_scorers:
-            more = 0  # it may be one of a kind, or its next nodes cannot be told in advance
-        if ranking is None:
-            ranking = Ranking(self._books, shape.core, when)
-            if len(self._kept) >= self._capacity:
-                del self._kept[next(iter(self._kept))]
-        else:
-            ranking.refresh()
-        self._kept[key] = self.last = ranking
+        if shape.normalized_scorers or (shape.core, when) not in self._kept:
+            more = 0  # its next nodes cannot be told in advance, or it may be one of a kind
+        ranking = self._current(shape.core, when)
         totals = ranking.scores
         if shape.cross_node_filters or shape.normalized_scorers:
             totals = self._widely(shape, totals, when, rows)
@@ -164,6 +156,21 @@ class Rankings:
         if more and ranking.precomputes:
             ranking.precompute(row, totals, rows, more)
         return row
+
+    def scores(self, shape: Shape, when: When, rows: Rows) -> Totals:
+        """Each node's score for the shape, in a new array. UNFIT outside `rows`."""
+        return self._widely(shape, self._current(shape.core, when).scores, when, rows)
+
+    def _current(self, core: Core, when: When) -> Ranking:
+        ranking = self._kept.pop((core, when), None)
+        if ranking is None:
+            ranking = Ranking(self._books, core, when)
+            if len(self._kept) >= self._capacity:
+                del self._kept[next(iter(self._kept))]
+        else:
+            ranking.refresh()
+        self._kept[core, when] = self.last = ranking
+        return ranking
 
     def _blame_for_nan(self, shape: Shape, when: When) -> NoReturn:
         nodes = Nodes(self._books, future=when is FUTURE)
@@ -180,7 +187,7 @@ class Rankings:
         nodes = Nodes(self._books, future=when is FUTURE, candidates=candidates)
         for check in shape.cross_node_filters:
             if candidates.any():
-                candidates &= check.run(nodes)
+                candidates &= check.run(seen_by(check, nodes, when))
         totals = np.where(candidates, totals, UNFIT)
         if shape.normalized_scorers and len(chosen := np.flatnonzero(candidates)) > 1:
             sums = totals[chosen]

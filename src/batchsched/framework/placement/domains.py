@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 import attrs
@@ -12,17 +13,21 @@ from numpy.typing import NDArray
 
 from batchsched.cluster import Job, Subgroup, Task
 from batchsched.cluster.amounts import Units
-from batchsched.cluster.table import HUGE, Mask
+from batchsched.cluster.table import HUGE, Column, Mask, Rows
 from batchsched.framework.api.values import Domain, Refusal
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.hooks import blame
 from batchsched.framework.core.journal import JournalEntry
+from batchsched.framework.placement.spans import Spans
 
 Attempt = Callable[[Domain | None], bool]
 Tiers = Iterable[Iterable[Domain]]
 
+_SPAN = "span"
 RIVALS = 8
 """So many workable domains compete, unless a single task's victims could be of lower priority."""
+_NARROWINGS = 24
+"""So many sets of a domain's parts are tried before the gang spreads over all of it."""
 
 
 @attrs.frozen
@@ -71,7 +76,33 @@ def _blaming(plugin: str, items: Iterable[Any]) -> Iterator[Any]:
 
 
 def _by_name(tier: Iterable[Domain]) -> list[Domain]:
-    return [Domain(it.name, it.rows) for it in sorted(tier, key=lambda it: it.name)]
+    return [attrs.evolve(domain, score=0) for domain in sorted(tier, key=attrgetter("name"))]
+
+
+class DomainSet:
+    """Some domains, for sums over each in one call."""
+
+    def __init__(self, domains: Sequence[Domain], size: int):
+        rows = [np.arange(size) if domain.rows is None else domain.rows for domain in domains]
+        self._size, self._count = size, len(domains)
+        self._rows = np.concatenate([np.arange(0), *rows])
+        self._owners = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+
+    def sums(self, column: Column) -> Column:
+        return np.bincount(self._owners, column[self._rows], self._count).astype(np.int64)
+
+    def union(self, chosen: Mask) -> Mask:
+        """The nodes of the chosen domains."""
+        inside = np.zeros(self._size, dtype=bool)
+        inside[self._rows[chosen[self._owners]]] = True
+        return inside
+
+    @functools.cached_property
+    def first_around(self) -> Rows:
+        """For each node, the position of the first domain that has it."""
+        first = np.full(self._size, self._count)
+        np.minimum.at(first, self._rows, self._owners)
+        return first
 
 
 class DomainSearch:
@@ -84,7 +115,7 @@ class DomainSearch:
     evicting = False
 
     def __init__(self, context: Context, job: Job, *, explaining: bool = False):
-        self._explaining = explaining
+        self.explaining = explaining
         self._context = context
         self._journal = context.journal
         self._job = job
@@ -113,6 +144,12 @@ class DomainSearch:
             self._score += chosen.score
         return chosen is not None
 
+    @property
+    def span(self) -> Domain | None:
+        """The nodes that were chosen for all the job's tasks, when only its minimum started."""
+        span: Domain | None = self._context.action_cache.get((_SPAN, self._job))
+        return span
+
     def _choose(
         self,
         tiers: Tiers,
@@ -125,9 +162,15 @@ class DomainSearch:
         """The domain in which `attempt` now stands, if there is one."""
         sieve = _Sieve(self._context, self._job, tasks, needed)
         by_score = group is None and any(it.topology for it in self._job.info.subgroups)
-        choose = self._best_for_subgroups if by_score else self._first_that_works
-        chosen = choose(tiers, attempt, sieve)
-        if chosen is None and self._explaining and sieve.roomiest is not None:
+        spans = Spans(self._context, tasks)
+        tiers = map(spans.ranked, tiers)
+        if by_score:
+            chosen = self._best_for_subgroups(tiers, attempt, sieve)
+        else:
+            chosen = self._first_that_works(tiers, attempt, sieve, spans)
+            if group is None and len(tasks) > needed and chosen is not None and not chosen.parts:
+                self._context.action_cache[_SPAN, self._job] = chosen
+        if chosen is None and self.explaining and sieve.roomiest is not None:
             # A trial that is bound to fail still shows the placer what is missing.
             chosen = sieve.roomiest if self._try(attempt, sieve.roomiest) else None
         return chosen
@@ -143,12 +186,36 @@ class DomainSearch:
         self._journal.unwind(mark)
         self._score = score
 
-    def _first_that_works(self, tiers: Tiers, attempt: Attempt, sieve: "_Sieve") -> Domain | None:
+    def _first_that_works(
+        self, tiers: Tiers, attempt: Attempt, sieve: "_Sieve", spans: Spans
+    ) -> Domain | None:
         for position, domain in enumerate(itertools.chain.from_iterable(tiers)):
             # The first usually works, and then nothing need be counted.
-            if (not position or sieve.passes(domain)) and self._try(attempt, domain):
-                return domain
+            if not position or sieve.passes(domain):
+                chosen = self._narrowest(attempt, domain, spans.narrowed(domain))
+                if chosen is not None:
+                    return chosen
         return None
+
+    def _narrowest(
+        self, attempt: Attempt, domain: Domain, narrowed: Iterator[Domain]
+    ) -> Domain | None:
+        """The first of the `narrowed` domains that works, or else the whole one if that does."""
+        journal, mark, score = self._journal, self._journal.mark(), self._score
+        first = None if self.explaining else next(narrowed, None)
+        if first is not None and self._try(attempt, first):
+            return first
+        if not self._try(attempt, domain):
+            return None
+        if first is not None:
+            entries, wide_score = journal.entries[mark:], self._score
+            self._return_to(mark, score)
+            for narrow in itertools.islice(narrowed, _NARROWINGS):
+                if self._try(attempt, narrow):
+                    return narrow
+            journal.replay(entries)
+            self._score = wide_score
+        return domain
 
     def _best_for_subgroups(self, tiers: Tiers, attempt: Attempt, sieve: "_Sieve") -> Domain | None:
         """In a large tier, domains that are equally full are taken to serve equally well."""

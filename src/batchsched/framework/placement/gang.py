@@ -1,15 +1,27 @@
-"""A job's turn: which of its tasks to place, and in which domain. The placer finds the nodes."""
+"""A job's turn: which of its tasks to place, and in which domain. The placer finds the nodes.
+
+Tasks are placed greedily: in order, each on its best node. If that fails although the bounds leave
+the gang a chance, a search decides. Once one gang has failed, the cluster is taken to be crowded
+and the bounds are asked first. That changes no decision, as they never deny a gang that fits.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from batchsched.cluster import Job, Subgroup, Task
 from batchsched.cluster.status import PENDING, PIPELINED
 from batchsched.framework.api.values import Domain, Refusal
 from batchsched.framework.core.context import Context
+from batchsched.framework.core.fit import FUTURE
 from batchsched.framework.core.order import subgroup_key, task_key
+from batchsched.framework.placement.capacity import Capacity
 from batchsched.framework.placement.domains import DomainSearch
+from batchsched.framework.placement.kinds import Kind, rough_kinds_of
 from batchsched.framework.placement.placer import Placer
+from batchsched.framework.placement.quorum import Quorum
+from batchsched.framework.placement.search import GangSearch
+
+_CROWDED = "a gang failed"
 
 
 def in_order(context: Context, job: Job, tasks: Iterable[Task]) -> list[Task]:
@@ -36,6 +48,9 @@ class GangPlacement:
         self._placer = placer
         self._whole = context.starts_whole(job)
         self._search = search
+        self._evicting = search is not None and search.evicting
+        self._explaining = search is not None and search.explaining
+        self._gang_search: GangSearch | None = None
         self._stuck: Subgroup | None = None
         """The subgroup that last failed to start. Its other members need no trial."""
 
@@ -44,17 +59,26 @@ class GangPlacement:
         """Why the latest step was offered no domain, if it was not."""
         return None if self._search is None else self._search.refusal
 
+    @property
+    def gave_up(self) -> bool:
+        """Whether a search ran out of steps, so that the gang may have fitted after all."""
+        return self._gang_search is not None and self._gang_search.gave_up
+
     def start(self, tasks: Sequence[Task], within: Domain | None) -> bool:
         """Place as many of these pending tasks, in order, as the job's minimums need."""
         job = self._job
         tasks = _best_effort_in_time(tasks, job.info.min_available - job.counts.placed)
+        members = _Members(self._context, job, _with_subgroups(tasks), None, self._placer)
+
+        def attempt(domain: Domain | None) -> bool:
+            return self._place(members, domain, lambda: self._fill(tasks, domain))
+
         if job.info.topology is None:
-            mark = self._journal.mark()
-            return self._fill(tasks, within) or self._undo(mark)
+            return attempt(within)
+        if self._bounds_first(members) and not members.may_fit(within):
+            return False
         usable = job.missing_tasks if job._subgroups else tasks
-        return self._domains().run(
-            None, within, lambda domain: self._fill(tasks, domain), usable, _fewest_to_start(job)
-        )
+        return self._domains().run(None, within, attempt, usable, members.quorum.tasks)
 
     def grow(self, task: Task, within: Domain | None) -> bool:
         """Place one more task, with as many others as its subgroup needs."""
@@ -64,8 +88,11 @@ class GangPlacement:
         if self._job.info.topology is None:
             grew = self._step(task, within, 0)
         else:
-            grew = self._domains().run(
-                None, within, lambda domain: self._step(task, domain, 0), *self._company(task)
+            search, company = self._domains(), self._company(task)
+            span = None if within is not None or self._evicting else search.span
+            grew = any(
+                search.run(None, area, lambda domain: self._step(task, domain, 0), *company)
+                for area in ((within,) if span is None else (span, None))
             )
         if not grew and group is not None and self._is_unstarted(group):
             self._stuck = group
@@ -86,6 +113,29 @@ class GangPlacement:
             task.status is not PENDING or self.grow(task, None) for task in nominees
         )
         return (moved and all(task.status is not PENDING for task in nominees)) or self._undo(mark)
+
+    def _place(
+        self, members: "_Members", within: Domain | None, greedy: Callable[[], bool]
+    ) -> bool:
+        context, mark = self._context, self._journal.mark()
+        bounded = self._bounds_first(members)
+        if bounded and not members.may_fit(within):
+            return False
+        if greedy():
+            return True
+        self._undo(mark)
+        if self._evicting or len(members.tasks) < 2:
+            return False
+        context.action_cache[_CROWDED] = True
+        if not (bounded or members.may_fit(within)):
+            return False
+        self._gang_search = self._gang_search or GangSearch(context, self._job, self._placer)
+        return self._gang_search.run(members.tasks, members.quorum, within)
+
+    def _bounds_first(self, members: "_Members") -> bool:
+        if self._evicting or self._explaining or len(members.tasks) < 2:
+            return False  # a reason comes from the trial that fails
+        return _CROWDED in self._context.action_cache or self._placer.times[0] is FUTURE
 
     def _fill(self, tasks: Sequence[Task], within: Domain | None) -> bool:
         job = self._job
@@ -128,6 +178,8 @@ class GangPlacement:
         tasks, needed = self._company(task)
         size = group.counts.placed + needed
 
+        members = _Members(self._context, self._job, tasks, Quorum(needed), self._placer)
+
         def fill(domain: Domain | None) -> bool:
             for position, member in enumerate(tasks):
                 missing = size - group.counts.placed
@@ -136,10 +188,12 @@ class GangPlacement:
                 self._placer.put(member, domain, missing - 1)
             return group.counts.placed >= size
 
+        def attempt(domain: Domain | None) -> bool:
+            return self._place(members, domain, lambda: fill(domain))
+
         if group.policy.topology is None:
-            mark = self._journal.mark()
-            return fill(within) or self._undo(mark)
-        return self._domains().run(group, within, fill, tasks, needed)
+            return attempt(within)
+        return self._domains().run(group, within, attempt, tasks, needed)
 
     def _is_unstarted(self, group: Subgroup) -> bool:
         return self._whole and group.counts.placed < group.policy.size
@@ -163,15 +217,42 @@ class GangPlacement:
         return False
 
 
-def _fewest_to_start(job: Job) -> int:
-    """At least so many more tasks need a place before the job meets all its minimums."""
-    for_subgroups = 0
-    for policy, short in job.short_subgroups("placed").items() if job._subgroups else ():
-        groups = [it for it in job._subgroups.values() if it.policy.name == policy]
-        lacks = sorted(lack for it in groups if (lack := it.policy.size - it.counts.placed) > 0)
-        for_subgroups += sum(lacks[:short])
-    for_roles = sum(job.short_roles("placed").values())
-    return max(job.info.min_available - job.counts.placed, for_roles, for_subgroups, 1)
+class _Members:
+    """The tasks that one attempt may place. All else is worked out only if it is needed."""
+
+    def __init__(
+        self,
+        context: Context,
+        job: Job,
+        tasks: Sequence[Task],
+        quorum: Quorum | None,
+        placer: Placer,
+    ):
+        self._context = context
+        self._job = job
+        self._quorum = quorum
+        self._when = placer.times[-1]
+        self._kinds: list[Kind] | None = None
+        self.tasks = tasks
+
+    @property
+    def quorum(self) -> Quorum:
+        self._quorum = self._quorum or Quorum.of(self._job)
+        return self._quorum
+
+    def may_fit(self, within: Domain | None) -> bool:
+        self._kinds = self._kinds or rough_kinds_of(self._context, self.tasks)
+        capacity = Capacity(self._context, self._when, within)
+        return capacity.may_hold(self._job.queue, self._kinds, self.quorum)
+
+
+def _with_subgroups(tasks: Sequence[Task]) -> list[Task]:
+    """The pending ones, and those that their subgroups might need."""
+    groups = {task.subgroup: None for task in tasks if task.subgroup}
+    if groups:
+        fellows = [task for group in groups for task in group._tasks.values()]
+        tasks = list(dict.fromkeys([*tasks, *sorted(fellows, key=lambda task: task.name)]))
+    return [task for task in tasks if task.status is PENDING]
 
 
 def _best_effort_in_time(tasks: Sequence[Task], needed: int) -> Sequence[Task]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from batchsched.cluster import Job, Task
+from batchsched.cluster import Job, Node, Task
 from batchsched.cluster.amounts import Units
 from batchsched.cluster.status import PIPELINED, STUCK, TERMINATING
 from batchsched.cluster.table import HUGE
@@ -12,6 +12,7 @@ from batchsched.framework.api.node_columns import Nodes
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE, NOW, has_room
 from batchsched.framework.core.order import job_key, task_key
+from batchsched.framework.placement.assigned import occupy_all
 from batchsched.framework.placement.gang import GangPlacement
 from batchsched.framework.placement.placer import Placer, occupy_if_fits
 from batchsched.framework.placement.refused_nodes import NotRefused, not_refused
@@ -71,16 +72,18 @@ def review(context: Context, now: float, timeout: float) -> None:
     blocked = {job for job in jobs if context.blocked(job) is not None}
     mark = journal.mark()
     _release(context, held)
-    standing = []
+    standing: dict[Job | None, dict[Task, Node]] = {}
     for task, (_, name, _, since) in held.items():
         node = books.nodes.get(name or "")
         if node is not None and _overdue(since.time, now, timeout):
             _give_up_on(context, node._tasks.values(), now, timeout)
         elif node is not None and task.job not in blocked:
-            standing.append((task, node, since))
-    for task, node, since in standing:
-        if occupy_if_fits(context, task, node, FUTURE):
-            task._since = since
+            standing.setdefault(task.job, {})[task] = node
+    for nodes in standing.values():
+        occupy_all(context, nodes, FUTURE)
+        for task in nodes:
+            if task.status is PIPELINED:
+                task._since = held[task][3]
     if all(task._state == state for task, state in held.items()):
         del journal.entries[mark:]  # nothing changed, so there is nothing to undo
     for job in jobs:
@@ -126,9 +129,12 @@ def _bind_nominees(
     context: Context, job: Job, avoiding: NotRefused | None, *, anywhere: bool
 ) -> bool:
     journal, start = context.journal, context.journal.mark()
+    nominees = _ordered(context, [task for task in job._tasks.values() if task.status is PIPELINED])
+    if not avoiding and _bind_all_at_home(context, nominees):
+        return True
     filters = [avoiding] if avoiding else []
     gang = GangPlacement(context, job, Placer(context, filters, times=(NOW,)))
-    for task in _ordered(context, [t for t in job._tasks.values() if t.status is PIPELINED]):
+    for task in nominees:
         node, mark = context.books.nodes.get(task.node or ""), journal.mark()
         if avoiding and task.node in avoiding.names:
             node = None
@@ -141,6 +147,21 @@ def _bind_nominees(
         if anywhere:
             gang.move_gang()
     return journal.mark() > start
+
+
+def _bind_all_at_home(context: Context, nominees: list[Task]) -> bool:
+    """Taken one by one, each would be judged as the last of its gang, which not all can be."""
+    nodes, mark = context.books.nodes, context.journal.mark()
+    homes = {task: nodes[task.node] for task in nominees if task.node in nodes}
+    if len(nominees) < 2 or len(homes) < len(nominees):
+        return False
+    if any(node._idle(name) < n for task, node in homes.items() for name, n in task.demand.items()):
+        return False
+    _release(context, nominees)
+    if occupy_all(context, homes, NOW):
+        return True
+    context.journal.unwind(mark)
+    return False
 
 
 def _ordered(context: Context, tasks: list[Task]) -> list[Task]:

@@ -11,7 +11,7 @@ from batchsched.framework.api.node_columns import Nodes
 from batchsched.framework.api.rules import Filter
 from batchsched.framework.api.values import Domain
 from batchsched.framework.core.context import Context
-from batchsched.framework.core.fit import FUTURE, NOW, SOON, When, fits
+from batchsched.framework.core.fit import NOW, SOON, When, fits
 from batchsched.framework.core.hooks import first_answer
 from batchsched.model import TaskInfo
 
@@ -21,7 +21,7 @@ def occupy(context: Context, task: Task, node: Node, when: When) -> bool:
     info = task.info
     assignment: Assignment | None = ()
     if info.card_requests or info.device_claims or info.volume_claims:
-        view = Nodes(context.books, np.array([node._row]), future=when is FUTURE)
+        view = Nodes(context.books, np.array([node._row]), future=when is not NOW)
         assignment = _assignment(context, info, view)
     if assignment is None:
         return False

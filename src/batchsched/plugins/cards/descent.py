@@ -101,14 +101,14 @@ class Descent(Scorer):
 
     measure: Measure
     cpu: int
-    wish: CardDemand
+    demand: CardDemand
 
     reads = Reads.NODE_LOAD
 
     @property
     def _tries_each_card(self) -> bool:
-        requests = [request for request, _ in self.wish.requests]
-        return len(requests) == 1 and requests[0].count == 1 and not self.wish.whole
+        requests = [request for request, _ in self.demand.requests]
+        return len(requests) == 1 and requests[0].count == 1 and not self.demand.whole
 
     def score(self, nodes: Nodes) -> Scores:
         _, node, points = self._placements(nodes)
@@ -119,12 +119,12 @@ class Descent(Scorer):
     def shares(self, node: Nodes) -> Sequence[CardShare] | None:
         """The cards of the best placement on one node."""
         if not self._tries_each_card:
-            return self.wish.shares(node)
+            return self.demand.shares(node)
         card, _, points = self._placements(node)
         if not len(card):
             return None
-        best, request = int(card[points.argmax()]), self.wish.requests[0][0]
-        table = self.wish.table(node)
+        best, request = int(card[points.argmax()]), self.demand.requests[0][0]
+        table = self.demand.table(node)
         memory = int(np.broadcast_to(table.need(request), table.size.shape)[best, 0])
         name = node.fixed(_card_names)[0][best]
         return [CardShare(name, memory=memory, cores=request.cores)]
@@ -132,14 +132,14 @@ class Descent(Scorer):
     def _placements(self, nodes: Nodes) -> tuple[Indexes, Indexes, Floats]:
         """The card, node and points of each way to place the task."""
         before = Room.of(nodes, CardTable(nodes))
-        table = self.wish.table(nodes)
+        table = self.demand.table(nodes)
         if self._tries_each_card:
             card, after = self._on_each_card(table, before)
         else:
-            for _ in self.wish.picks(table):
+            for _ in self.demand.picks(table):
                 pass  # picking takes the cards
             card, after = before.node, Room.of(nodes, table)
-            after = after._replace(empty=np.minimum(after.empty, before.empty - self.wish.whole))
+            after = after._replace(empty=np.minimum(after.empty, before.empty - self.demand.whole))
         after = after._replace(cpu=after.cpu - self.cpu)
         both = Room(*(np.concatenate(pair, axis=-1) for pair in zip(before, after, strict=True)))
         waste = self.measure.waste(both, nodes)
@@ -148,7 +148,7 @@ class Descent(Scorer):
         return card, after.node, self.measure.points(fall, after)
 
     def _on_each_card(self, table: CardTable, before: Room) -> tuple[Indexes, Room]:
-        request, choice = self.wish.requests[0]
+        request, choice = self.demand.requests[0]
         card, node = np.nonzero(table.fitting(request, choice))
         left = WHOLE * (table.memory - table.need(request)) // np.maximum(table.size, 1)
         parts = before.parts[:, node]

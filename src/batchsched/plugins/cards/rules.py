@@ -1,16 +1,28 @@
 """The filters and the scorer for tasks that ask for cards, and the picking that they share."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from batchsched.framework import Filter, Mask, Nodes, Reads, Scorer, Scores, Tally, Task
+from batchsched.framework import (
+    BoundedFilter,
+    Column,
+    Filter,
+    Mask,
+    Nodes,
+    Reads,
+    Scorer,
+    Scores,
+    Tally,
+    Task,
+)
 from batchsched.model import CardRequest, CardShare, TaskInfo
 from batchsched.plugins.cards.choice import CardSelector, sizes
 from batchsched.plugins.cards.table import CardTable, need
+from batchsched.plugins.rules.peers import UNLIMITED, Fellows
 
 Order = Literal["first", "last", "binpack", "spread"]
 
@@ -155,32 +167,50 @@ class HasCards(Filter):
 
 
 @attrs.frozen
-class CardsFit(Filter):
+class CardsFit(BoundedFilter):
     """The node's cards have room for each request."""
 
-    wish: CardDemand
+    demand: CardDemand
 
     reads = Reads.NODE_LOAD
+    awaits_room = True
     reason = "with too little free on their cards"
 
     def passes(self, nodes: Nodes) -> Mask:
-        wish, table = self.wish, self.wish.table(nodes)
-        request, choice = wish.requests[0]
+        demand, table = self.demand, self.demand.table(nodes)
+        request, choice = demand.requests[0]
         passes: Mask
-        if wish.is_single:
+        if demand.is_single:
             passes = np.logical_or.reduce(table.fitting(request, choice))
         else:
             passes = np.ones(len(nodes), dtype=bool)
-            for request, chosen in wish.picks(table):
+            for request, chosen in demand.picks(table):
                 passes &= chosen.sum(axis=0) >= min(request.count, len(chosen) + 1)
         if len(nodes) == 1 and not passes[0]:
             self._point_at_victims(nodes)
         return passes
 
+    def traits(self, nodes: Nodes) -> Sequence[NDArray[Any]]:
+        table = self.demand.table(nodes)
+        suits = [choice.among(nodes) for _, choice in self.demand.requests if choice is not None]
+        return [*table.traits(), *(row for matrix in suits for row in matrix)]
+
+    def most_per_node(self, nodes: Nodes, task: TaskInfo, fellows: Fellows) -> Column:
+        table, most = self.demand.table(nodes), np.full(len(nodes), UNLIMITED)
+        for request, choice in self.demand.requests:
+            need = table.need(request)
+            shares = np.where(need, table.memory // np.maximum(need, 1), UNLIMITED)
+            shares = np.minimum(np.minimum(shares, UNLIMITED), table.slots)
+            if request.cores:
+                shares = np.minimum(shares, table.cores // request.cores)
+            total = (shares * table.fitting(request, choice)).sum(axis=0)
+            most = np.minimum(most, total // min(request.count, UNLIMITED))
+        return most
+
     def _point_at_victims(self, node: Nodes) -> None:
         """Read the holders of the suitable cards that are easiest to clear."""
-        table, names = self.wish.table(node), list(node.fixed(_card_names)[0])
-        for request, choice in self.wish.requests:
+        table, names = self.demand.table(node), list(node.fixed(_card_names)[0])
+        for request, choice in self.demand.requests:
             suits = table.size >= table.need(request)
             if choice is not None:
                 suits &= choice.among(node)
@@ -193,13 +223,14 @@ class CardsFit(Filter):
 
 
 @attrs.frozen
-class WholeCardsFree(Filter):
+class WholeCardsFree(BoundedFilter):
     """Shares leave `count` cards empty, for a task that takes whole ones as a resource."""
 
     resource: str
     count: int
 
     reads = Reads.NODE_LOAD
+    awaits_room = True
     reason = "with too few cards that hold no share"
 
     def passes(self, nodes: Nodes) -> Mask:
@@ -207,26 +238,35 @@ class WholeCardsFree(Filter):
         passes: Mask = (table.unclaimed >= min(self.count, 2**32)) | ~table.shares.any(axis=0)
         return passes
 
+    def traits(self, nodes: Nodes) -> Sequence[NDArray[Any]]:
+        table = CardTable(nodes, self.resource)
+        return [table.unclaimed, table.shares.sum(axis=0) > 0]
+
+    def most_per_node(self, nodes: Nodes, task: TaskInfo, fellows: Fellows) -> Column:
+        table = CardTable(nodes, self.resource)
+        tasks = table.unclaimed // min(self.count, 2**32)
+        return np.where(table.shares.any(axis=0), tasks, UNLIMITED)
+
 
 @attrs.frozen
 class FullestCards(Scorer):
     """The sum of how full, in percent, each of the cards that the task would take is then."""
 
-    wish: CardDemand
+    demand: CardDemand
     weight: int
 
     reads = Reads.NODE_LOAD
 
     def score(self, nodes: Nodes) -> Scores:
-        wish, table = self.wish, self.wish.table(nodes)
-        request, choice = wish.requests[0]
-        if wish.is_single:
+        demand, table = self.demand, self.demand.table(nodes)
+        request, choice = demand.requests[0]
+        if demand.is_single:
             fullness = table.fullness(table.need(request))
             fullness *= table.fitting(request, choice)
             total = fullness.max(axis=0, initial=0)
         else:
             total = np.zeros(len(nodes))
-            for _, chosen in wish.picks(table):
+            for _, chosen in demand.picks(table):
                 total += (table.fullness() * chosen).sum(axis=0)
         points: Scores = np.floor(100 * total + 0.5) * self.weight
         return points

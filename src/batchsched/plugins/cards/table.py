@@ -90,6 +90,10 @@ class CardTable:
             fits &= self.shares == 0
         return fits if choice is None else fits & choice.among(self._nodes)
 
+    def traits(self) -> list[Column]:
+        """Every number that it has for a node."""
+        return [self.unclaimed, *self.size, *self.memory, *self.cores, *self.slots, *self.shares]
+
     def take(self, chosen: Mask, request: CardRequest) -> None:
         """Go on as if the request held the `chosen` cards. Only this table changes."""
         self.unclaimed = self.unclaimed - (chosen & (self.shares == 0)).sum(axis=0)

@@ -4,17 +4,29 @@ import functools
 import itertools
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from batchsched.framework import Column, Nodes, Tally, Task
-from batchsched.model import NamespaceInfo, Operator, Selector, TaskAffinity, TaskAntiAffinity
+from batchsched.model import (
+    NamespaceInfo,
+    Operator,
+    Selector,
+    TaskAffinity,
+    TaskAntiAffinity,
+    TaskInfo,
+)
 
 _NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 _MOST_LOOKUPS = 32
 
 TaskTerm = TaskAffinity | TaskAntiAffinity
+UNLIMITED = 2**40
+
+Fellows = Sequence[tuple[TaskInfo, int]]
 Key = tuple[str | None, ...]
 
 
@@ -42,6 +54,11 @@ class PeerSelector:
         namespaces = term.namespaces if given else (own_namespace,)
         return cls(term.selector, namespaces, term.namespace_selector)
 
+    @property
+    def keys(self) -> set[str]:
+        """The labels that it reads."""
+        return {*self.selector.labels, *(test.key for test in self.selector.requirements)}
+
     def includes(
         self, namespace: str, labels: Mapping[str, str], known: Mapping[str, NamespaceInfo]
     ) -> bool:
@@ -51,6 +68,12 @@ class PeerSelector:
             return namespace in self.namespaces
         its_labels = known[namespace].labels if namespace in known else {}
         return self.namespace_selector.matches({_NAMESPACE_LABEL: namespace, **its_labels})
+
+
+def domain_traits(nodes: Nodes, key: str) -> NDArray[Any]:
+    """Which domain each node is in. Domains of one node each need not be told apart."""
+    domains = nodes.domains(key)
+    return nodes.has_label(key) if domains.max(initial=-1) + 1 == len(nodes) else domains
 
 
 def count(nodes: Nodes, picks: tuple[PeerSelector, ...], *, terminating: bool = True) -> Column:

@@ -1,12 +1,13 @@
 """Host ports: one holder on each node."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 
 import attrs
 import numpy as np
 
-from batchsched.framework import Filter, Mask, Nodes, Reads, Tally, Task
-from batchsched.model import HostPort
+from batchsched.framework import BoundedFilter, Column, Mask, Nodes, Reads, Tally, Task
+from batchsched.model import HostPort, TaskInfo
+from batchsched.plugins.rules.peers import Fellows
 
 _ALL_ADDRESSES = ("", "0.0.0.0")
 
@@ -25,10 +26,11 @@ class PortHolders(Tally):
 
 
 @attrs.frozen
-class PortsFree(Filter):
+class PortsFree(BoundedFilter):
     ports: tuple[HostPort, ...]
 
     reads = Reads.NODE_LOAD
+    order_matters = False
 
     def passes(self, nodes: Nodes) -> Mask:
         free = np.ones(len(nodes), dtype=bool)
@@ -36,6 +38,17 @@ class PortsFree(Filter):
             for address in (None,) if it.address in _ALL_ADDRESSES else ("", it.address):
                 free &= nodes.tally(PortHolders(), (it.port, it.protocol, address)) == 0
         return free
+
+    def traits(self, nodes: Nodes) -> Sequence[Mask]:
+        return [self.passes(nodes)]
+
+    def most_per_node(self, nodes: Nodes, task: TaskInfo, fellows: Fellows) -> Column:
+        return self.passes(nodes).astype(np.int64)
+
+    def most_in_all(
+        self, nodes: Nodes, task: TaskInfo, fellows: Fellows, slots: Column, evicting: bool
+    ) -> int:
+        return int(np.count_nonzero(slots))
 
     @property
     def reason(self) -> str:

@@ -1,16 +1,17 @@
 """Keeping tasks level across zones, racks or nodes."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from batchsched.framework import Filter, Mask, Nodes, Reads, Scorer, Scores
+from batchsched.framework import BoundedFilter, Column, Filter, Mask, Nodes, Reads, Scorer, Scores
 from batchsched.model import NodeAffinity, Spread, TaskInfo, Toleration
 from batchsched.plugins.rules.description import MatchesNodeAffinity, Tolerable
-from batchsched.plugins.rules.peers import PeerSelector, count
+from batchsched.plugins.rules.peers import Fellows, PeerSelector, count, domain_traits
 
 
 @attrs.frozen(cache_hash=True)
@@ -79,7 +80,7 @@ class HasSpreadKey(Filter):
 
 
 @attrs.frozen(cache_hash=True)
-class WithinSkew(Filter):
+class WithinSkew(BoundedFilter):
     level: SpreadTerm
 
     reads = Reads.ALL_NODES
@@ -94,6 +95,33 @@ class WithinSkew(Filter):
         emptiest = 0 if few or not len(counted) else counted.min()
         within: Mask = sums <= emptiest + spread.max_skew - level.counts_itself
         return within
+
+    def traits(self, nodes: Nodes) -> Sequence[NDArray[Any]]:
+        level = self.level
+        domains = domain_traits(nodes, level.spread.topology_key)
+        return [domains, level.sums(nodes).astype(np.int64), nodes.fixed(level.eligible)]
+
+    def most_in_all(
+        self, nodes: Nodes, task: TaskInfo, fellows: Fellows, slots: Column, evicting: bool
+    ) -> int | None:
+        """No domain gets further than the skew above what the poorest one can reach."""
+        level, spread = self.level, self.level.spread
+        eligible = nodes.fixed(level.eligible)
+        if not level.counts_itself or not eligible.any() or slots[~eligible].any():
+            return None
+        domains = nodes.domains(spread.topology_key)[eligible]
+        exists = np.bincount(domains) > 0
+        room = np.bincount(domains, slots[eligible])[exists]
+        peers = count(nodes, (level.pick,), terminating=False)
+        held = np.bincount(domains, peers[eligible])[exists]
+        floor = 0.0
+        if len(room) >= spread.min_domains:
+            # Fellows that it counts can lift the poorest domains, like water poured in.
+            counted = level.pick.includes
+            lift = sum([n for info, n in fellows if counted(info.namespace, info.labels, {})])
+            poured = np.cumsum(np.sort(held + room)) + lift
+            floor = (poured // np.arange(1, len(room) + 1)).min()
+        return int(np.clip(floor + spread.max_skew - held * (not evicting), 0, room).sum())
 
     @property
     def reason(self) -> str:

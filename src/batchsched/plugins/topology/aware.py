@@ -217,9 +217,12 @@ class _DomainOffer:
             and self._sizes[position] < self._network.sizes[position]
         ):
             if domain.rows is None:
-                return attrs.evolve(self._within, score=score)
-            return Domain(domain.name, domain.rows[inside[domain.rows]], score=score)
-        return Domain(domain.name, domain.rows, score=score) if score else domain
+                return Domain(self._within.name, self._within.rows, score=score, parts=domain.parts)
+            rows = domain.rows[inside[domain.rows]]
+            return Domain(domain.name, rows, score=score, parts=domain.parts)
+        return (
+            Domain(domain.name, domain.rows, score=score, parts=domain.parts) if score else domain
+        )
 
     def refusal(
         self,

@@ -1,6 +1,7 @@
 """The domains that HyperNodes and node labels declare, as arrays."""
 
 import functools
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -54,10 +55,7 @@ class Network:
         named = [(it.tier, it.tier_name) for it in hypernodes.values() if it.tier_name]
         self.tier_names = {n: t for t, n in sorted([*named, *enumerate(labels, 1)], reverse=True)}
         self.tiers = [it.tier for it in declared]
-        self.domains = [
-            Domain(name, None if len(rows) == len(names) else np.array(sorted(rows), np.intp))
-            for _, name, rows in declared
-        ]
+        self.domains = _domains(declared, len(names))
         self.sizes = np.array([len(it.rows) for it in declared])
         self.levels: dict[int, slice] = {}
         for position, tier in enumerate(self.tiers):
@@ -119,6 +117,21 @@ class Network:
         inside = np.zeros(len(self.cell_of), dtype=bool)
         inside[rows] = True
         return inside
+
+
+def _domains(declared: Sequence[_Declared], size: int) -> list[Domain]:
+    """A node that is in no domain of some tier counts there as what it is in the tier below."""
+    domains: list[Domain] = []
+    parts: tuple[Rows, ...] = ()
+    numbers = len(declared) + np.arange(size)
+    for _, tier in itertools.groupby(declared, key=lambda domain: domain.tier):
+        numbers = numbers.copy()
+        for _, name, members in tier:
+            rows = np.array(sorted(members), np.intp)
+            numbers[rows] = len(domains)
+            domains.append(Domain(name, None if len(rows) == size else rows, parts=parts))
+        parts = (numbers, *parts)
+    return domains
 
 
 def _own_rows(

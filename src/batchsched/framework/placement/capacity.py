@@ -1,0 +1,132 @@
+"""Upper bounds on how many tasks the nodes take, from columns alone: nothing is placed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchsched.cluster import Queue
+from batchsched.cluster.amounts import Units
+from batchsched.cluster.table import HUGE, Column, Mask
+from batchsched.framework.api.node_columns import Nodes
+from batchsched.framework.api.rules import BoundedFilter, Fellows
+from batchsched.framework.api.values import Domain
+from batchsched.framework.core.context import Context
+from batchsched.framework.core.fit import FUTURE, NOW, SOON, When, seen_by
+from batchsched.framework.core.hooks import blame
+from batchsched.framework.core.shapes import Check
+from batchsched.framework.placement.kinds import Kind, load_checks
+from batchsched.framework.placement.quorum import Quorum
+from batchsched.model.resource import SLOTS
+
+
+class Capacity:
+    """The room that counts at `when`, `within` a domain, on the books as they are at each call."""
+
+    def __init__(self, context: Context, when: When, within: Domain | None = None):
+        self._context = context
+        self._when = when
+        self._inside: Mask | None = None
+        if within is not None and within.rows is not None:
+            self._inside = np.zeros(context.table.size, dtype=bool)
+            self._inside[within.rows] = True
+
+    def room(self, resource: str) -> Column:
+        columns, when = self._context.table.columns(resource), self._when
+        now = when is NOW or (when is SOON and resource == SLOTS)
+        return columns.free if now else columns.future
+
+    def may_hold(self, queue: Queue, kinds: Sequence[Kind], quorum: Quorum) -> bool:
+        """False only if the quorum surely exceeds the queue's limits or the nodes' room."""
+        minimums = quorum.minimums(kinds)
+        if any(sum([len(kinds[i].tasks) for i in among]) < needed for among, needed in minimums):
+            return False
+        least = quorum.least_demand(kinds)
+        if any([limit.excess(least) for limit in self._context.limits(queue)]):
+            return False
+        most, slots = [len(kind.tasks) for kind in kinds], []
+        # The commonest kind is the likeliest to lack room.
+        for i in sorted(range(len(kinds)), key=most.__getitem__, reverse=True):
+            slots.append(self.slots(kinds[i], kinds))
+            most[i] = self.most(kinds[i], kinds, slots[-1])
+            if any(sum([most[j] for j in among]) < needed for among, needed in minimums):
+                return False
+        return len(kinds) == 1 or self.covers(least, slots)
+
+    def slots(self, kind: Kind, kinds: Sequence[Kind]) -> Column:
+        """At most how many of the kind each node takes, while the other `kinds` are placed too."""
+        count, core = len(kind.tasks), kind.shape.core
+        slots = np.full(self._context.table.size, count)
+        for resource, amount in core.demand.items():
+            if amount * count < HUGE:
+                np.minimum(slots, self.room(resource) // amount, out=slots)
+        for mask in (core.allowed(self._context.books), self._inside):
+            if mask is not None:
+                slots *= mask
+        for check in load_checks(kind.shape):
+            if isinstance(check.rule, BoundedFilter):
+                fellows = _fellows([kind], kinds)
+                most = self._ask(check, "most_per_node", kind.tasks[0].info, fellows)
+                if most is not None:
+                    slots = np.minimum(slots, most).astype(np.int64, copy=False)
+        return np.maximum(slots, 0, out=slots)
+
+    def most(self, kind: Kind, kinds: Sequence[Kind], slots: Column) -> int:
+        """At most how many of the kind all the nodes take."""
+        most = min(int(slots.sum()), len(kind.tasks))
+        for check in kind.shape.cross_node_filters:
+            if most and isinstance(check.rule, BoundedFilter):
+                most = min(most, self.most_under(check, [kind], kinds, slots))
+        return most
+
+    def most_after_eviction(self, kind: Kind, kinds: Sequence[Kind], slots: Column) -> int:
+        """As `most`, for the `slots` that evictions could give, whichever tasks go."""
+        most = min(int(slots.sum()), len(kind.tasks))
+        for check in load_checks(kind.shape):
+            if most and isinstance(check.rule, BoundedFilter):
+                most = min(most, self.most_under(check, [kind], kinds, slots, evicting=True))
+        return most
+
+    def most_under(
+        self,
+        check: Check,
+        holders: Sequence[Kind],
+        kinds: Sequence[Kind],
+        slots: Column,
+        *,
+        evicting: bool = False,
+    ) -> int:
+        """At most how many tasks of the `holders`, which the filter cannot tell apart, pass it."""
+        fellows = _fellows(holders, kinds)
+        most = self._ask(check, "most_in_all", holders[0].tasks[0].info, fellows, slots, evicting)
+        return HUGE if most is None else int(most)
+
+    def covers(self, demand: Units, slots: Sequence[Column]) -> bool:
+        """Whether the nodes that have any of the slots have that much room between them."""
+        usable = np.logical_or.reduce(slots)
+        for resource, amount in demand.items():
+            if amount < HUGE:
+                total = np.maximum(self.room(resource)[usable], 0).sum(dtype=float)
+                if total * (1 + 1e-9) < amount:
+                    return False
+        return True
+
+    def traits(self, check: Check) -> Sequence[NDArray[Any]]:
+        """Columns in which the nodes agree that the filter cannot tell apart."""
+        if not isinstance(check.rule, BoundedFilter):
+            return [np.arange(self._context.table.size)]
+        traits: Sequence[NDArray[Any]] = self._ask(check, "traits")
+        return traits
+
+    def _ask(self, check: Check, method: str, *arguments: object) -> Any:
+        nodes = Nodes(self._context.books, future=self._when is FUTURE)
+        try:
+            return getattr(check.rule, method)(seen_by(check, nodes, self._when), *arguments)
+        except Exception as error:
+            raise blame(check.plugin, check.rule, error)  # noqa: B904
+
+
+def _fellows(own: Sequence[Kind], kinds: Sequence[Kind]) -> Fellows:
+    others = (kind for kind in kinds if not any([kind is other for other in own]))
+    return [(kind.tasks[0].info, len(kind.tasks)) for kind in others]
