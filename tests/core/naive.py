@@ -1,8 +1,11 @@
 """A scheduler to check by eye: the default configuration, with every sum counted afresh.
 
 It reads only what the host said and each task's status and node, and changes nothing.
+Where the greedy order fails, any valid placement of a gang is as good as another. So there it is
+shown the one that was found, and checks it; and for a small gang, that none was overlooked.
 """
 
+import itertools
 import math
 import re
 from collections import Counter, defaultdict
@@ -34,7 +37,12 @@ def demand(*tasks):
 
 def task_key(task):
     index = re.fullmatch(r".*-.*-(\d+)", task.name)
-    return -task.priority, int(index[1]) if index else -1, task.created, task.name
+    name = re.sub(r"\d+$", lambda number: number[0].zfill(20), task.name)
+    return -task.priority, int(index[1]) if index else -1, task.created, name
+
+
+def kind(task):
+    return task.requests, task.labels, task.namespace, task.constraints
 
 
 def share(held, whole):
@@ -61,8 +69,12 @@ class Naive:
             self.total["pods"] = 2**62
         self.deserved = self.divide()
 
-    def run(self):
-        """Returns the binds and the nominations, each as nodes by task."""
+    def run(self, searched):
+        """Returns the binds and the nominations, each as nodes by task.
+
+        `searched` has the moves that a search found, by the names of the tasks that it was given.
+        """
+        self.searched = searched
         before = dict(self.where)
         for job in self.jobs:
             started = self.members(job, BOUND) and self.reaches(job, READY)
@@ -227,15 +239,36 @@ class Naive:
 
     def review_nominations(self):
         jobs = sorted(self.jobs, key=lambda it: (-self.queues[it.queue].priority, self.job_key(it)))
-        nominees = [(job, task) for job in jobs for task in self.members(job, PIPELINED)]
+        nominees = [(job, self.homes(job)) for job in jobs if not self.is_blocked(job)]
         before = dict(self.where)
         self.release(self.tasks[name] for name, it in before.items() if it[0] is PIPELINED)
-        for job, task in nominees:
-            kept = not self.is_blocked(job) and self.put(
-                job, task, ["future"], before[task.name][1]
-            )
-            if kept and self.phase[job.name] is JobPhase.PENDING:
+        for job, homes in nominees:
+            if not self.put_in_some_order(job, homes, "future"):
+                while left := [
+                    pair for pair in homes if not self.put(job, pair[0], ["future"], pair[1])
+                ]:
+                    if left == homes:
+                        break
+                    homes = left
+            if self.members(job, PIPELINED) and self.phase[job.name] is JobPhase.PENDING:
                 self.phase[job.name] = JobPhase.INQUEUE
+
+    def homes(self, job):
+        return [(task, self.where[task.name][1]) for task in self.members(job, PIPELINED)]
+
+    def put_in_some_order(self, job, homes, when, failed=None):
+        """Put every task on its node, or none."""
+        before, failed = dict(self.where), set() if failed is None else failed
+        key = frozenset(Counter((kind(task), node) for task, node in homes).items())
+        for task, node in () if key in failed else homes:
+            rest = [pair for pair in homes if pair[0] is not task]
+            if self.put(job, task, [when], node) and self.put_in_some_order(
+                job, rest, when, failed
+            ):
+                return True
+            self.where = dict(before)
+        failed.add(key)
+        return not homes
 
     def enqueue(self):
         waiting = [job for job in self.jobs if self.phase[job.name] is JobPhase.PENDING]
@@ -282,7 +315,11 @@ class Naive:
                 line.append(job)
 
     def bind_nominees(self, job, anywhere):
-        before = dict(self.where)
+        before, homes = dict(self.where), self.homes(job)
+        self.release(task for task, _ in homes)
+        if self.put_in_some_order(job, homes, "now"):
+            return
+        self.where = dict(before)
         for task in self.members(job, PIPELINED):
             nomination = self.where[task.name]
             self.release([task])
@@ -317,7 +354,22 @@ class Naive:
         if self.reaches(job, PLACED):
             return True
         self.where = before
+        pending = [task for task in tasks if self.where[task.name][0] is PENDING]
+        if moves := self.searched.pop(frozenset(task.name for task in pending), None):
+            for name, status, node in moves:
+                assert self.put(job, self.tasks[name], ["now" if status is BOUND else "soon"], node)
+            assert self.reaches(job, PLACED)
+            return True
+        assert len(pending) > 3 or len(self.nodes) > 7 or not self.could_start(job, pending), job
         return False
+
+    def could_start(self, job, tasks):
+        before, found = dict(self.where), self.reaches(job, PLACED)
+        for task, node in itertools.product(tasks, self.nodes):
+            if not found and self.put(job, task, only=node):
+                found = self.could_start(job, [other for other in tasks if other is not task])
+                self.where = dict(before)
+        return found
 
     def hold_back_unless_ready(self, job, before):
         if not self.reaches(job, READY):

@@ -1,5 +1,8 @@
 """Columns, shapes, lookahead and parking must never change a decision."""
 
+import contextlib
+from unittest import mock
+
 import pytest
 from hypothesis import given
 
@@ -14,18 +17,37 @@ from batchsched import (
     TaskInfo,
     check_invariants,
 )
+from batchsched.framework.placement.search import GangSearch
 from tests.core.naive import Naive
 from tests.core.worlds import GPU, World, effort, features, seeds
+
+
+@contextlib.contextmanager
+def searches():
+    """Notes the moves of each gang search that succeeds."""
+    found, run = {}, GangSearch.run
+
+    def noting(search, tasks, *arguments):
+        journal = search._context.journal
+        mark, placed = journal.mark(), run(search, tasks, *arguments)
+        moves = [(task.name, task.status, task.node) for task in journal.moved_since(mark)]
+        if placed:
+            found[frozenset(task.name for task in tasks)] = moves
+        return placed
+
+    with mock.patch.object(GangSearch, "run", noting):
+        yield found
 
 
 def agreed_cycle(scheduler, now):
     cluster = scheduler.cluster
     naive = Naive(cluster)
     unadmitted = [job for job in cluster.jobs.values() if job.phase is JobPhase.PENDING]
-    binds, nominations = naive.run()
 
-    result = scheduler.run_cycle(now=now)
+    with searches() as searched:
+        result = scheduler.run_cycle(now=now)
 
+    binds, nominations = naive.run(searched)
     assert {it.task: it.node for it in result.binds} == binds
     assert {it.task: it.node for it in result.pipelined} == nominations
     for job in unadmitted:

@@ -46,6 +46,10 @@ class Limit:
         """What counts against it now."""
         return (self.queue.total if self.subtree else self.queue._own).allocated
 
+    def covers(self, queue: Queue) -> bool:
+        """Whether what that queue holds counts against it."""
+        return queue is self.queue or (self.subtree and self.queue in queue.ancestors)
+
     def excess(self, demand: Mapping[str, int]) -> dict[str, int]:
         """By how much `demand` on top would pass it, in the resources where it would."""
         allocated, limits, excess = self.allocated, self.amounts, {}

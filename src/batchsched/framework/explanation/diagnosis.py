@@ -87,6 +87,11 @@ def _trial(
         if gang.refusal is not None and recorder.last is None:
             return dict.fromkeys(tasks, _no_domain(gang.refusal))
         shared, last = _gang_cause(job, recorder, before), recorder.last
+        if gang.gave_up:
+            reason = (
+                f"{shared.reason}; the search for another arrangement gave up at its step limit"
+            )
+            return dict.fromkeys(tasks, attrs.evolve(shared, reason=reason))
         if last is None or last.task is None or recorder.last_placed > before or last.within:
             return dict.fromkeys(tasks, shared)
         # Members like the one that found no room at all have its cause, whatever their gang.

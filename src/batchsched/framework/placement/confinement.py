@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from batchsched.cluster import Job, Subgroup
-from batchsched.cluster.status import ALLOCATED
 from batchsched.cluster.table import Column, Rows
 from batchsched.framework.api.values import Domain, Refusal
 from batchsched.framework.core.context import Context
 from batchsched.framework.placement.domains import DomainSet, offered
 from batchsched.framework.placement.kinds import Kind
+from batchsched.framework.placement.spans import rows_held
 
 
 class Confinement:
@@ -38,7 +38,7 @@ class Confinement:
             if group is None or not own:
                 continue
             times = np.minimum.reduce([domains.sums(slots[i]) // len(kinds[i].tasks) for i in own])
-            if held := self._rows_held(group):
+            if held := rows_held(self._context, group):
                 marks = np.zeros(self._context.table.size, dtype=np.int64)
                 marks[held] = 1
                 times *= domains.sums(marks) == len(held)
@@ -51,8 +51,3 @@ class Confinement:
 
     def traits(self) -> list[Rows]:
         return [domains.first_around for domains in self._domains.values()]
-
-    def _rows_held(self, group: Subgroup) -> list[int]:
-        nodes = self._context.books.nodes
-        names = {task.node for task in group._tasks.values() if task.status in ALLOCATED}
-        return [nodes[name]._row for name in names if name in nodes]

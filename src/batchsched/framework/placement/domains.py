@@ -162,7 +162,7 @@ class DomainSearch:
         """The domain in which `attempt` now stands, if there is one."""
         sieve = _Sieve(self._context, self._job, tasks, needed)
         by_score = group is None and any(it.topology for it in self._job.info.subgroups)
-        spans = Spans(self._context, tasks)
+        spans = Spans(self._context, group or self._job, tasks)
         tiers = map(spans.ranked, tiers)
         if by_score:
             chosen = self._best_for_subgroups(tiers, attempt, sieve)

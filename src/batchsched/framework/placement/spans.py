@@ -13,7 +13,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from batchsched.cluster import Task
+from batchsched.cluster import Job, Subgroup, Task
+from batchsched.cluster.status import ALLOCATED
 from batchsched.cluster.table import Column, Rows
 from batchsched.framework.api.node_columns import Nodes
 from batchsched.framework.api.rules import Reads
@@ -34,7 +35,8 @@ _OFFERS = 6
 class Spans:
     """For the `tasks` that are to be placed next, on the books as they are when first asked."""
 
-    def __init__(self, context: Context, tasks: Sequence[Task]):
+    def __init__(self, context: Context, whose: Job | Subgroup, tasks: Sequence[Task]):
+        self._whose = whose
         self._context = context
         self._tasks = tasks
 
@@ -77,7 +79,9 @@ class Spans:
         slots = next(filter(functools.partial(self._suffice, rows), self._slots), self._slots[-1])
         rows = rows[slots[:, rows].any(axis=0)]
         wanted = np.minimum(slots[:, rows].sum(axis=1), self._counts)
-        for chosen in _fewest_first(rows, domain.parts, slots, wanted):
+        for chosen in _fewest_first(
+            rows, domain.parts, slots, wanted, rows_held(self._context, self._whose)
+        ):
             yield Domain(domain.name, chosen, score=domain.score)
 
     def _rows(self, domain: Domain) -> Rows:
@@ -123,19 +127,34 @@ class Spans:
         return not self._suffice(rows, self._slots[0]), -round(total, 6)
 
 
+def rows_held(context: Context, whose: Job | Subgroup) -> list[int]:
+    """The nodes that have its bound and nominated tasks."""
+    tasks = whose._tasks.values() if whose.counts.placed else ()
+    names, nodes = {task.node for task in tasks if task.status in ALLOCATED}, context.books.nodes
+    return [nodes[name]._row for name in names if name in nodes]
+
+
 def _fewest_first(
-    rows: Rows, parts: Sequence[Rows], slots: Column, wanted: Column
+    rows: Rows, parts: Sequence[Rows], slots: Column, wanted: Column, held: Sequence[int]
 ) -> Iterator[Rows]:
-    """The rows of each set of parts that has the `wanted` slots, but for all of `rows`."""
+    """The rows of each set of parts that has the `wanted` slots, but for all of `rows`.
+
+    Parts with a row that the gang has `held` all along add nothing to its span.
+    """
     if not parts or not len(rows):
         return
-    _, part_of = np.unique(parts[0][rows], return_inverse=True)
-    sums = np.array([np.bincount(part_of, own[rows]) for own in slots], dtype=np.int64)
-    for chosen in _covers(sums, wanted, best_fit=len(parts) == 1):
-        inside = rows[np.isin(part_of, chosen)]
-        yield from _fewest_first(inside, parts[1:], slots, wanted)
-        yield inside
-    yield from _fewest_first(rows, parts[1:], slots, wanted)
+    spanned = np.isin(parts[0][rows], parts[0][list(held)])
+    own, others = rows[spanned], rows[~spanned]
+    lacking = wanted - slots[:, own].sum(axis=1)
+    if len(others):
+        _, part_of = np.unique(parts[0][others], return_inverse=True)
+        sums = np.array([np.bincount(part_of, row[others]) for row in slots], dtype=np.int64)
+        covers = _covers(sums, lacking, best_fit=len(parts) == 1)
+        for chosen in itertools.chain([[]] if (lacking <= 0).all() else [], covers):
+            inside = np.union1d(own, others[np.isin(part_of, chosen)])
+            yield from _fewest_first(inside, parts[1:], slots, wanted, held)
+            yield inside
+    yield from _fewest_first(rows, parts[1:], slots, wanted, held)
 
 
 def _covers(sums: Column, wanted: Column, *, best_fit: bool) -> Iterator[list[int]]:

@@ -1,0 +1,186 @@
+"""Small clusters with one awkward gang, and whether it fits, by trying everything."""
+
+import itertools
+import random
+from collections import Counter
+
+from batchsched import (
+    HostPort,
+    JobInfo,
+    NodeAffinity,
+    NodeInfo,
+    QueueInfo,
+    Resource,
+    Spread,
+    SubgroupPolicy,
+    TaskAffinity,
+    TaskAntiAffinity,
+    TaskInfo,
+    TaskStatus,
+    Topology,
+)
+from tests.core.naive_nodes import feasible
+
+GPU = "nvidia.com/gpu"
+HOST = "metadata.name"
+LEVELS = ["rack", "zone"]
+
+
+class Puzzle:
+    """The gang is `job` with its `members`. `residents` run, each as a job of its own."""
+
+    def __init__(self, seed, *, topology=False, crowded=False):
+        self.random = random.Random(seed)
+        self.pick = pick = self.random.choice
+        self.nodes = [self._node(f"n{i}") for i in range(self.random.randint(2, 5))]
+        self.residents = list(self._residents(crowded))
+        self.quota = pick([None] * 5 + [10, 16])
+        roles = self.random.sample("abcde", pick([1, 2, 2, 2, 3, 3, 4, 5]))
+        counts = [self.random.randint(1, 8 - len(roles)), *(pick([1, 1, 1, 2]) for _ in roles[1:])]
+        split = self.chance(0.25)
+        self.members = [
+            member
+            for role, count in zip(roles, counts, strict=True)
+            for member in self._members(role, count, roles, split)
+        ][:7]
+        size, present = len(self.members), Counter(member.role for member in self.members)
+        limit = Topology(pick(LEVELS)) if topology and self.chance(0.6) else None
+        policy = SubgroupPolicy(
+            "part", keys=["part"], size=2, min_subgroups=pick([1, 2]), topology=limit
+        )
+        self.job = JobInfo(
+            "gang",
+            queue="q",
+            priority=9,
+            min_available=pick([size, size, size, self.random.randint(1, size)]),
+            role_minimums={role: pick([1, n]) for role, n in present.items() if self.chance(0.25)},
+            subgroups=[policy] * split,
+            topology=Topology(pick(LEVELS)) if topology and self.chance(0.6) else None,
+        )
+
+    def chance(self, odds):
+        return self.random.random() < odds
+
+    @property
+    def objects(self):
+        queue = QueueInfo("q", capability=Resource(cpu=self.quota) if self.quota else Resource())
+        return [queue, *self.nodes, *self.residents, self.job, *self.members]
+
+    def _node(self, name):
+        zone = self.pick("xyz"[: self.pick([2, 3])])
+        labels = {"zone": zone, "rack": zone + self.pick("01"), "disk": self.pick(["ssd", "hdd"])}
+        sizes = {"cpu": self.pick([3, 4, 5, 6, 8, 12]), GPU: self.pick([0, 2, 4, 4])}
+        return NodeInfo(name, Resource(sizes), labels=labels)
+
+    def _residents(self, crowded):
+        for node in self.nodes:
+            idle = node.allocatable["cpu"]
+            for i in range(self.pick([0, 1, 2, 2] if crowded else [0, 0, 1])):
+                if (cpu := self.pick([1, 2, 3, 4])) <= idle:
+                    idle -= cpu
+                    yield TaskInfo(
+                        f"on-{node.name}-{i}",
+                        Resource(cpu=cpu),
+                        node=node.name,
+                        queue="q",
+                        labels={"role": self.pick("a" + "r" * 7)},
+                    )
+
+    def _members(self, role, count, roles, split):
+        pick = self.pick
+        requests = Resource({"cpu": pick([1, 1, 2, 2, 3, 4]), GPU: pick([0, 0, 0, 1, 2])})
+
+        def peers():
+            selector = pick([{"job": "gang"}, {"role": role}, {"role": pick(roles)}])
+            return {"selector": selector, "topology_key": pick([HOST, "zone", "zone", "rack"])}
+
+        rules = [NodeAffinity({"disk": "ssd"})] * self.chance(0.12)
+        rules += [HostPort(80)] * self.chance(0.06)
+        rules += [TaskAffinity(**peers())] * self.chance(0.25)
+        rules += [TaskAntiAffinity(**peers())] * self.chance(0.12)
+        while self.chance(0.22):
+            rules.append(Spread(**peers(), max_skew=pick([1, 1, 2])))
+        for i in range(count):
+            labels = {"job": "gang", "role": role, "index": str(i)}
+            labels |= {"part": pick("012")} if split and self.chance(0.85) else {}
+            name = f"gang-{role}-{i}"
+            yield TaskInfo(name, requests, job="gang", role=role, labels=labels, constraints=rules)
+
+    # The rules, spelt out. A placement is a tuple of (member, node).
+
+    def is_whole(self, placement):
+        job, members = self.job, [member for member, _ in placement]
+        roles = Counter(member.role for member in members)
+        minimums = Counter(job.role_minimums)
+        if minimums.total() <= job.min_available and minimums - roles:
+            return False
+        for policy in job.subgroups:
+            parts = Counter(member.labels["part"] for member in members if "part" in member.labels)
+            if len(parts) < policy.min_subgroups or min(parts.values()) < policy.size:
+                return False
+        return len(members) >= job.min_available
+
+    def nodes_for(self, member, placement, residents):
+        by_name = {node.name: node for node in self.nodes}
+        everyone = [*((task, by_name[task.node]) for task in residents), *placement]
+        cpu = sum(task.requests["cpu"] for task, _ in everyone) + member.requests["cpu"]
+        if self.quota and cpu > self.quota:
+            return []
+
+        def has_room(node):
+            tasks = [member, *(task for task, at in everyone if at is node)]
+            names = [name for name in ("cpu", GPU) if member.requests[name]]
+            return all(
+                sum(t.requests[name] for t in tasks) <= node.allocatable[name] for name in names
+            )
+
+        def is_close(node):
+            limits = [(self.job.topology, placement)]
+            if self.job.subgroups and (part := member.labels.get("part")):
+                own = [pair for pair in placement if pair[0].labels.get("part") == part]
+                limits.append((self.job.subgroups[0].topology, own))
+            return all(
+                at.labels[limit.tier] == node.labels[limit.tier]
+                for limit, fellows in limits
+                if limit
+                for _, at in fellows
+            )
+
+        candidates = [node for node in self.nodes if has_room(node) and is_close(node)]
+        placed = [(task, node, TaskStatus.BOUND) for task, node in everyone]
+        return feasible(member, candidates, self.nodes, placed)
+
+    def fits(self, *, without=(), only=None):
+        """Whether some members can start in some order; or all of `only`, on the nodes it gives."""
+        residents = [task for task in self.residents if task.name not in without]
+        members = [member for member in self.members if only is None or member.name in only]
+        seen = set()
+
+        def kind(member):
+            return member.role, member.labels.get("part", ""), only[member.name] if only else ""
+
+        def extend(placement, left):
+            key = tuple(sorted((kind(member), node.name) for member, node in placement))
+            if key in seen:
+                return False
+            seen.add(key)
+            if self.is_whole(placement) and not (only and left):
+                return True
+            return any(
+                extend(
+                    (*placement, (member, node)), [other for other in left if other is not member]
+                )
+                for member in {kind(member): member for member in left}.values()
+                for node in self.nodes_for(member, placement, residents)
+                if only is None or only[member.name] == node.name
+            )
+
+        return extend((), members)
+
+    def fewest_victims(self):
+        """How many residents must go for the gang to fit. None if no choice of them will do."""
+        names = [task.name for task in self.residents]
+        for count in range(len(names) + 1):
+            if any(self.fits(without=gone) for gone in itertools.combinations(names, count)):
+                return count
+        return None
