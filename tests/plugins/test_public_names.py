@@ -10,9 +10,8 @@ import batchsched.framework
 
 ROOT = Path(batchsched.__file__).parent
 PUBLIC = {*batchsched.__all__, *batchsched.framework.__all__}
-EXPORTERS = {"batchsched"} | {
-    f"batchsched.{name}" for name in ("cluster", "errors", "framework", "model")
-}
+EXPORTERS = {f"batchsched.{name}" for name in ("cluster", "errors", "framework", "model")}
+"""Layers forbid importing `batchsched` itself, so its names come from where it takes them."""
 OWN = ("batchsched.plugins", "batchsched.actions")
 NAMED_TUPLES = {"_replace", "_asdict", "_fields", "_make"}
 

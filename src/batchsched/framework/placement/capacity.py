@@ -70,7 +70,8 @@ class Capacity:
                 most = self._ask(check, "most_per_node", kind.tasks[0].info, fellows)
                 if most is not None:
                     slots = np.minimum(slots, most).astype(np.int64, copy=False)
-        return np.maximum(slots, 0, out=slots)
+        np.maximum(slots, 0, out=slots)
+        return slots
 
     def most(self, kind: Kind, kinds: Sequence[Kind], slots: Column) -> int:
         """At most how many of the kind all the nodes take."""
