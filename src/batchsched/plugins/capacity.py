@@ -36,6 +36,8 @@ class Capacity(Plugin):
 
     hierarchy: bool = argument("enableHierarchy", False)
     ancestor_levels: int = argument("ancestorReclaimLevel", 0)
+    device_quotas: bool = argument("capacity.DynamicResourceAllocationEnable", True)
+    device_capacity_quotas: bool = argument("capacity.DRAConsumableCapacityEnable", False)
 
     def __attrs_post_init__(self) -> None:
         if self.ancestor_levels < 0:
@@ -88,7 +90,8 @@ class Capacity(Plugin):
     def limits(self, session: Session, queue: Queue) -> Sequence[Limit]:
         terms = self._entitlements(session)[queue]
         _branch(session, terms)  # fixed before the queue gains anything
-        return (*terms.limits, *guarantee_limits(session, queue, hierarchy=self.hierarchy))
+        limits = (*terms.limits, *guarantee_limits(session, queue, hierarchy=self.hierarchy))
+        return limits if self.device_quotas else [_without_devices(limit) for limit in limits]
 
     def deserved(self, session: Session, queue: Queue) -> Units:
         return self._entitlements(session)[queue].deserved
@@ -182,3 +185,8 @@ def _branch(session: Session, terms: Entitlement) -> tuple[Standing, ...]:
         return tuple([known.setdefault(it, _standing(it)) for it in reversed(terms.above)])
 
     return session.once(terms.above[0], standings)
+
+
+def _without_devices(limit: Limit) -> Limit:
+    amounts = {name: n for name, n in limit.amounts.items() if not name.startswith("deviceclass/")}
+    return attrs.evolve(limit, amounts=amounts)
