@@ -25,7 +25,7 @@ from batchsched.errors import (
     PluginError,
     UsageError,
 )
-from batchsched.framework.api.result import CycleResult, Overtaken
+from batchsched.framework.api.result import ActionStats, CycleResult, Overtaken
 from batchsched.framework.explanation import Explanation, Gate
 from batchsched.framework.extension.config import Config
 from batchsched.framework.queueing.scheduling_queue import SchedulingQueue
@@ -73,6 +73,7 @@ from batchsched.model import (
 from batchsched.scheduler import Scheduler
 
 __all__ = [
+    "ActionStats",
     "AssignedDevice",
     "AssignedVolume",
     "BatchschedError",

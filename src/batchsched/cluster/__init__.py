@@ -1,8 +1,9 @@
 """The books: what is where, kept exact through every event and decision."""
 
 from batchsched.cluster.budget import Budget
-from batchsched.cluster.cluster import Cluster, Inbox
+from batchsched.cluster.cluster import Cluster
 from batchsched.cluster.decisions import Bind, Decision, Eviction, Nomination
+from batchsched.cluster.inbox import Inbox
 from batchsched.cluster.invariants import check_invariants
 from batchsched.cluster.job import Job, Subgroup
 from batchsched.cluster.node import Node

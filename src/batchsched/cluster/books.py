@@ -3,18 +3,27 @@
 from collections.abc import Hashable
 from typing import Any
 
-from batchsched.cluster.amounts import Sums, add
+from batchsched.cluster.amounts import Sums, Units, add
 from batchsched.cluster.backoff import Backoff
 from batchsched.cluster.budget import Budget, Budgets
 from batchsched.cluster.job import Job
 from batchsched.cluster.node import Node
 from batchsched.cluster.preemptable import PreemptableSums
 from batchsched.cluster.queue import QueueTree
-from batchsched.cluster.status import BOUND, ON_NODE, PIPELINED, SHIFTS, TERMINATING, TaskStatus
+from batchsched.cluster.status import (
+    ABSENT,
+    BOUND,
+    ON_NODE,
+    PIPELINED,
+    SHIFTS,
+    TERMINATING,
+    TaskStatus,
+)
 from batchsched.cluster.table import NodeTable
 from batchsched.cluster.tally import Tally, TallyBook
 from batchsched.cluster.task import Moment, State, Task
 from batchsched.model import HyperNodeInfo, JobPhase, NamespaceInfo, NodeInfo, QuotaInfo
+from batchsched.model.frozen import FrozenMap
 from batchsched.model.resource import NOTHING, SLOTS
 
 _RUNNING = frozenset({BOUND, TERMINATING})
@@ -92,19 +101,42 @@ class Books:
         backoff = self.backoffs.get(job)
         return backoff is None or backoff.ends_at is None
 
-    def total(self) -> Sums:
+    def total(self) -> Units:
         """The allocatable of all nodes. It has `pods` only if every node limits them."""
         total: Sums = {}
         for units, count in _count_equal(self.table).items():
             add(total, units, count)
         if not all(SLOTS in node.info.allocatable.units for node in self.nodes.values()):
             total.pop(SLOTS, None)
-        return total
+        return FrozenMap(total)
 
     def nodes_changed(self) -> None:
         self._table = None
         for book in self.tallies.values():
             book.drop_columns()
+
+    def forget_caches(self) -> None:
+        """Have schedulers ask their plugins everything again, and try every job."""
+        self.nodes_changed()
+        self.watchers.clear()
+        self.layout_version += 1
+        self.changes.reader = None
+
+    def recount(self) -> None:
+        """Rebuild every sum and index from the tasks' states, whatever they hold now."""
+        self.forget_caches()
+        self.tallies, self.missing_nodes, self.nominees = {}, {}, {}
+        self.terminating, self._preemptable = 0, None
+        for node in self.nodes.values():
+            node._clear()
+        for job in self.all_jobs():
+            job._clear()
+        self.queues.clear(self.all_jobs())
+        for task in self.tasks.values():
+            state, task._state = task._state, (ABSENT, None, (), task._since)
+            if task.job is not None:
+                task.job._join(task)
+            self.move(task, state)
 
     def forget_old_changes(self) -> None:
         """Whoever has fallen far behind starts afresh, so that no log grows for ever."""

@@ -1,16 +1,24 @@
 """The host's way into the books."""
 
-import threading
-import typing
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any
 
-from batchsched.cluster import collector, events
+from batchsched.cluster import checkpoint, collector, events
 from batchsched.cluster.books import Books
-from batchsched.cluster.decisions import Decision
+from batchsched.cluster.decisions import Bind, Decision, Eviction
+from batchsched.cluster.inbox import (
+    KINDS,
+    Event,
+    Inbox,
+    Refused,
+    Removed,
+    Woken,
+    check_refusal,
+    check_removal,
+    reject,
+)
 from batchsched.cluster.job import Job
 from batchsched.cluster.node import Node
 from batchsched.cluster.queue import Queue
@@ -28,7 +36,7 @@ from batchsched.model import (
     TaskInfo,
 )
 
-_KINDS: tuple[type, ...] = typing.get_args(Info)
+_KINDS: tuple[type, ...] = tuple(KINDS.values())
 
 
 class Cluster:
@@ -42,7 +50,7 @@ class Cluster:
             example = "dump.objects" if hasattr(objects, "objects") else "[NodeInfo(...), ...]"
             raise InputError(f"expected several, such as {example}", field="objects")
         self._books = Books()
-        self._inbox = Inbox(self)
+        self._inbox = Inbox(self._handle)
         self._nodes = MappingProxyType(self._books.nodes)
         self._tasks = MappingProxyType(self._books.tasks)
         self._jobs = _Jobs(self._books)
@@ -52,7 +60,7 @@ class Cluster:
                 self.apply(info)
 
     @property
-    def inbox(self) -> "Inbox":
+    def inbox(self) -> Inbox:
         """Takes events from any thread, at any time."""
         return self._inbox
 
@@ -77,16 +85,27 @@ class Cluster:
         return self._books.queues.view
 
     def objects(self) -> list[Info]:
-        """All that the host last said, without what has been decided since."""
+        """All that the host last said. It lacks what was decided since, so it is no checkpoint."""
         records = (record for kind in _KINDS for record in self._records(kind).values())
         return [getattr(record, "info", record) for record in records]
+
+    def unanswered(self) -> list[Bind | Eviction]:
+        """The binds and evictions that the host has neither reported nor refused, oldest first."""
+        assumptions = (
+            assumption
+            for task in self._books.tasks.values()
+            for assumption in (task._bind, task._eviction)
+            if assumption is not None
+        )
+        decisions = (assumption.decision for assumption in assumptions)
+        return sorted(decisions, key=lambda decision: (decision._serial, decision.task))
 
     def apply(self, info: Info) -> None:
         """Add an object, or replace the one of its kind and name."""
         books, kind = self._books, type(info)
         if books.in_session:
             raise _busy("apply")
-        earlier = self._records(kind).get(info.name) if kind in _KINDS else _reject(info)
+        earlier = self._records(kind).get(info.name) if kind in _KINDS else reject(info)
         if (
             earlier is not None
             and getattr(earlier, "info", earlier) == info
@@ -114,7 +133,7 @@ class Cluster:
         books = self._books
         if books.in_session:
             raise _busy("remove")
-        _check_removal(kind, name)
+        check_removal(kind, name)
         record = self._records(kind).get(name)
         if record is None:
             return
@@ -140,8 +159,38 @@ class Cluster:
         """Withdraw a bind, nomination or eviction. Nothing happens if it has been superseded."""
         if self._books.in_session:
             raise _busy("refuse")
-        _check_refusal(decision)
+        check_refusal(decision)
         events.refuse(self._books, decision, str(reason))
+
+    def _handle(self, event: Event) -> None:
+        if isinstance(event, Removed):
+            self.remove(KINDS[event.kind], event.name, uid=event.uid)
+        elif isinstance(event, Refused):
+            self.refuse(event.decision, event.reason)
+        elif isinstance(event, Woken):
+            events.wake(self._books, event.name)
+        else:
+            self.apply(event)
+
+    def _checkpoint(self) -> checkpoint.Checkpoint:
+        if self._books.in_session:
+            raise UsageError("cannot fork, pickle or take a snapshot while a session is open")
+        with collector.Paused():
+            return checkpoint.export(self._books, self.objects(), self._inbox._events.copy())
+
+    @staticmethod
+    def _from_checkpoint(saved: checkpoint.Checkpoint) -> "Cluster":
+        with collector.Paused():
+            cluster = Cluster(itertools.chain.from_iterable(saved.objects))
+            checkpoint.restore(cluster._books, saved)
+        cluster._inbox._events.extend(saved.inbox)
+        return cluster
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cluster._from_checkpoint, (self._checkpoint(),)
+
+    def __deepcopy__(self, memo: object) -> "Cluster":
+        return Cluster._from_checkpoint(self._checkpoint())  # frozen values need no copies
 
     def _change_layout(self) -> None:
         self._books.changes.layout = True
@@ -188,68 +237,5 @@ class _Jobs(Mapping[str, Job]):
         return repr(dict(self))
 
 
-class Inbox:
-    """Events from other threads. They take effect, in order, when a session opens or closes."""
-
-    def __init__(self, cluster: Cluster):
-        self._cluster = cluster
-        self._events: deque[tuple[Callable[..., None], tuple[Any, ...]]] = deque()
-        self._arrived = threading.Event()
-
-    def apply(self, info: Info) -> None:
-        """Queue a `Cluster.apply`."""
-        if type(info) not in _KINDS:
-            _reject(info)
-        self._add((Cluster.apply, (info,)))
-
-    def remove(self, kind: type[Info], name: str, *, uid: str | None = None) -> None:
-        """Queue a `Cluster.remove`."""
-        _check_removal(kind, name)
-        self._add((partial(Cluster.remove, uid=uid), (kind, name)))
-
-    def refuse(self, decision: Decision, reason: str = "") -> None:
-        """Queue a `Cluster.refuse`."""
-        _check_refusal(decision)
-        self._add((Cluster.refuse, (decision, reason)))
-
-    def wait(self, timeout: float | None = None) -> bool:
-        """Block until there is an event. False if `timeout` seconds pass first."""
-        self._arrived.clear()
-        return bool(self._events) or self._arrived.wait(timeout)
-
-    def __len__(self) -> int:
-        return len(self._events)
-
-    def _add(self, event: tuple[Callable[..., None], tuple[Any, ...]]) -> None:
-        self._events.append(event)
-        self._arrived.set()
-
-    def _drain(self) -> None:
-        # Only what is here now, so that a busy writer cannot hold up the cycle.
-        for _ in range(len(self._events)):
-            call, arguments = self._events.popleft()
-            call(self._cluster, *arguments)
-
-    def __repr__(self) -> str:
-        return f"<Inbox of {len(self)} events>"
-
-
 def _busy(call: str) -> UsageError:
     return UsageError(f"cannot {call} while a session is open; use cluster.inbox.{call}")
-
-
-def _reject(value: object) -> typing.NoReturn:
-    kinds = ", ".join(kind.__name__ for kind in _KINDS)
-    raise InputError(f"expected one of {kinds}; got {value!r:.60}")
-
-
-def _check_removal(kind: object, name: object) -> None:
-    if kind not in _KINDS:
-        _reject(kind)
-    if not isinstance(name, str):
-        raise InputError(f"expected a name, got {name!r:.60}", field="name")
-
-
-def _check_refusal(decision: object) -> None:
-    if not isinstance(decision, Decision):
-        raise InputError(f"expected a Bind, Nomination or Eviction, got {decision!r:.60}")

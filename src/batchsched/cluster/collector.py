@@ -12,6 +12,9 @@ class Paused:
 
     __slots__ = ("_was_enabled",)
 
+    def __init__(self) -> None:
+        self._was_enabled = False
+
     def __enter__(self) -> None:
         self._was_enabled = gc.isenabled()
         if self._was_enabled:

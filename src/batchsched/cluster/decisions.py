@@ -1,11 +1,14 @@
 """What a cycle asks its host to do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import attrs
 
+from batchsched.errors import InputError
 from batchsched.model import AssignedDevice, AssignedVolume, CardShare
 from batchsched.model.growing import Growing
+from batchsched.model.plain import from_plain, plain
 
 
 @attrs.frozen(kw_only=True)
@@ -17,6 +20,21 @@ class Decision(Growing):
     job: str
     uid: str | None
     _serial: int = attrs.field(eq=False, repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its `kind` and its fields as plain JSON values, for a log or a message."""
+        return {"kind": type(self).__name__, **plain(self)}
+
+    @staticmethod
+    def from_dict(content: Mapping[str, Any]) -> "Decision":
+        """The decision that `to_dict` gave, which `Cluster.refuse` takes like the original."""
+        kinds = {cls.__name__: cls for cls in (Bind, Nomination, Eviction)}
+        fields = dict(content) if isinstance(content, Mapping) else {}
+        kind = kinds.get(str(fields.pop("kind", None)))
+        if kind is None:
+            raise InputError(f"expected what Decision.to_dict gave, got {content!r:.60}")
+        decision: Decision = from_plain(fields, kind)
+        return decision
 
 
 @attrs.frozen(kw_only=True)

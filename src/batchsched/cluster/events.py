@@ -105,7 +105,7 @@ def _uncounted(books: Books, job: Job) -> Iterator[None]:
 
 def apply_task(books: Books, info: TaskInfo) -> None:
     task = books.tasks.get(info.name)
-    if task is not None and _replaces(info.uid, task.info.uid):
+    if task is not None and (_replaces(info.uid, task.info.uid) or _came_back(task, info)):
         remove_task(books, info.name)
         task = None
     if task is None:
@@ -141,6 +141,16 @@ def remove_task(books: Books, name: str) -> None:
 
 def _replaces(uid: str | None, earlier: str | None) -> bool:
     return uid != earlier and uid is not None and earlier is not None
+
+
+def _came_back(task: Task, info: TaskInfo) -> bool:
+    """Whether a task's first uid is that of its successor, and not one that it had all along.
+
+    It was placed or told to stop, so a report that it waits cannot be news of the same task.
+    """
+    first_uid = task.info.uid is None and info.uid is not None
+    past_waiting = task.info.node is not None or task.status in (TERMINATING, STUCK)
+    return first_uid and past_waiting and info.node is None and info.phase is _ACTIVE
 
 
 def _free_room(books: Books, task: Task) -> None:
@@ -231,6 +241,17 @@ def _drop_if_unused(books: Books, job: Job | None) -> None:
                 del jobs[job.name]
                 books.queues.leave(job)
                 job._known = False
+
+
+def wake(books: Books, name: str | None) -> None:
+    """Have the next cycle try the job of this name, or this task's. Without a name, all jobs."""
+    if name is None:
+        books.forget_caches()
+    else:
+        task = books.tasks.get(name)
+        for job in filter(None, (books.jobs.get(name), task.job if task else None)):
+            books.changes.jobs[job] = None
+    books.changes.any = True
 
 
 def refuse(books: Books, decision: Decision, reason: str) -> None:

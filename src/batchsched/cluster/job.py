@@ -74,16 +74,21 @@ class Job:
     def __init__(self, info: JobInfo, seen: Moment, *, known: bool):
         self.name = info.name
         self.phase: JobPhase = info.phase
-        self.counts = Counts()
         self._known = known
         self._seen = seen
         self._tasks: dict[str, Task] = {}
+        self._refusal: str | None = None
+        self._clear()
+        self._describe(info)
+
+    def _clear(self) -> None:
+        """All that follows from its tasks."""
+        self.counts = Counts()
+        self._tasks.clear()
         self._roles: dict[str, Counts] = {}
         self._subgroups: dict[tuple[str, ...], Subgroup] = {}
         self._allocated: Sums = {}
         self._charged: tuple[Units, ...] = ()
-        self._refusal: str | None = None
-        self._describe(info)
 
     def _describe(self, info: JobInfo) -> None:
         self.info = info

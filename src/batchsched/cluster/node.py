@@ -32,12 +32,17 @@ class Node:
     def __init__(self, info: NodeInfo):
         self.name = info.name
         self._tasks: dict[str, Task] = {}
+        self._row = -1
+        self._clear()
+        self._describe(info)
+
+    def _clear(self) -> None:
+        """All that `_count` adds up."""
+        self._tasks.clear()
         self._used: Sums = {}
         self._releasing: Sums = {}
         self._pipelined: Sums = {}
         self._nominal_cpu = self._nominal_memory = 0
-        self._row = -1
-        self._describe(info)
 
     def _describe(self, info: NodeInfo) -> None:
         self.info = info

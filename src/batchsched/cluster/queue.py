@@ -1,6 +1,6 @@
 """The books' view of queues: their tree, and the sums over their jobs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 
 from batchsched.cluster.amounts import Sums, Units, add, as_resource
@@ -176,6 +176,14 @@ class QueueTree:
         del queue._jobs[job]
         if not queue._jobs and self.missing.get(queue.name) is queue:
             del self.missing[queue.name]
+
+    def clear(self, jobs: Iterable[Job]) -> None:
+        """Set all sums to zero, for these jobs to be counted again."""
+        self.stale_jobs = {job: None for job in jobs if job.info.min_resources is not None}
+        for queue in (*self.known.values(), *self.missing.values()):
+            queue._own = Account()
+            self._unlink(queue)
+        self.everyone, self._stale_links = Account(), True
 
     def settle(self, only: Queue | None = None) -> None:
         """Bring the sums up to date: all of them, or at least that queue's own."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from batchsched.cluster.amounts import Units, footprint
+from batchsched.cluster.decisions import Bind, Eviction
 from batchsched.cluster.status import ABSENT, Counts, TaskStatus
 from batchsched.model import AssignedDevice, AssignedVolume, CardShare, TaskInfo
 
@@ -32,9 +33,13 @@ State = tuple[TaskStatus, str | None, Assignment, Moment]
 class Assumption(NamedTuple):
     """A decision that the host has not answered, and the state to return to if it refuses."""
 
-    serial: int
+    decision: Bind | Eviction
     before: State
     serves: "Job | None"
+
+    @property
+    def serial(self) -> int:
+        return self.decision._serial
 
 
 class Task:
@@ -89,6 +94,11 @@ class Task:
     @property
     def _state(self) -> State:
         return self.status, self.node, self.assignment, self._since
+
+    @_state.setter
+    def _state(self, state: State) -> None:
+        """Past the books, which must then recount."""
+        self.status, self.node, self.assignment, self._since = state
 
     @property
     def cards(self) -> Sequence[CardShare]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from batchsched.cluster.cluster import Cluster, Inbox
+from batchsched.cluster import Cluster, Inbox
 from batchsched.errors import InputError, UsageError, suggestion
 from batchsched.formats.claims import quotas
 from batchsched.formats.claims.folding import read_references

@@ -91,7 +91,7 @@ class Rescheduling(Plugin):
 
     interval: float | str = duration_argument("interval", "5m")
     metrics_period: float | str = duration_argument("metricsPeriod", "5m")
-    strategies: Sequence[Any] = argument("strategies", (), converter=_strategies)
+    strategies: Sequence[Thresholds | Any] = argument("strategies", (), converter=_strategies)
 
     def shuffle_victims(self, session: Session) -> Iterator[tuple[Task, str]]:
         imbalances = [_imbalance(session, thresholds) for thresholds in self.strategies]

@@ -1,6 +1,7 @@
 """What a cycle decided."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import attrs
 
@@ -8,6 +9,7 @@ from batchsched.cluster import Bind, Eviction, Nomination
 from batchsched.model import JobPhase
 from batchsched.model.frozen import EMPTY
 from batchsched.model.growing import Growing
+from batchsched.model.plain import plain
 
 
 @attrs.frozen(kw_only=True)
@@ -17,6 +19,24 @@ class Overtaken(Growing):
     job: str
     tasks: Sequence[str]
     reason: str
+
+
+@attrs.frozen
+class ActionStats(Growing):
+    """What the action `name` did in one cycle, before any late event overtook it.
+
+    Attributes:
+        seconds: The time that it took, by the wall clock.
+        jobs: How many jobs it saw. Parked ones are not among them.
+        binds: How many tasks it bound. `nominations` and `evictions` count likewise.
+    """
+
+    name: str
+    seconds: float
+    jobs: int
+    binds: int = 0
+    nominations: int = 0
+    evictions: int = 0
 
 
 @attrs.frozen(kw_only=True)
@@ -31,6 +51,7 @@ class CycleResult(Growing):
         phases: The new phase of each job whose phase changed.
         wake_at: When another cycle is due with no further event, if ever. Run one also after any
             event, and after a cycle that bound or evicted, which may have helped another job.
+        actions: Figures for each action, in order. Results that differ only here are equal.
     """
 
     binds: Sequence[Bind] = ()
@@ -39,3 +60,12 @@ class CycleResult(Growing):
     refused: Sequence[Overtaken] = ()
     phases: Mapping[str, JobPhase] = EMPTY
     wake_at: float | None = None
+    actions: Sequence[ActionStats] = attrs.field(default=(), eq=False, repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """All of it as plain JSON values, with each decision as in `Decision.to_dict`."""
+        kinds = {"binds": self.binds, "pipelined": self.pipelined, "evictions": self.evictions}
+        content: dict[str, Any] = plain(attrs.evolve(self, binds=(), pipelined=(), evictions=()))
+        for kind, decisions in kinds.items():
+            content[kind] = [decision.to_dict() for decision in decisions]
+        return content

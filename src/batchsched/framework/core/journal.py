@@ -67,8 +67,9 @@ class Journal:
 
     def unwind(self, mark: int) -> None:
         while len(self.entries) > mark:
-            setter, subject, old, _ = self.entries.pop()
+            setter, subject, old, _ = self.entries[-1]
             setter(subject, old)
+            del self.entries[-1]  # only now, or an interrupt could lose the old value
 
     def moved_since(self, mark: int) -> dict[Task, State]:
         """The tasks that are not where they were at `mark`, with their states then."""

@@ -47,6 +47,9 @@ class Registry(Generic[T]):
             self.add(name, cls)
         return self._classes[name]
 
+    def holds(self, name: str, cls: type) -> bool:
+        return self._classes.get(name) is cls
+
     def name_of(self, instance: T) -> str:
         cls = type(instance)
         return next((name for name, it in self._classes.items() if it is cls), cls.__name__)

@@ -7,7 +7,7 @@ the job until one holds changes no decision: a fork, which has nothing parked, d
 A job for which no such condition is known is tried after every change.
 """
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable
 
 from batchsched.cluster import Job
 from batchsched.cluster.books import Changes
@@ -26,7 +26,12 @@ _LAYOUT = "nodes or queues changed"
 
 
 class Requeuer:
+    """Only a cache: a new one, told that every job has changed, leads to the same decisions."""
+
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self.queue = SchedulingQueue[Job]()
         self._unschedulable = UnschedulableIndex()
         self._prechecks: dict[PreemptionPrecheck, None] = {}
@@ -147,10 +152,3 @@ class Requeuer:
             return [signature, _LAYOUT]
         self._prechecks[signature.precheck] = None
         return [signature, signature.precheck, _LAYOUT]
-
-    def abandon(self, jobs: Iterable[Job]) -> None:
-        """End attempts that a failure cut short. They start again in the next cycle."""
-        for job in jobs:
-            if self.queue.pool(job) == "in flight":
-                self.queue.add(job)
-                self.queue.park(job, ())

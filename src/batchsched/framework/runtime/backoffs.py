@@ -11,7 +11,7 @@ def review(context: Context, now: float, changes: Changes) -> None:
     """End the delays that are over, and note their jobs in `changes` so that they are tried."""
     backoffs = context.books.backoffs
     # Room that came free since a refusal may be on a node that will not refuse.
-    freed, changes.released = changes.released, False
+    freed = changes.released
     for job, backoff in list(backoffs.items()):
         # A gang that holds room in vain cannot wait: it is completed now, or released.
         stranded = job in changes.refused and job.counts.bound and context.is_short(job)
@@ -21,6 +21,7 @@ def review(context: Context, now: float, changes: Changes) -> None:
             backoffs[job] = current
         if not job._known or _has_recovered(job, current):
             del backoffs[job]
+    changes.released = False
 
 
 def next_end(books: Books) -> float | None:

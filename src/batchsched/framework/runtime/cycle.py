@@ -1,59 +1,71 @@
 """The life of a session: events in, actions, and decisions out."""
 
+import sys
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from typing import NoReturn
 
-from batchsched.cluster import Job, Task, collector
+from batchsched.cluster import Job, Task, collector, signals
 from batchsched.cluster.books import Books, Changes
 from batchsched.cluster.status import BOUND, OCCUPYING, PIPELINED
 from batchsched.cluster.task import Moment, State
 from batchsched.errors import UsageError
-from batchsched.framework.api.result import CycleResult, Overtaken
+from batchsched.framework.api.result import ActionStats, CycleResult, Overtaken
+from batchsched.framework.core.journal import JournalEntry
 from batchsched.framework.core.worklist import earliest
 from batchsched.framework.extension.plugin import Action
 from batchsched.framework.extension.session import Session
 from batchsched.framework.extension.state import SchedulerState
 from batchsched.framework.placement import nominations
 from batchsched.framework.queueing.requeue import Requeuer
-from batchsched.framework.runtime import backoffs, decisions, recheck
+from batchsched.framework.runtime import backoffs, decisions, monitoring, recheck, recovery
 from batchsched.framework.runtime.observer import Observer, StopCycle
 from batchsched.framework.runtime.phases import note_starts, update_phases
+from batchsched.model import JobPhase
 from batchsched.model.frozen import EMPTY, FrozenMap
 
 
 def run_cycle(state: SchedulerState, requeuer: Requeuer, now: float) -> CycleResult:
     """Run the configured actions on the active jobs, and park those that still wait."""
-    books = state.cluster._books
+    cycle, pause = Cycle(state, now), collector.Paused()
+    # Not a `with` block: an interrupt in its exit would keep decisions that nobody receives.
+    try:
+        with pause:
+            result = _run(cycle, requeuer, now)
+        monitoring.log_cycle(now, result)
+        return result
+    except BaseException as error:
+        pause.__exit__()  # the interrupt may have struck there too
+        cycle.abort(error)
+
+
+def _run(cycle: "Cycle", requeuer: Requeuer, now: float) -> CycleResult:
     # 1. Apply the inbox, and claim the books.
-    with collector.Paused(), Cycle(state, now) as cycle:
-        session = cycle.session
-        context, worklist = session._context, session._worklist
-        changes = _take_changes(books, requeuer)
-        try:
-            # 2. End the back-offs and nominations that no longer hold.
-            backoffs.review(context, now, changes)
-            reported = changes.jobs | changes.decided
-            cycle.begin(reported)
-            changed = changes.any or requeuer.is_due(now)
-            lapse = cycle.next_lapse() if books.nominees else None
-            if lapse is not None and (changed or lapse <= now):
-                cycle.review_nominations()
-                changes.freed_nodes |= books.changes.freed_nodes
-                changed = True
-            answered = _decide(cycle, requeuer, changes, changed, None)
-            # 6. Park the jobs that still wait, and issue the decisions.
-            moved = cycle.finish(reported)
-            requeuer.park(context, worklist, session._clock)
-        except BaseException:
-            requeuer.abandon(worklist.jobs)
-            books.changes.refused |= changes.refused
-            books.changes.reader = None  # so that the next cycle looks at everything
-            raise
-        for job in answered:
-            if job not in books.changes.refused:
-                job._refusal = None
-        return cycle.conclude(moved, requeuer.wake_at)
+    session = cycle.open()
+    context, books = session._context, session._context.books
+    changes = cycle.take_changes(requeuer)
+    # 2. End the back-offs and nominations that no longer hold.
+    backoffs.review(context, now, changes)
+    reported = changes.jobs | changes.decided
+    cycle.begin(reported)
+    changed = changes.any or requeuer.is_due(now)
+    lapse = cycle.next_lapse() if books.nominees else None
+    if lapse is not None and (changed or lapse <= now):
+        cycle.review_nominations()
+        changes.freed_nodes |= books.changes.freed_nodes
+        changed = True
+    answered = _decide(cycle, requeuer, changes, changed, None)
+    # 6. Park the jobs that still wait, and issue the decisions.
+    moved = cycle.finish(reported)
+    requeuer.park(context, session._worklist, session._clock)
+    for job in answered:
+        if job._refusal is not None and job not in books.changes.refused:
+            context.journal.set(_set_refusal, job, job._refusal, None)
+    result = cycle.conclude(moved, requeuer.wake_at)
+    cycle.close()
+    return result
 
 
 def _decide(
@@ -66,12 +78,16 @@ def _decide(
     activate(session, requeuer.wake(context, session.clock, changes, cluster_changed=changed))
     # 4. Run the actions.
     mark = context.journal.mark()
+    committed = session._statements.committed
     for name, action in state.config._actions:
+        started, earlier = time.perf_counter(), len(committed)
         if action.evicts and state.hooks.parks:
             requeuer.before_evicting(context, worklist, action.evicts)
         if observer is not None:
             observer.before_action(session, name, action)
         run_action(session, action)
+        seconds, jobs = time.perf_counter() - started, len(worklist.jobs)
+        cycle.stats.append(monitoring.stats_of(name, seconds, jobs, committed[earlier:]))
     # 5. Check their statements against the events that came meanwhile.
     cycle.recheck(mark)
     # A job whose refused task has since been deleted has nothing to wake for.
@@ -94,7 +110,7 @@ def dry_cycle(
     held_back = books.backoffs
     books.backoffs = {job: backoff.at(now, hurried=True) for job, backoff in held_back.items()}
     try:
-        with collector.Paused(), Cycle(state, now, dry=True) as cycle:
+        with collector.Paused(), _opened(state, now, dry=True) as cycle:
             session = cycle.session
             cycle.begin(books.changes.jobs | books.changes.decided)
             cycle.review_nominations()
@@ -116,7 +132,7 @@ def dry_cycle(
 def open_session(state: SchedulerState, requeuer: Requeuer, now: float) -> Iterator[Session]:
     """A session in the host's own hands. It sees all waiting jobs but those that back off."""
     books = state.cluster._books
-    with Cycle(state, now) as cycle:
+    with _opened(state, now) as cycle:
         session = cycle.session
         backoffs.review(session._context, now, books.changes)
         cycle.begin(books.changes.jobs | books.changes.decided)
@@ -136,50 +152,90 @@ def open_session(state: SchedulerState, requeuer: Requeuer, now: float) -> Itera
 def dry_session(state: SchedulerState, now: float) -> Iterator[Session]:
     """A session that leaves no trace, and lets the inbox be."""
     books = state.cluster._books
-    with Cycle(state, now, dry=True) as cycle:
+    with _opened(state, now, dry=True) as cycle:
         cycle.begin(books.changes.jobs | books.changes.decided)
         cycle.review_nominations()
         cycle.session._worklist.jobs = [job for job in books.all_jobs() if job._waits]
         yield cycle.session
 
 
-class Cycle:
-    """Claims the books for a session. If the block raises, or is `dry`, all of it is undone."""
+@contextmanager
+def _opened(state: SchedulerState, now: float, *, dry: bool = False) -> Iterator["Cycle"]:
+    cycle = Cycle(state, now, dry=dry)
+    try:
+        cycle.open()
+        yield cycle
+        cycle.close()
+    except BaseException as error:
+        cycle.abort(error)
 
-    __slots__ = ("_books", "_dry", "_refused", "_rephased", "_result", "_state", "session")
+
+class Cycle:
+    """A session's claim on the books. `abort` undoes it from any point, even after `close`."""
 
     def __init__(self, state: SchedulerState, now: float, *, dry: bool = False):
-        self._state, self._dry = state, dry
+        self._state, self._now, self._dry = state, now, dry
         self._books = books = state.cluster._books
         if books.in_session:
             raise UsageError("a session is already open on this cluster")
-        if not dry:
-            state.cluster.inbox._drain()
-        books.in_session = True
-        books.moment.time = now
-        if not dry:
-            books.moment, books.last_cycle = Moment(), now
-        self.session = Session(state, now)
+        self.stats: list[ActionStats] = []
+        self._serial, self._changes = books.serial, books.changes
+        self._being_handled = sys.exception()
+        self._entries: list[JournalEntry] = []
         self._refused: list[Overtaken] = []
-        self._rephased: list[Job] = []
+        self._rephased: list[tuple[Job, JobPhase, JobPhase]] = []
         self._result: CycleResult | None = None
 
-    def __enter__(self) -> "Cycle":
-        return self
+    def open(self) -> Session:
+        books, now = self._books, self._now
+        if not self._dry:
+            self._state.cluster.inbox._drain()
+        books.in_session = True
+        books.moment.time = now
+        if not self._dry:
+            if books.last_cycle is not None and now < books.last_cycle:
+                _follow_clock_back(books, now)
+            books.moment, books.last_cycle = Moment(), now
+        self.session = Session(self._state, now)
+        self._entries = self.session._context.journal.entries
+        return self.session
 
-    def __exit__(self, raised: object, *_: object) -> None:
-        books, caches = self._books, self._state.caches
-        if raised is not None or self._dry:
-            self.session._context.journal.unwind(0)
-        if raised is not None:
-            caches.table = None  # a failed rule may have left a cache half refreshed
-        self.session._close(self._result)
+    def close(self) -> None:
+        books, journal = self._books, self.session._context.journal
         if self._dry:
+            journal.unwind(0)
             books.moment.time = None
             if books.changes.any:
-                caches.victim_table = None  # it may have noted start times that are not final
+                # It may have noted start times that are not final.
+                self._state.caches.victim_table = None
         else:
             books.forget_old_changes()
+        journal.entries = []  # they point back at it, and would wait for the garbage collector
+        self.session._close(self._result)
+
+    def abort(self, error: BaseException) -> NoReturn:
+        books = self._books
+        with signals.deferred():
+            recovery.roll_back(books, self._entries, self._serial)
+            for job, old, new in reversed(self._rephased):
+                if job.phase is new:
+                    books.set_phase(job, old)
+            books.changes.refused |= self._changes.refused
+            books.changes.released |= self._changes.released
+            books.moment.time, books.in_session = None, False
+            if hasattr(self, "session"):
+                self._entries.clear()
+                self.session._close(None)
+        raise recovery.interruption(error, self._being_handled)
+
+    def take_changes(self, requeuer: Requeuer) -> Changes:
+        books = self._books
+        changes, books.changes = books.changes, Changes(requeuer)
+        if changes.reader is not requeuer:  # it has missed some, so it starts afresh
+            requeuer.reset()
+            changes.any = changes.layout = True
+            changes.decided = dict.fromkeys(books.all_jobs())
+        return changes
 
     def begin(self, reported: Iterable[Job]) -> None:
         for hook in self._state.hooks.begin:
@@ -229,10 +285,9 @@ class Cycle:
     def conclude(self, moved: dict[Task, State], wake_at: float | None) -> CycleResult:
         session, context, now = self.session, self.session._context, self.session.clock
         self._report_changes(moved)
-        phases = {job.name: job.phase for job in self._rephased if job._known}
+        phases = {job.name: job.phase for job, _, _ in self._rephased if job._known}
         decided = moved or self._books.nominees
         binds, pipelined, evictions = decisions.issue(session, moved) if decided else ((), (), ())
-        context.journal.entries.clear()
         if self._books.backoffs:
             wake_at = earliest(wake_at, backoffs.next_end(self._books))
         if pipelined:
@@ -249,6 +304,7 @@ class Cycle:
             refused=tuple(self._refused),
             phases=FrozenMap(phases) if phases else EMPTY,
             wake_at=None if wake_at is None else max(wake_at, now),
+            actions=tuple(self.stats),
         )
         return self._result
 
@@ -273,7 +329,7 @@ class Cycle:
             if job.phase is not old and job._known:
                 changes.any = True
                 changes.decided[job] = None
-                self._rephased.append(job)
+                self._rephased.append((job, old, job.phase))
 
 
 def activate(session: Session, jobs: list[Job]) -> None:
@@ -291,13 +347,16 @@ def run_action(session: Session, action: Action) -> None:
         raise UsageError(f"an action left {statements.open} open")
 
 
-def _take_changes(books: Books, requeuer: Requeuer) -> Changes:
-    changes, books.changes = books.changes, Changes(requeuer)
-    if changes.reader is not requeuer:  # another scheduler has read some that this one has not
-        changes.any = changes.layout = True
-        changes.decided = dict.fromkeys(books.all_jobs())
-        changes.jobs |= {job: None for job in requeuer.queue._entries if not job._known}
-    return changes
+def _follow_clock_back(books: Books, now: float) -> None:
+    """A nomination made in what is now the future would hold its room for that much longer."""
+    for task in books.nominees:
+        if task._since.time is not None and task._since.time > now:
+            task._since = Moment(now)
+    books.changes.any = True
+
+
+def _set_refusal(job: Job, refusal: str | None) -> None:
+    job._refusal = refusal
 
 
 def _release_short_gangs(session: Session, jobs: Iterable[Job]) -> None:

@@ -26,34 +26,32 @@ def issue(
     for task, before in moved.items():
         name, node, job, uid = task.name, task.node or "", _job_name(task), task.info.uid
         if task.status is BOUND:
-            task._bind = Assumption(serial, before, None)
-            binds.append(
-                Bind(
-                    task=name,
-                    node=node,
-                    job=job,
-                    uid=uid,
-                    serial=serial,
-                    cards=task.cards,
-                    devices=task.devices,
-                    volumes=task.volumes,
-                )
+            bind = Bind(
+                task=name,
+                node=node,
+                job=job,
+                uid=uid,
+                serial=serial,
+                cards=task.cards,
+                devices=task.devices,
+                volumes=task.volumes,
             )
+            task._bind = Assumption(bind, before, None)
+            binds.append(bind)
         elif task.status is TERMINATING:
             victim = victims[task]
             served = victim.claim.job if victim.claim else None
-            task._eviction = Assumption(serial, before, served)
-            evictions.append(
-                Eviction(
-                    task=name,
-                    node=node,
-                    job=job,
-                    uid=uid,
-                    serial=serial,
-                    for_job=served.name if served else None,
-                    cause=_cause(victim),
-                )
+            eviction = Eviction(
+                task=name,
+                node=node,
+                job=job,
+                uid=uid,
+                serial=serial,
+                for_job=served.name if served else None,
+                cause=_cause(victim),
             )
+            task._eviction = Assumption(eviction, before, served)
+            evictions.append(eviction)
     nominations = [
         Nomination(task=t.name, node=t.node or "", job=_job_name(t), uid=t.info.uid, serial=serial)
         for t in sorted(books.nominees, key=lambda task: task.name)
