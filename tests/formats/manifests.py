@@ -17,7 +17,15 @@ VERSIONS = {
     "Job": "batch/v1",
     "MPIJob": "kubeflow.org/v2beta1",
     "PyTorchJob": "kubeflow.org/v1",
-    "TFJob": "kubeflow.org/v1",
+    **dict.fromkeys(("TFJob", "XGBoostJob", "JAXJob", "PaddleJob"), "kubeflow.org/v1"),
+    **dict.fromkeys(("StatefulSet", "DaemonSet"), "apps/v1"),
+    **dict.fromkeys(("RayCluster", "RayJob", "RayService"), "ray.io/v1"),
+    **dict.fromkeys(("TrainJob", "ClusterTrainingRuntime"), "trainer.kubeflow.org/v1alpha1"),
+    "CronJob": "batch/v1",
+    "JobSet": "jobset.x-k8s.io/v1alpha2",
+    "LeaderWorkerSet": "leaderworkerset.x-k8s.io/v1",
+    "SparkApplication": "sparkoperator.k8s.io/v1beta2",
+    "RuntimeClass": "node.k8s.io/v1",
 }
 
 

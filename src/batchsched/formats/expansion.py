@@ -91,6 +91,8 @@ class _Expander:
             for parent, _ in self._ownership.parents(kind, name)
         ):
             return False  # they are made once, from the parent
+        if kind in SCHEDULED and (kind, name) in self._ownership.with_children:
+            return False  # its runs are in the input
         is_stored = item.child("metadata").has("resourceVersion") or item.child("status").raw
         if kind in SCHEDULED and is_stored and not self._additions:
             self._context.warn("A schedule that is already in the cluster adds no run of its own")

@@ -57,6 +57,7 @@ API_GROUPS = {
 
 _SPELLINGS = {kind.lower(): kind for kind in API_GROUPS}
 _NAME = re.compile(r"[A-Za-z0-9_.:-]+")
+_VARIABLE = re.compile(r"\$[{(]?[A-Za-z_]")
 _CLUSTER_WIDE = frozenset(
     {"Node", "Namespace", "Queue", "HyperNode", "PriorityClass"}
     | {"RuntimeClass", "ClusterTrainingRuntime", "NodeShard"}
@@ -86,8 +87,9 @@ class Origin(NamedTuple):
 
     def locate(self, error: InputError, subject: str) -> InputError:
         """`error`, saying where it arose."""
+        advice = "; if this is a template, fill it in first" * bool(_VARIABLE.search(error.problem))
         return type(error)(
-            printable(error.problem),
+            printable(error.problem if advice in error.problem else error.problem + advice),
             source=printable(self.source),
             subject=printable(self.subject or subject),
             field=printable(error.field),

@@ -33,6 +33,7 @@ class Ownership:
             for kind in (*WORKLOADS, *ONLY_OWNERS, *inventory.unread_workloads)
             for manifest, keys in inventory.each(kind, _controllers)
         }
+        self.with_children = {key for keys in self._owners.values() for key in keys}
         self.with_pods = self._above({key for keys in self._of("Pod").values() for key in keys})
         self.groups = {
             key: group for group, keys in self._of("PodGroup").items() for key in self._above(keys)
