@@ -184,3 +184,38 @@ class Puzzle:
             if any(self.fits(without=gone) for gone in itertools.combinations(names, count)):
                 return count
         return None
+
+
+def planted(seed, *, nodes=40, workers=60):
+    """Many workers and up to four others, on nodes cut down to about what one placement needs."""
+    chance = random.Random(seed)
+    pick, names = chance.choice, [f"n{i}" for i in range(nodes)]
+    labels = {name: {"zone": (zone := pick("xyz")), "rack": zone + pick("012")} for name in names}
+    roomy = [NodeInfo(name, Resource(cpu=1000), labels=labels[name]) for name in names]
+    roles = ["worker", *"abcd"[: chance.randint(1, 4)]]
+    members = []
+    for role in roles:
+        selector = pick([{"job": "gang"}, {"role": "worker"}, {"role": pick(roles)}])
+        rule = pick(
+            [
+                None,
+                None,
+                TaskAffinity(selector, topology_key=pick(["zone", "zone", "rack", HOST])),
+                TaskAntiAffinity(selector, topology_key=HOST),
+                Spread(selector, topology_key=pick(["zone", "rack"])),
+            ]
+        )
+        common = {"job": "gang", "labels": {"job": "gang", "role": role}, "role": role}
+        requests, rules = Resource(cpu=chance.randint(2, 7)), [rule] if rule else []
+        for i in range(workers if role == "worker" else 1):
+            members.append(TaskInfo(f"gang-{role}-{i}", requests, constraints=rules, **common))
+    placed, used = [], Counter()
+    for member in chance.sample(members, len(members)):
+        if options := feasible(member, roomy, roomy, placed):
+            placed.append((member, node := pick(options), TaskStatus.BOUND))
+            used[node.name] += member.requests["cpu"]
+    return [
+        *(NodeInfo(n, Resource(cpu=used[n] + pick([0, 0, 1])), labels=labels[n]) for n in names),
+        JobInfo("gang", min_available=len(placed)),
+        *(member for member, _, _ in placed),
+    ]

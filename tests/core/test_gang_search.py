@@ -6,7 +6,7 @@ import attrs
 import pytest
 
 from batchsched import Cluster, Config, Scheduler, TaskInfo, TaskPhase, check_invariants
-from tests.core.puzzles import LEVELS, Puzzle
+from tests.core.puzzles import LEVELS, Puzzle, planted
 
 NETWORK = {
     "name": "network-topology-aware",
@@ -53,6 +53,13 @@ def check_nominations(seed):
 @pytest.mark.parametrize("check", [check_placing, check_nominations])
 def test_a_gang_starts_if_and_only_if_brute_force_finds_it_a_place(check):
     assert 15 < sum(map(check, range(80))) < 65
+
+
+@pytest.mark.parametrize("seed", [*range(12), 137, 150, 167, 223, 246, 304])
+def test_many_workers_and_a_few_others_find_a_placement_with_no_room_to_spare(seed):
+    scheduler = Scheduler(Cluster(planted(seed)), PLACING)
+
+    assert len(scheduler.run_cycle(now=0).binds) == len(scheduler.cluster.tasks)
 
 
 if __name__ == "__main__":

@@ -94,6 +94,10 @@ class BoundedFilter(Filter):
         """At most how many tasks like this one could pass on each node."""
         return None
 
+    def excludes(self, nodes: Nodes, fellow: TaskInfo) -> Mask | None:
+        """The nodes that could not hold both the task and that fellow, in either order."""
+        return None
+
     def most_in_all(
         self, nodes: Nodes, task: TaskInfo, fellows: Fellows, slots: Column, evicting: bool
     ) -> int | None:

@@ -1,6 +1,6 @@
 """Upper bounds on how many tasks the nodes take, from columns alone: nothing is placed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -112,6 +112,15 @@ class Capacity:
                 if total * (1 + 1e-9) < amount:
                     return False
         return True
+
+    def clashes(self, kinds: Sequence[Kind]) -> Iterator[tuple[int, int, Mask]]:
+        """The positions of two kinds, lower first, and the nodes that could not hold both."""
+        for i, kind in enumerate(kinds):
+            for check in load_checks(kind.shape):
+                for j, other in enumerate(kinds if isinstance(check.rule, BoundedFilter) else ()):
+                    nodes = self._ask(check, "excludes", other.tasks[0].info) if i != j else None
+                    if nodes is not None:
+                        yield min(i, j), max(i, j), nodes
 
     def traits(self, check: Check) -> Sequence[NDArray[Any]]:
         """Columns in which the nodes agree that the filter cannot tell apart."""

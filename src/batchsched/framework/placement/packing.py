@@ -47,6 +47,12 @@ class Packing:
                 fits &= left >= 0
                 if amount := many.demand.get(resource):
                     np.minimum(workers, left // amount, out=workers)
+        for i, j, nodes in capacity.clashes(kinds):
+            clash = (shares[:, i, None] > 0) & nodes[rows]
+            if j == len(few):
+                workers[clash] = 0
+            else:
+                fits &= ~(clash & (shares[:, j, None] > 0))
         self.workers: Column = np.where(fits, workers, -1)
 
     def fits(self) -> bool:

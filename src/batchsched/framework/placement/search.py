@@ -10,13 +10,18 @@ of them can hide a placement:
 - Once a move has failed, so would the same move to any node that the remaining tasks cannot tell
   from that one, and so would any other way to the same state.
 - Kinds are taken in one order, unless a filter such as affinity or spread makes the order matter.
-- The commonest kind, the workers, is first placed without looking back. Each further round may
-  revise one more of their first choices, and the last may revise them all.
+- The commonest kind, the workers, is first placed without looking back. Further rounds may revise
+  more of their first choices, and the last may revise them all.
 
-Every move is a step, and the steps are limited, so the outcome never depends on a clock.
+One bad early move can hide an easy placement behind many hopeless ones. So a round that takes long
+yields to the next, and later starts over in a shuffled order, keeping the failures that it has
+proved. The shuffles are seeded and the limit is in steps, so the outcome is always the same.
 """
 
+import itertools
 import math
+import random
+from collections import deque
 from collections.abc import Container, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -43,7 +48,10 @@ _STEPS = 200
 _STEPS_PER_TASK = 4
 _STEPS_IF_SMALL = 20_000
 """For a gang of up to eight, or of equal workers and up to four others."""
+_PATIENCE = 30
+"""The steps after which the search first starts over, besides two for each task."""
 _SMALL_GANG, _FEW_OTHERS = 8, 4
+_PRIME = 2**31 - 1
 
 
 class OutOfSteps(Exception):
@@ -54,11 +62,11 @@ class Steps:
     """What is left of a turn's budget, which all its searches share."""
 
     def __init__(self) -> None:
-        self.limit = self._taken = 0
+        self.limit = self.taken = 0
 
     def take(self, count: int = 1) -> None:
-        self._taken += count
-        if self._taken > self.limit:
+        self.taken += count
+        if self.taken > self.limit:
             raise OutOfSteps
 
 
@@ -148,6 +156,7 @@ class _Walk:
         self._failed: dict[Hashable, float] = {}
         """For each state, with how many revisions it is known to fail."""
         self._cut_short = False
+        self._shuffler: random.Random | None = None
 
     def run(self, kinds: list[Kind]) -> bool:
         kinds.sort(key=lambda kind: len(kind.tasks))
@@ -156,13 +165,36 @@ class _Walk:
         start = self._assess(kinds, ())
         if start is None:
             return False
-        rounds = min(len(kinds), len(self._workers) - 1, _FEW_OTHERS + 1)
-        for revisions in (*range(rounds + 1), math.inf):
+        deepest = min(len(kinds), len(self._workers) - 1, _FEW_OTHERS + 1)
+        open_rounds: deque[float] = deque([*range(deepest + 1), math.inf])
+        patience, mark = _PATIENCE + 2 * len(self._number), self._journal.mark()
+        for attempt in itertools.count():
+            revisions = open_rounds.popleft()
             self._cut_short = False
-            if _exhaust(self._visit(start, revisions)):
-                return True
-            if not self._cut_short:
+            self._shuffler = random.Random(attempt) if attempt else None
+            found = self._exhaust(self._visit(start, revisions), patience * _luby(attempt // 4 + 1))
+            if found is None:
+                self._journal.unwind(mark)
+                open_rounds.append(revisions)
+            elif found or not self._cut_short or revisions == math.inf:
                 break
+        return bool(found)
+
+    def _exhaust(self, visit: _Visit, steps: int) -> bool | None:
+        """Whether any visit ends the search, or None if so many steps do not tell."""
+        # A gang may be deeper than Python lets calls nest.
+        stack, stop = [visit], self._steps.taken + steps
+        while stack:
+            try:
+                deeper = next(stack[-1])
+            except StopIteration:
+                stack.pop()
+                continue
+            if deeper is None:
+                return True
+            if self._steps.taken > stop:
+                return None
+            stack.append(deeper)
         return False
 
     def _visit(self, state: _State, revisions: float) -> _Visit:
@@ -175,19 +207,25 @@ class _Walk:
             scarcest = min(others, key=lambda i: state.slots[i].sum() / len(kinds[i].tasks))
             yield from self._branch(state, scarcest, revisions)
             return
-        for i in others:
-            yield from self._branch(state, i, revisions)
-        if not has_workers:
-            return
-        if not others and kinds[-1].subgroup not in self.confinement:
-            if self._fill(kinds[-1].tasks):
+        options = [self._branch(state, i, revisions) for i in others]
+        if has_workers:
+            options.append(self._place_workers(state, revisions))
+        if self._shuffler is not None:
+            self._shuffler.shuffle(options)
+        for option in options:
+            yield from option
+
+    def _place_workers(self, state: _State, revisions: float) -> _Visit:
+        *others, workers = state.kinds
+        if not others and workers.subgroup not in self.confinement:
+            if self._fill(workers.tasks):
                 yield None
-            if not kinds[-1].shape.cross_node_filters:
+            if not workers.shape.cross_node_filters:
                 return  # each node took as many as it could
         elif not revisions:
             yield from self._dive(state)
         if revisions:
-            yield from self._branch(state, len(kinds) - 1, revisions - 1)
+            yield from self._branch(state, len(others), revisions - 1)
         else:
             self._cut_short = True
 
@@ -236,6 +274,10 @@ class _Walk:
         untried = state.slots[position] > 0
         for when in self._placer.times:
             scores = context.rankings.scores(shape, when, np.flatnonzero(untried))
+            if self._shuffler is not None:
+                stride = self._shuffler.randrange(1, _PRIME)
+                shuffled = np.arange(1, len(scores) + 1) * stride % _PRIME
+                scores = np.where(scores > UNFIT, shuffled, UNFIT)
             while untried.any() and scores[row := int(scores.argmax())] > UNFIT:
                 self._steps.take()
                 if after := self._move(task, row, when, kinds, state, revisions):
@@ -317,19 +359,10 @@ class _Walk:
         return np.array(traits)
 
 
-def _exhaust(visit: _Visit) -> bool:
-    """Whether any visit ends the search. A gang may be deeper than Python lets calls nest."""
-    stack = [visit]
-    while stack:
-        try:
-            deeper = next(stack[-1])
-        except StopIteration:
-            stack.pop()
-            continue
-        if deeper is None:
-            return True
-        stack.append(deeper)
-    return False
+def _luby(position: int) -> int:
+    """1, 1, 2, 1, 1, 2, 4, ...: lengths of restarts that suit any unknown chance of success."""
+    half = 1 << (position.bit_length() - 1)
+    return half if position == 2 * half - 1 else _luby(position - half + 1)
 
 
 def _merged(kinds: Sequence[Kind], confined: Container[Subgroup | None]) -> list[Kind]:

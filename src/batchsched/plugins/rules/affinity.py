@@ -193,6 +193,10 @@ class RequiredAntiAffinity(BoundedFilter):
             return self.passes(nodes) * UNLIMITED
         return np.where(nodes.has_label(self.term.topology_key), self.passes(nodes), UNLIMITED)
 
+    def excludes(self, nodes: Nodes, fellow: TaskInfo) -> Mask | None:
+        repels = self.term.pick.includes(fellow.namespace, fellow.labels, nodes.namespaces)
+        return nodes.has_label(self.term.topology_key) if repels else None
+
     def most_in_all(
         self, nodes: Nodes, task: TaskInfo, fellows: Fellows, slots: Column, evicting: bool
     ) -> int | None:
