@@ -17,7 +17,7 @@ from .placing import (
     unique_shapes,
     zone_affinity,
 )
-from .policies import queue_tree, shared_cards, topology
+from .policies import claimed_devices, queue_tree, shared_cards, topology
 from .traced import openb
 
 __all__ = ["NOW", "WORKLOADS", "Outcome", "Workload", "WrongOutcomeError", "build", "require"]
@@ -32,7 +32,7 @@ _CLIFFS = (
     unique_victims,
     hopeless,
 )
-_POLICIES = (queue_tree, topology, shared_cards)
+_POLICIES = (queue_tree, topology, shared_cards, claimed_devices)
 
 WORKLOADS: dict[str, Callable[[Draft], Workload]] = {
     builder.__name__: builder for builder in (*_TYPICAL, *_CLIFFS, *_POLICIES)

@@ -48,3 +48,11 @@ def nothing_more_fits(cluster: Cluster) -> None:
         idle = node.idle
         fits = idle["pods"] > 0 and any(requests <= idle for requests in waiting)
         require(not fits, f"{node.name} has room for a waiting task")
+
+
+def devices_are_held_once(cluster: Cluster) -> None:
+    """Each task holds one device of its node, and no other task holds that one."""
+    for node in cluster.nodes.values():
+        held = [taken.device for task in node.tasks.values() for taken in task.devices]
+        own = {device.name for device in node.info.devices}
+        require(len(own.intersection(held)) == len(held) == len(node.tasks), f"{node}: {held}")

@@ -2,8 +2,20 @@
 
 from collections import defaultdict
 
+import attrs
+
 from batchsched import Cluster
-from batchsched.model import Card, CardRequest, HyperNodeInfo, QueueInfo, Resource, Topology
+from batchsched.model import (
+    Card,
+    CardRequest,
+    Device,
+    DeviceClaim,
+    DeviceRequest,
+    HyperNodeInfo,
+    QueueInfo,
+    Resource,
+    Topology,
+)
 
 from . import audits
 from .base import Outcome, Workload, require
@@ -77,3 +89,20 @@ def shared_cards(draft: Draft) -> Workload:
     return Workload(
         draft.objects, Outcome(draft.waiting), audits.cards_are_held, more_plugins=plugins
     )
+
+
+def claimed_devices(draft: Draft) -> Workload:
+    """`gangs`, with each GPU a device that a task claims."""
+    draft.add_nodes(_without_gpus(MACHINE))
+    for index, node in enumerate(draft.objects):
+        names = [f"gpu.example.com/{node.name}/gpu-{card}" for card in range(8)]
+        devices = [Device(name, ["gpu"], attributes={"uuid": name}) for name in names]
+        draft.objects[index] = attrs.evolve(node, devices=devices)
+    each = {"device_claims": (DeviceClaim("gpu", [DeviceRequest("gpu")]),)}
+    for size in draft.gang_sizes([16], 2 * draft.demand):
+        draft.add_waiting([_without_gpus(ONE_GPU)] * size, each)
+    return Workload(draft.objects, Outcome(draft.waiting), audits.devices_are_held_once)
+
+
+def _without_gpus(amounts: Resource) -> Resource:
+    return Resource({name: amount for name, amount in amounts.items() if name != GPU})

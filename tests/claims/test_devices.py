@@ -188,3 +188,32 @@ def test_a_claim_is_served_exactly_when_brute_force_finds_a_way():
             served += 1
             assert {(taken.request, taken.device) for taken in bind.devices} in ways
     assert 50 < served < 250
+
+
+def test_a_launcher_leaves_the_only_large_device_to_the_worker_that_needs_it():
+    large = bs.DeviceRequest("gpu", selectors=[{"memory": "80"}])
+    members = [task("a-launcher", claim(1), job="j"), task("b-worker", claim(large), job="j")]
+
+    _, result = run(node("n", gpus(2, memory=[80, 24])), bs.JobInfo("j", min_available=2), *members)
+
+    assert devices_of(result) == {"a-launcher": ["gpu-1"], "b-worker": ["gpu-0"]}
+
+
+def test_a_gang_with_a_shared_claim_finds_the_one_node_that_holds_it_all():
+    shared = claim(1, name="common", shared=True)
+    nodes = [node(f"n{i:02}", gpus(5 if i == 30 else 4)) for i in range(40)]
+
+    def gang(size):
+        members = [task(f"t{i}", shared, claim(1), job="j") for i in range(size)]
+        return run(*nodes, bs.JobInfo("j", min_available=size), *members)
+
+    assert set(places(gang(4)[1]).values()) == {"n30"}
+    assert "gave up" not in gang(5)[0].explain("j").reason
+
+
+def test_a_task_is_nominated_behind_the_terminating_holder_of_its_device():
+    leaving = task("old", claim(1), holds=["gpu-0"], node="n", phase="terminating")
+
+    _, result = run(node("n", gpus(1)), leaving, task("new", claim(1)), config=bs.Config())
+
+    assert (result.binds, [each.task for each in result.pipelined]) == ((), ["new"])

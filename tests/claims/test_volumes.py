@@ -108,3 +108,17 @@ def test_eviction_frees_an_attachment():
     )
 
     assert [eviction.task for eviction in result.evictions] == ["holder"]
+
+
+def test_a_gang_needs_a_volume_for_each_member_and_says_so():
+    nodes = [node(f"n{i}", volumes=disks(**{f"d{i}": 1})) for i in range(12)]
+
+    def gang(size):
+        members = [task(f"t{i}", needs("scratch", shared=False), job="j") for i in range(size)]
+        return run(*nodes, bs.JobInfo("j", min_available=size), *members)
+
+    assert len(set(places(gang(12)[1]).values())) == 12
+    scheduler, result = gang(13)
+    assert result.binds == ()
+    assert "no volume free" in scheduler.explain("j").reason
+    assert "gave up" not in scheduler.explain("j").reason

@@ -175,18 +175,21 @@ def _environment() -> Any:
         ("asInteger", [ours], number, _as_integer),
         ("asApproximateFloat", [ours], types.DOUBLE, lambda value: float(_amount(value))),
         ("sign", [ours], number, lambda value: _compare(value, b"q0")),
-        ("add", [ours, types.DYN], ours, functools.partial(_plus, sign=1)),
-        ("sub", [ours, types.DYN], ours, functools.partial(_plus, sign=-1)),
+        *[
+            (name, [ours, other], ours, functools.partial(_plus, sign=sign))
+            for name, sign in (("add", 1), ("sub", -1))
+            for other in (ours, number)
+        ],
         ("major", [ours], number, lambda value: _precedence(value)[0]),
         ("minor", [ours], number, lambda value: _precedence(value)[1]),
         ("patch", [ours], number, lambda value: _precedence(value)[2]),
     ]
-    declared = [
-        cel.FunctionDecl(
-            name, [cel.Overload(name, result, takes, is_member=takes[0] is ours, impl=function)]
+    overloads: dict[str, list[Any]] = {}
+    for index, (name, takes, result, function) in enumerate(functions):
+        overload = cel.Overload(
+            f"f{index}", result, takes, is_member=takes[0] is ours, impl=function
         )
-        for name, takes, result, function in functions
-    ]
+        overloads.setdefault(name, []).append(overload)
     return cel.NewEnv(
         variables={"device": types.Map(text, types.DYN)},
         extensions=[
@@ -195,5 +198,5 @@ def _environment() -> Any:
             ext_optional.ExtOptional(),
             ext_strings.ExtStrings(),
         ],
-        functions=declared,
+        functions=[cel.FunctionDecl(*named) for named in overloads.items()],
     )

@@ -8,8 +8,10 @@ its devices taken makes an earlier one move to another. So the answer is exact, 
 not grow with the number of ways to pick equal devices.
 """
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from operator import or_
 from typing import NamedTuple
 
 from batchsched.model import DeviceMatch, DeviceRequest, Selector
@@ -137,6 +139,18 @@ class Allocator:
                 count, taken = count + 1, taken | more
             self._times[held] = count
         return count
+
+    def at_most(self, held: int) -> int:
+        """As `times`, but a bound that holds whichever devices each of the tasks gets."""
+        if self.picks(held) is None:
+            return 0
+        free, most = ~(held | self._reserved), _ENDLESS
+        exclusive = [ways for ways in self._requests if not any(way.request.admin for way in ways)]
+        for ways in exclusive:
+            most = min(most, sum((way.devices & free).bit_count() // way.needed for way in ways))
+        usable = functools.reduce(or_, [way.devices for ways in exclusive for way in ways], 0)
+        each = sum(min(way.needed for way in ways) for ways in exclusive)
+        return min(most, (usable & free).bit_count() // each) if each else most
 
     def _search(self, held: int) -> Sequence[Pick] | None:
         trials = [self._ways(0, held, {}, [])]

@@ -12,10 +12,20 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from batchsched.framework import Filter, Mask, Nodes, Reads, Tally, Task, format_units
+from batchsched.framework import (
+    BoundedFilter,
+    Column,
+    Mask,
+    Nodes,
+    Reads,
+    Tally,
+    Task,
+    format_units,
+)
 from batchsched.model import AssignedVolume, TaskInfo, Volume, VolumeClaim, VolumeRequest
 from batchsched.plugins.claims.volumes import Reached
 from batchsched.plugins.names import MEMORY
+from batchsched.plugins.rules.peers import Fellows
 
 _MADE, _NONE = -1, -2
 """In place of a volume's number: one is to be made, or none is to be had."""
@@ -83,14 +93,20 @@ def unbound(task: TaskInfo) -> tuple[VolumeClaim, ...]:
     return tuple(claim for _, claim in sorted(sized, key=lambda pair: pair[0]))
 
 
+def _untaken(nodes: Nodes) -> Mask:
+    """Which of the stock's volumes no task has taken."""
+    stock: _Stock = nodes.fixed(_stock).item()
+    untaken = np.ones(len(stock.volumes) + 1, dtype=bool)
+    taken = nodes.tally_keys(_Taken()).get("volume", ())
+    untaken[[-1, *[stock.numbers.get(name, -1) for _, name in taken]]] = False
+    return untaken
+
+
 def _choices(claims: Sequence[VolumeClaim], nodes: Nodes) -> list[NDArray[Any]]:
     """For each claim, the number of the volume that it would get on each node."""
     stock: _Stock = nodes.fixed(_stock).item()
     matrix, rows = nodes.fixed(_matrix), np.arange(len(nodes))
-    untaken = np.ones(len(stock.volumes) + 1, dtype=bool)
-    taken = nodes.tally_keys(_Taken()).get("volume", ())
-    untaken[[stock.numbers.get(name, -1) for _, name in taken]] = False
-    free, choices = untaken[matrix], []
+    free, choices = _untaken(nodes)[matrix], []
     for claim in claims:
         assert claim.request is not None
         makes = nodes.fixed(Reached(claim.reach)) & claim.request.provision
@@ -129,7 +145,7 @@ def assign(task: TaskInfo, node: Nodes) -> list[AssignedVolume] | None:
 
 
 @attrs.frozen(cache_hash=True)
-class VolumesFound(Filter):
+class VolumesFound(BoundedFilter):
     """Each of the claims finds a free volume on the node, or can have one made there."""
 
     claims: tuple[VolumeClaim, ...]
@@ -149,3 +165,25 @@ class VolumesFound(Filter):
     def passes(self, nodes: Nodes) -> Mask:
         passes: Mask = np.all([choice != _NONE for choice in _choices(self.claims, nodes)], axis=0)
         return passes
+
+    def traits(self, nodes: Nodes) -> Sequence[NDArray[Any]]:
+        matrix = nodes.fixed(_matrix)
+        free = np.where(_untaken(nodes)[matrix], matrix, _NONE)
+        made = [nodes.fixed(Reached(claim.reach)) for claim in self.claims]
+        return [*free.T, *made, *_choices(self.claims, nodes)]
+
+    def most_in_all(
+        self, nodes: Nodes, task: TaskInfo, fellows: Fellows, slots: Column, evicting: bool
+    ) -> int:
+        stock: _Stock = nodes.fixed(_stock).item()
+        matrix, most = nodes.fixed(_matrix), int(slots.sum())
+        for claim in self.claims:
+            if claim.request and not claim.shared:
+                # Displacing a nominee frees its volume, so with eviction they all count.
+                usable = stock.suiting(claim.request) & (evicting | _untaken(nodes))
+                makes = nodes.fixed(Reached(claim.reach)) & claim.request.provision
+                reached = matrix[~makes & (slots > 0)]
+                each = np.minimum(slots[~makes], usable[matrix[~makes]].sum(axis=1)).sum()
+                distinct = len(np.unique(reached[usable[reached]]))
+                most = min(most, int(slots[makes].sum() + min(each, distinct)))
+        return most

@@ -5,7 +5,7 @@ attributes that some claims name, most nodes have the same layout, and share one
 """
 
 import bisect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
@@ -31,6 +31,15 @@ class Allocators:
 
     of_layout: Sequence[Allocator]
     layouts: NDArray[np.intp]
+
+    def ask(
+        self, question: Callable[[Allocator, int], int], nodes: Nodes, summary: NDArray[np.int64]
+    ) -> NDArray[np.int64]:
+        """The answer for each node, given the catalog's summary. Equal nodes are asked once."""
+        layouts = self.layouts[nodes.fixed(row_numbers)].tolist()
+        states = list(zip(layouts, held_in(summary), strict=True))
+        answers = {state: question(self.of_layout[state[0]], state[1]) for state in set(states)}
+        return np.fromiter(map(answers.__getitem__, states), np.int64, len(states))
 
 
 class Catalog:

@@ -6,16 +6,29 @@ that reaches it: only such tasks get a filter that reads all nodes.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from batchsched.framework import Filter, Mask, Nodes, Reads, Session, Tally, Task
+from batchsched.framework import (
+    BoundedFilter,
+    Column,
+    Filter,
+    Mask,
+    Nodes,
+    Reads,
+    Session,
+    Tally,
+    Task,
+)
 from batchsched.model import AssignedDevice, DeviceClaim, TaskInfo
-from batchsched.plugins.claims.allocation import Wanted
+from batchsched.plugins.claims.allocation import Allocator, Wanted
 from batchsched.plugins.claims.catalog import Catalog, held_in, row_numbers, wanted_by
 from batchsched.plugins.claims.unmet import Unmet
+from batchsched.plugins.rules.peers import Fellows
 
 
 def filters(task: TaskInfo) -> Iterator[Filter]:
@@ -143,7 +156,7 @@ class HasDevices(Filter):
 
 
 @attrs.frozen(cache_hash=True)
-class DevicesFree(Filter):
+class DevicesFree(BoundedFilter):
     """The devices that the node's own tasks leave can serve the claims."""
 
     wanted: Wanted
@@ -157,27 +170,39 @@ class DevicesFree(Filter):
 
     def passes(self, nodes: Nodes) -> Mask:
         catalog = Catalog.of(nodes)
-        allocators = catalog.allocators(self.wanted)
-        layouts = allocators.layouts[nodes.fixed(row_numbers)].tolist()
-
-        def times(summary: NDArray[np.int64]) -> list[int]:
-            states = list(zip(layouts, held_in(summary), strict=True))
-            counts = {
-                state: allocators.of_layout[state[0]].times(state[1]) for state in set(states)
-            }
-            return list(map(counts.__getitem__, states))
-
+        times = partial(catalog.allocators(self.wanted).ask, Allocator.times, nodes)
         if catalog.network_rows:  # what a task takes then depends on other nodes: no planning ahead
-            passes = np.array(times(nodes.summary(catalog)), dtype=np.int64) > 0
+            passes = times(nodes.summary(catalog)) > 0
         else:
             passes = nodes.takes_another(catalog, times)
         if len(nodes) == 1 and not passes[0]:
             nodes.tally(_Holders(), None)  # shows an eviction search whom to try first
         return passes
 
+    def traits(self, nodes: Nodes) -> Sequence[NDArray[Any]]:
+        catalog = Catalog.of(nodes)
+        return [catalog.allocators(self.wanted).layouts, *nodes.summary(catalog)]
+
+    def most_per_node(self, nodes: Nodes, task: TaskInfo, fellows: Fellows) -> Column:
+        catalog = Catalog.of(nodes)
+        alone = not (catalog.network_rows or any(fellow.device_claims for fellow, _ in fellows))
+        question = Allocator.times if alone else Allocator.at_most
+        return catalog.allocators(self.wanted).ask(question, nodes, nodes.summary(catalog))
+
+    def most_in_all(
+        self, nodes: Nodes, task: TaskInfo, fellows: Fellows, slots: Column, evicting: bool
+    ) -> int:
+        return int(np.minimum(slots, _most_when_empty(self.wanted, nodes)).sum())
+
+
+def _most_when_empty(wanted: Wanted, nodes: Nodes) -> Column:
+    allocators = Catalog.of(nodes).allocators(wanted)
+    most = np.array([allocator.at_most(0) for allocator in allocators.of_layout], dtype=np.int64)
+    return most[allocators.layouts]
+
 
 @attrs.frozen(cache_hash=True)
-class ClaimsMet(Filter):
+class ClaimsMet(BoundedFilter):
     """The node reaches the devices that shared claims have, and can serve the other claims."""
 
     claims: tuple[DeviceClaim, ...]
@@ -191,6 +216,10 @@ class ClaimsMet(Filter):
         wanted = _described(wanted_by(self.claims))
         return f"without free or already allocated devices for claim {names} ({wanted})"
 
+    @property
+    def _own(self) -> Wanted:
+        return wanted_by([claim for claim in self.claims if not claim.shared])
+
     def passes(self, nodes: Nodes) -> Mask:
         catalog, rows = Catalog.of(nodes), nodes.fixed(row_numbers)
         passes, unsettled = np.ones(len(nodes), dtype=bool), []
@@ -200,14 +229,29 @@ class ClaimsMet(Filter):
             else:
                 unsettled.append(claim)
         if unsettled:
-            allocators = catalog.allocators(wanted_by(unsettled))
             taken = _held_network_devices(catalog, nodes) if catalog.network_rows else set()
-            layouts = allocators.layouts[rows].tolist()
-            states = list(zip(layouts, held_in(nodes.summary(catalog)), strict=True))
-            served = {}
-            for layout, held in set(states):
-                allocator = allocators.of_layout[layout]
+
+            def serves(allocator: Allocator, held: int) -> bool:
                 elsewhere = allocator.network_devices(taken) if taken else 0
-                served[layout, held] = allocator.picks(held | elsewhere) is not None
-            passes &= np.array(list(map(served.__getitem__, states)), dtype=bool)
+                return allocator.picks(held | elsewhere) is not None
+
+            allocators = catalog.allocators(wanted_by(unsettled))
+            passes &= allocators.ask(serves, nodes, nodes.summary(catalog)) > 0
         return passes
+
+    def traits(self, nodes: Nodes) -> Sequence[NDArray[Any]]:
+        return [self.passes(nodes), *DevicesFree(wanted_by(self.claims)).traits(nodes)]
+
+    def most_per_node(self, nodes: Nodes, task: TaskInfo, fellows: Fellows) -> Column:
+        catalog = Catalog.of(nodes)
+        most = catalog.allocators(self._own).ask(Allocator.at_most, nodes, nodes.summary(catalog))
+        return most * self.passes(nodes)
+
+    def most_in_all(
+        self, nodes: Nodes, task: TaskInfo, fellows: Fellows, slots: Column, evicting: bool
+    ) -> int:
+        most = np.minimum(slots, _most_when_empty(self._own, nodes))
+        # A shared claim on a node's own devices keeps all of its tasks on that node.
+        together = any(claim.shared and claim.requests for claim in self.claims)
+        local = not Catalog.of(nodes).network_rows
+        return int(most.max(initial=0) if together and local else most.sum())

@@ -2,13 +2,15 @@
 
 import textwrap
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from batchsched.framework import Filter, Mask, Nodes, Reads, Tally, Task
+from batchsched.framework import BoundedFilter, Column, Filter, Mask, Nodes, Reads, Tally, Task
 from batchsched.model import NodeAffinity, NodeInfo, TaskInfo
+from batchsched.plugins.rules.peers import Fellows
 
 _UNLIMITED = 2**40
 
@@ -56,13 +58,14 @@ class WithinReach(Filter):
 
 
 @attrs.frozen
-class NotInUse(Filter):
+class NotInUse(BoundedFilter):
     """No other task uses an exclusive claim, on any node."""
 
     claim: str
 
     reads = Reads.ALL_NODES
     awaits_room = True
+    order_matters = False
 
     @property
     def reason(self) -> str:
@@ -70,6 +73,14 @@ class NotInUse(Filter):
 
     def passes(self, nodes: Nodes) -> Mask:
         return np.full(len(nodes), not nodes.counted(Users(), self.claim))
+
+    def traits(self, nodes: Nodes) -> Sequence[NDArray[Any]]:
+        return ()
+
+    def most_in_all(
+        self, nodes: Nodes, task: TaskInfo, fellows: Fellows, slots: Column, evicting: bool
+    ) -> int:
+        return int(evicting or not nodes.counted(Users(), self.claim))
 
 
 def limit_filters(task: TaskInfo) -> Iterator[Filter]:
@@ -106,7 +117,7 @@ class _Limit:
 
 
 @attrs.frozen
-class Attachable(Filter):
+class Attachable(BoundedFilter):
     """The node can attach those of the `shared` claims that it lacks, and `own` more volumes."""
 
     driver: str
@@ -115,6 +126,7 @@ class Attachable(Filter):
 
     reads = Reads.NODE_LOAD
     awaits_room = True
+    order_matters = False
 
     @property
     def reason(self) -> str:
@@ -124,6 +136,16 @@ class Attachable(Filter):
         new = np.full(len(nodes), self.own)
         for claim in self.shared:
             new += nodes.tally(Users(), claim) == 0
-        attached = nodes.summary(_Attached(self.driver)).sum(axis=0)
-        passes: Mask = (new == 0) | (attached + new <= nodes.fixed(_Limit(self.driver)))
+        passes: Mask = (new == 0) | (new <= self._room(nodes))
         return passes
+
+    def _room(self, nodes: Nodes) -> Column:
+        attached = nodes.summary(_Attached(self.driver)).sum(axis=0)
+        room: Column = nodes.fixed(_Limit(self.driver)) - attached
+        return room
+
+    def traits(self, nodes: Nodes) -> Sequence[NDArray[Any]]:
+        return [self._room(nodes), *[nodes.tally(Users(), claim) > 0 for claim in self.shared]]
+
+    def most_per_node(self, nodes: Nodes, task: TaskInfo, fellows: Fellows) -> Column:
+        return self.passes(nodes) * (self._room(nodes) // self.own if self.own else _UNLIMITED)
