@@ -41,7 +41,14 @@ class UsageError(BatchschedError, RuntimeError):
 
 
 class PluginError(BatchschedError):
-    """A plugin raised the exception in `__cause__`. The session was undone."""
+    """A plugin raised the exception in `__cause__`. The session was undone.
+
+    `task` and `job` name what it was being asked about, each where known. A host can set that
+    aside, and go on with the rest.
+    """
+
+    task: str | None = None
+    job: str | None = None
 
     def __init__(self, plugin: str, problem: str):
         super().__init__(plugin, problem)
@@ -49,7 +56,9 @@ class PluginError(BatchschedError):
         self.problem = problem
 
     def __str__(self) -> str:
-        return f"plugin {self.plugin!r} failed: {self.problem}"
+        kind, name = ("task", self.task) if self.task else ("job", self.job)
+        about = f" on {kind} {name!r}" if name else ""
+        return f"plugin {self.plugin!r} failed{about}: {self.problem}"
 
 
 class InvariantError(BatchschedError, AssertionError):

@@ -23,7 +23,7 @@ WAYS = {
 # For each class: what a checkpoint carries, and what is counted or cached again without it.
 MEMBERS = {
     "Scheduler": ("_state", "_requeuer"),
-    "SchedulerState": ("cluster config store", "hooks caches"),
+    "SchedulerState": ("cluster config store", "hooks caches doubts"),
     "Cluster": ("_books _inbox", "_nodes _tasks _jobs"),
     "Inbox": ("_events", "_handle _arrived _waiters"),
     "Books": (

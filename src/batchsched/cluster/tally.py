@@ -32,6 +32,14 @@ class Tally(abc.ABC):
         return None
 
 
+class TallyError(Exception):
+    """A tally raised `__cause__` for this task, which need not be the one being placed."""
+
+    def __init__(self, task: Task):
+        super().__init__(f"a tally could not count {task.name!r}")
+        self.task = task
+
+
 class TallyBook:
     """One tally's sums by key and node. Keys that were read lately also have dense columns."""
 
@@ -42,8 +50,11 @@ class TallyBook:
         self._dense: dict[Hashable, tuple[Column, Column]] = {}
         for node in nodes:
             for task in node._tasks.values():
-                if amounts := tally.amounts(task):
-                    self.count(amounts, task, node, 1)
+                try:
+                    if amounts := tally.amounts(task):
+                        self.count(amounts, task, node, 1)
+                except Exception as error:
+                    raise TallyError(task) from error
 
     def count(
         self, amounts: Iterable[tuple[Hashable, int]], task: Task, node: Node, sign: int

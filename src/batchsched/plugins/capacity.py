@@ -16,6 +16,7 @@ from batchsched.framework import (
     Session,
     Task,
     argument,
+    hook,
     register_plugin,
 )
 from batchsched.plugins.entitlements import Entitlement, Entitlements
@@ -46,6 +47,10 @@ class Capacity(Plugin):
 
     def uses(self, hook: str) -> bool:
         return hook != "victim_queue_key" or self.hierarchy
+
+    @hook
+    def enforces(self) -> tuple[str, ...]:
+        return ("capability", "deserved", "guarantee", "open", *["parent"] * self.hierarchy)
 
     def queue_key(self, session: Session, queue: Queue) -> tuple[int, tuple[Standing, ...]]:
         everyone = self._entitlements(session)

@@ -23,6 +23,7 @@ from batchsched.framework import (
     argument,
     conform,
     format_units,
+    hook,
     register_plugin,
 )
 from batchsched.model import NodeGroups, Resource
@@ -100,6 +101,10 @@ class NodeGroupAffinity(Plugin):
     strict: bool = argument("strict", True)
     preferred_order: bool = argument("enablePreferredOrder", False)
     hierarchy: bool = argument("enableHierarchy", False)
+
+    @hook
+    def enforces(self) -> tuple[str, ...]:
+        return ("node_groups",)
 
     def rules(self, session: Session, task: Task) -> Iterator[Filter | Scorer]:
         if task.job is not None:

@@ -6,13 +6,17 @@ from collections.abc import Sequence
 import attrs
 
 from batchsched.cluster import TaskStatus
-from batchsched.framework import Plugin, Session, Task, register_plugin
+from batchsched.framework import Plugin, Session, Task, hook, register_plugin
 
 
 @register_plugin("pdb")
 @attrs.frozen(kw_only=True)
 class DisruptionBudgets(Plugin):
     """Protect the tasks whose eviction would overspend a `BudgetInfo`."""
+
+    @hook
+    def enforces(self) -> tuple[str, ...]:
+        return ("budgets",)
 
     def protects(self, session: Session, victims: Sequence[Task]) -> str | None:
         running = (task for task in victims if task.status is TaskStatus.BOUND)

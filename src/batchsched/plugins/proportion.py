@@ -14,6 +14,7 @@ from batchsched.framework import (
     Refusal,
     Session,
     Task,
+    hook,
     register_plugin,
 )
 from batchsched.plugins.guarantees import guarantee_limits, guaranteed
@@ -41,6 +42,10 @@ class Share:
 @attrs.frozen(kw_only=True)
 class Proportion(Plugin):
     """Give each queue its weight's part of what is asked for, and let it hold no more."""
+
+    @hook
+    def enforces(self) -> tuple[str, ...]:
+        return ("capability", "guarantee", "open")
 
     def queue_key(self, session: Session, queue: Queue) -> tuple[int, float]:
         share = dominant_share(queue.own.allocated, _deserved(session, queue).exact)

@@ -4,7 +4,7 @@ from typing import Literal
 
 import attrs
 
-from batchsched.framework import Job, Plugin, Refusal, Session, register_plugin
+from batchsched.framework import Job, Plugin, Refusal, Session, hook, register_plugin
 from batchsched.model import JobPhase, QuotaInfo
 from batchsched.plugins.shares import Units, combined, overrun
 
@@ -13,6 +13,10 @@ from batchsched.plugins.shares import Units, combined, overrun
 @attrs.frozen(kw_only=True)
 class NamespaceQuota(Plugin):
     """Admit a job if each `QuotaInfo` of its namespace has room, with this cycle's admissions."""
+
+    @hook
+    def enforces(self) -> tuple[str, ...]:
+        return ("quotas",)
 
     def admits(self, session: Session, job: Job) -> Literal[True] | Refusal:
         namespace = job.info.namespace

@@ -8,6 +8,7 @@ import attrs
 
 from batchsched.cluster import Job, Queue, Task
 from batchsched.cluster.table import Rows
+from batchsched.model import Resource
 from batchsched.model.growing import Growing
 
 Kind = Literal["preempt", "reclaim"]
@@ -15,6 +16,11 @@ Kind = Literal["preempt", "reclaim"]
 
 def _names(names: Iterable[str]) -> frozenset[str]:
     return frozenset(names)
+
+
+def in_units(amounts: Mapping[str, int] | Resource) -> Mapping[str, int]:
+    """A `Resource` reads as cores, where the books count thousandths."""
+    return amounts.units if type(amounts) is Resource else amounts  # type: ignore[return-value]
 
 
 @attrs.frozen
@@ -30,14 +36,14 @@ class Refusal(Growing):
 
 @attrs.frozen
 class Limit:
-    """A queue may hold at most these `amounts`, in `Resource.units`. Others are not limited.
+    """A queue may hold at most these `amounts`: a `Resource`, or a mapping in `Resource.units`.
 
-    `name` says what the limit is, such as "deserved share". With `subtree`, it covers the queues
-    below too.
+    Other resources are not limited. `name` says what the limit is, such as "deserved share". With
+    `subtree`, it covers the queues below too.
     """
 
     queue: Queue
-    amounts: Mapping[str, int]
+    amounts: Mapping[str, int] = attrs.field(converter=in_units)
     name: str
     subtree: bool = attrs.field(default=False, kw_only=True)
 

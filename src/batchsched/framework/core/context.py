@@ -28,6 +28,7 @@ class Context:
         commits: How many statements were kept.
         victim_rollbacks: How many plans with victims were undone.
         reads_anything: Whether a rule was used that may depend on the world outside.
+        binds_nominees: Whether any action has tried to bind a nominee.
         late_changes: Whether anything changed after the actions had run.
     """
 
@@ -40,7 +41,7 @@ class Context:
         self.open_victims: Callable[[], list[Task]] = list
         self.evictors: set[Job] = set()
         self.commits = self.victim_rollbacks = 0
-        self.reads_anything = self.late_changes = False
+        self.reads_anything = self.binds_nominees = self.late_changes = False
         self.follow_books()
 
     def follow_books(self) -> None:

@@ -5,8 +5,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar, Protocol
 
+from batchsched.cluster import Job, Subgroup, Task
+from batchsched.cluster.tally import TallyError
 from batchsched.errors import PluginError
-from batchsched.framework.api.values import Limit, Refusal
+from batchsched.framework.api.values import Claim, Limit, Refusal
+from batchsched.model import TaskInfo
 
 Hook = Callable[..., Any]
 
@@ -48,12 +51,34 @@ _ANSWERS: dict[str, tuple[Callable[[Any], bool], str]] = {
 """The answers that would otherwise be misread, or fail far from their plugin."""
 
 
-def blame(plugin: str, what: object, error: Exception) -> PluginError:
+def blame(plugin: str, what: object, error: BaseException) -> PluginError:
     if isinstance(error, PluginError):
         return error
+    if isinstance(error, TallyError) and error.__cause__ is not None:
+        return about(blame(plugin, what, error.__cause__), error.task)
     blamed = PluginError(plugin, f"{what} raised {type(error).__name__}: {error}")
     blamed.__cause__ = error
     return blamed
+
+
+def about(error: PluginError, *arguments: object) -> PluginError:
+    """Name the last task or job among a hook's arguments, unless a closer look has named one."""
+    for argument in reversed(arguments):
+        if error.task or error.job:
+            break
+        if isinstance(argument, Subgroup):
+            argument = list(argument.tasks.values())
+        if isinstance(argument, list | tuple) and argument:  # tasks of one job
+            argument = argument[0] if len(argument) == 1 else getattr(argument[0], "job", None)
+        if isinstance(argument, Claim):
+            argument = argument.job
+        if isinstance(argument, Task):
+            argument = argument.info
+        if isinstance(argument, TaskInfo):
+            error.task, error.job = argument.name, argument.job or argument.name
+        elif isinstance(argument, Job):
+            error.job = argument.name
+    return error
 
 
 def _guarded(entry: HookProvider, hook: str, *, many: bool = False) -> Hook:
@@ -64,9 +89,10 @@ def _guarded(entry: HookProvider, hook: str, *, many: bool = False) -> Hook:
         try:
             answer = tuple(call(*arguments)) if many else call(*arguments)
         except Exception as error:
-            raise blame(entry.name, hook, error)  # noqa: B904
+            raise about(blame(entry.name, hook, error), *arguments)  # noqa: B904
         if accepts is not None and not accepts(answer):
-            raise PluginError(entry.name, f"{hook} must give {expected}, not {answer!r:.60}")
+            problem = f"{hook} must give {expected}, not {answer!r:.60}"
+            raise about(PluginError(entry.name, problem), *arguments)
         return answer
 
     return guarded
@@ -143,6 +169,7 @@ class HookTable:
         self.begin = ask.all("begin")
         self.end = ask.all("end")
         self.deserved = ask.all("deserved")
+        self.enforces = ask.named("enforces")
         self.queue_key = ask.all("queue_key", "enableQueueOrder")
         self.job_key = ask.all("job_key", "enableJobOrder")
         self.subgroup_key = ask.all("subgroup_key", "enabledSubJobOrder")
@@ -165,7 +192,7 @@ class HookTable:
             kind: VictimHooks(tiers, kind) for kind in ("preempt", "reclaim", None)
         }
         ordering = ask.entries("job_key", "enableJobOrder")
-        self.priority_leads = bool(ordering) and ordering[0].plugin.orders_by_priority
+        self.priority_leads = bool(ordering) and ordering[0].plugin.orders_by_priority is True
         self.admits_all = not any(action.decides_admission for action in actions)
         self.evicts = any(action.evicts for action in actions)
         self.parks = _can_park(actions)

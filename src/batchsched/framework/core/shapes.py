@@ -16,7 +16,7 @@ from batchsched.cluster.table import Mask
 from batchsched.errors import PluginError
 from batchsched.framework.api.node_columns import Nodes, Scores
 from batchsched.framework.api.rules import Filter, Reads, Rule, Scorer
-from batchsched.framework.core.hooks import HookTable, blame
+from batchsched.framework.core.hooks import HookTable, about, blame
 from batchsched.model import TaskInfo
 
 K = TypeVar("K")
@@ -174,7 +174,10 @@ class Shapes:
     def _ask(self, task: Task) -> Shape:
         known = len(self._fields)
         watched = _Watched(task.info, self._fields)
-        checks = self._checks_for(watched)
+        try:
+            checks = self._checks_for(watched)
+        except PluginError as error:
+            raise about(error, task)  # noqa: B904
         kept = weakref.ref(watched)
         del watched
         if kept() is not None:  # a rule holds on to the task, and may read anything later

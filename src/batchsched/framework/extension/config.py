@@ -125,6 +125,14 @@ class Config:
         actions = [action for _, action in self._actions]
         return Config(actions=actions, tiers=tiers, nomination_timeout=self._nomination_timeout)
 
+    def without_plugin(self, name: str) -> "Config":
+        """A copy without the plugin of this name. The tiers keep their numbers."""
+        if not isinstance(name, str) or name not in self.plugins:
+            raise ConfigError(f"there is no plugin {name!r:.60}{suggestion(name, self.plugins)}")
+        tiers = [[entry for entry in tier if entry.name != name] for tier in self._tiers]
+        actions = [action for _, action in self._actions]
+        return Config(actions=actions, tiers=tiers, nomination_timeout=self._nomination_timeout)
+
     def with_actions(self, actions: str | Sequence[str | Action]) -> "Config":
         """A copy that runs these actions. Those that it names and had keep their arguments."""
         had = dict(self._actions)

@@ -73,6 +73,14 @@ class Plugin(Growing):
         """The queue's share in `Resource.units`, for display."""
         return None
 
+    def enforces(self) -> Collection[str]:
+        """The limits in the host's reports that it applies. The scheduler warns of the others.
+
+        They are a queue's `capability`, `deserved`, `guarantee`, `open` and `node_groups`; `parent`
+        if the first three cover the queues below; `quotas`; and `budgets`. Mark it with `@hook`.
+        """
+        return ()
+
     def overused(self, session: "Session", queue: Queue) -> bool:
         """Whether the queue should get nothing more, and reclaim nothing."""
         return False

@@ -14,7 +14,7 @@ from batchsched.cluster.table import Mask
 from batchsched.errors import UsageError
 from batchsched.framework.api.result import CycleResult
 from batchsched.framework.api.rules import Reads
-from batchsched.framework.api.values import Domain, Limit, Refusal
+from batchsched.framework.api.values import Domain, Limit, Refusal, in_units
 from batchsched.framework.core.context import find
 from batchsched.framework.core.hooks import blamed, first_answer
 from batchsched.framework.core.order import Line, job_key, queue_rank
@@ -150,7 +150,7 @@ class Session(Overview):
     def deserved(self, queue: Queue) -> Units | None:
         """The queue's share in `Resource.units`, if a plugin gives it one."""
         deserved: Units | None = first_answer(self._context.hooks.deserved, self, queue)
-        return deserved
+        return None if deserved is None else in_units(deserved)
 
     def shuffle_victims(self) -> Iterator[tuple[Task, str]]:
         """The tasks that the first tier to name any wants evicted, each with the cause.

@@ -117,6 +117,7 @@ def drop_partial(context: Context) -> None:
 def bind_nominees(context: Context, job: Job, *, anywhere: bool) -> bool:
     if not job.counts.pipelined:
         return False
+    context.binds_nominees = True
     avoiding = not_refused(context, job)
     nodes = (task.node for task in job._tasks.values() if task.status is PIPELINED)
     moved = False

@@ -20,7 +20,7 @@ from batchsched.framework.extension.session import Session
 from batchsched.framework.extension.state import SchedulerState
 from batchsched.framework.placement import nominations
 from batchsched.framework.queueing.requeue import Requeuer
-from batchsched.framework.runtime import backoffs, decisions, monitoring, recheck, recovery
+from batchsched.framework.runtime import backoffs, decisions, doubts, monitoring, recheck, recovery
 from batchsched.framework.runtime.observer import Observer, StopCycle
 from batchsched.framework.runtime.phases import note_starts, update_phases
 from batchsched.model import JobPhase
@@ -45,6 +45,7 @@ def _run(cycle: "Cycle", requeuer: Requeuer, now: float) -> CycleResult:
     # 1. Apply the inbox, and claim the books.
     session = cycle.open()
     context, books = session._context, session._context.books
+    doubts.warn_of_unenforced_limits(session._state)
     changes = cycle.take_changes(requeuer)
     # 2. End the back-offs and nominations that no longer hold.
     backoffs.review(context, now, changes)
@@ -57,6 +58,8 @@ def _run(cycle: "Cycle", requeuer: Requeuer, now: float) -> CycleResult:
         changes.freed_nodes |= books.changes.freed_nodes
         changed = True
     answered = _decide(cycle, requeuer, changes, changed, None)
+    if books.nominees and not context.binds_nominees:
+        doubts.warn_of_idle_nominees(session)
     # 6. Park the jobs that still wait, and issue the decisions.
     moved = cycle.finish(reported)
     requeuer.park(context, session._worklist, session._clock)
@@ -134,6 +137,7 @@ def open_session(state: SchedulerState, requeuer: Requeuer, now: float) -> Itera
     books = state.cluster._books
     with _opened(state, now) as cycle:
         session = cycle.session
+        doubts.warn_of_unenforced_limits(state)
         backoffs.review(session._context, now, books.changes)
         cycle.begin(books.changes.jobs | books.changes.decided)
         cycle.review_nominations()

@@ -6,11 +6,12 @@ from typing import Self
 from batchsched.cluster import Job, Node, Task
 from batchsched.cluster.status import ALLOCATED, PENDING, PIPELINED
 from batchsched.cluster.task import State
-from batchsched.errors import InputError, UsageError
+from batchsched.errors import InputError, PluginError, UsageError
 from batchsched.framework.api.rules import Filter
 from batchsched.framework.api.values import Claim, Domain, Kind, VictimUnit
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE, NOW, When
+from batchsched.framework.core.hooks import about
 from batchsched.framework.eviction.planner import Planner
 from batchsched.framework.eviction.sources import OtherQueues, OwnTasks, SameQueue
 from batchsched.framework.eviction.victims import Victims, prohibition, protection, unit_of
@@ -77,6 +78,8 @@ class Statement:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        if exception and isinstance(exception[1], PluginError):
+            about(exception[1], self._job)
         if self._record.open is self:
             self.discard()
 
