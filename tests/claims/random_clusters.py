@@ -102,20 +102,27 @@ class RandomCluster:
         reach = place.get("nodeSelector") or term("metadata.name", pool)
         return [(pool, device["name"], reach) for device in devices]
 
-    def request(self):
+    def request(self, may_take_all=True):
         rng = self.rng
         request = {"deviceClassName": f"{self.name}-{rng.choice(['any', 'any', 'big'])}"}
-        request |= {"allocationMode": "All"} if self.chance(0.12) else {}
+        request |= {"allocationMode": "All"} if may_take_all and self.chance(0.15) else {}
         request |= {} if "allocationMode" in request else {"count": rng.choice([1, 1, 1, 2, 3])}
         texts = rng.sample(SELECTORS, rng.choice([0, 0, 1, 1, 2]))
         texts = [text.replace("'D'", f"'{self.driver}'") for text in texts]
         return request | {"selectors": [{"cel": {"expression": text}} for text in texts]}
 
     def claim_spec(self):
+        """It leaves out two uses of All on which we differ from kube-scheduler 1.34 on purpose.
+
+        In a later alternative, that continues with the devices of the first one. Under a
+        constraint that one node cannot meet, it gives up on all nodes.
+        """
         rng, requests, names = self.rng, [], []
         for name in ("x", "y")[: rng.choice([1, 1, 2])]:
             if self.chance(0.3):
-                ways = [{"name": way, **self.request()} for way in ("first", "second")]
+                ways = [
+                    {"name": way, **self.request(way == "first")} for way in ("first", "second")
+                ]
                 requests.append({"name": name, "firstAvailable": ways})
                 names += [name, f"{name}/first"]
             else:
@@ -128,7 +135,7 @@ class RandomCluster:
                 "requests": rng.sample(names, rng.randrange(2)),
             }
             for key in ("numa", "model")
-            if self.chance(0.2)
+            if self.chance(0.25) and "'All'" not in str(requests)
         ]
         return {"devices": {"requests": requests, "constraints": constraints}}
 

@@ -217,3 +217,11 @@ def test_a_task_is_nominated_behind_the_terminating_holder_of_its_device():
     _, result = run(node("n", gpus(1)), leaving, task("new", claim(1)), config=bs.Config())
 
     assert (result.binds, [each.task for each in result.pipelined]) == ((), ["new"])
+
+
+def test_a_claim_for_admin_access_may_repeat_the_devices_of_the_tasks_other_claim():
+    watch = claim(bs.DeviceRequest("gpu", None, admin=True), name="watch")
+
+    _, result = run(node("n", gpus(2)), task("t", claim(1), watch), task("u", claim(1)))
+
+    assert devices_of(result) == {"t": ["gpu-0", "gpu-0", "gpu-1"], "u": ["gpu-1"]}

@@ -88,15 +88,10 @@ def their_verdicts(plane, stack):
         pods = plane.call("get", "/api/v1/pods?fieldSelector=spec.nodeName=")["items"]
         # A pod whose ResourceClaim is missing never enters the scheduler's queue.
         pods = [pod for pod in pods if "absent" not in str(pod["spec"].get("resourceClaims"))]
-        return all(pod["status"].get("conditions") for pod in pods) and pods
+        return all(pod["status"].get("conditions") for pod in pods)
 
-    # If one node's devices cannot all match, it gives up on the pod. We pass over that node.
-    aborted = {
-        f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
-        for pod in eventually(judged, [process, *plane.processes])
-        if "a claim constraint would not be satisfied" in str(pod["status"]["conditions"])
-    }
-    return fits, aborted
+    eventually(judged, [process, *plane.processes])
+    return fits
 
 
 def our_verdicts(dump):
@@ -124,16 +119,13 @@ def test_the_same_pods_fit_the_same_nodes(tmp_path):
         paths = {collection(manifest) for cluster in clusters for manifest in cluster.objects}
         dump = [plane.call("get", path) for path in sorted(paths)]
         (tmp_path / "dump.json").write_text(json.dumps(dump))
-        theirs, aborted = their_verdicts(plane, stack)
+        theirs = their_verdicts(plane, stack)
 
     ours = our_verdicts(dump)
 
     fitting = sum(map(len, theirs.values()))
     print(f"{count} clusters, {len(ours)} pods: {fitting} of {4 * len(ours)} pairs fit")
-    print(f"kube-scheduler ended in an error for {len(aborted)} pods, which are not compared")
-    assert len(ours) == 6 * count > 10 * len(aborted)
+    assert len(ours) == 6 * count
     assert 0.15 < fitting / (4 * len(ours)) < 0.85
-    pairs = {
-        pod: (nodes, theirs.get(pod, set())) for pod, nodes in ours.items() if pod not in aborted
-    }
+    pairs = {pod: (nodes, theirs.get(pod, set())) for pod, nodes in ours.items()}
     assert {pod: pair for pod, pair in pairs.items() if pair[0] != pair[1]} == {}

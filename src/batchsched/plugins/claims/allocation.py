@@ -89,6 +89,10 @@ class Allocator:
                     for request in (first, *first.fallbacks)
                 ]
                 self._requests.append([option for option in options if option.devices])
+        # As in Kubernetes, a claim for admin access may repeat the devices of earlier claims, but
+        # a later claim does not take its own. Trailing ones are therefore matched apart.
+        ordinary = [way.claim for ways in self._requests for way in ways if not way.request.admin]
+        self._last_ordinary = max(ordinary, default=-1)
         self.exists = self._search(0) is not None
         """Whether the node could serve the claims if all of its devices were free."""
         self._picks: dict[int, Sequence[Pick] | None] = {}
@@ -164,7 +168,7 @@ class Allocator:
                 if len(trials) == len(self._requests):
                     chosen = way[1]
                     order = sorted(owners, key=lambda at: (owners[at], at))
-                    return [Pick(*chosen[owners[at]][:2], at) for at in order]
+                    return [Pick(*chosen[owners[at]][:2], at % len(self._layout)) for at in order]
                 trials.append(self._ways(len(trials), held, *way))
         return None if self._requests else ()
 
@@ -178,6 +182,7 @@ class Allocator:
                 devices = option.devices if option.request.admin else option.devices & ~held
                 for group in groups:
                     devices &= group
+                devices <<= len(self._layout) * max(option.claim - self._last_ordinary, 0)
                 settled = agreed | dict(zip(option.matches, groups, strict=True))
                 yield settled, [*chosen, option._replace(devices=devices)]
 
