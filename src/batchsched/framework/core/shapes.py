@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from batchsched.cluster import Task
+from batchsched.cluster import Job, Task
 from batchsched.cluster.amounts import Units
 from batchsched.cluster.books import Books
 from batchsched.cluster.table import Mask
@@ -158,6 +158,8 @@ class Shapes:
         self._checks: dict[Hashable, Check] = {}
         self._shapes: dict[Hashable, Shape] = {}
         self._cores: dict[Hashable, Core] = {}
+        self.by_job: dict[Job, Any] = {}
+        """What placement has worked out from the shapes of a job's waiting tasks."""
 
     def of(self, task: Task) -> Shape:
         """The shape that follows from the task's info alone."""

@@ -15,10 +15,15 @@ from batchsched.framework.api.values import Domain
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE, NOW, SOON, When, seen_by
 from batchsched.framework.core.hooks import blame
-from batchsched.framework.core.shapes import Check
+from batchsched.framework.core.shapes import Check, Core
 from batchsched.framework.placement.kinds import Kind, load_checks
 from batchsched.framework.placement.quorum import Quorum
 from batchsched.model.resource import SLOTS
+
+_SLOTS = "slots by room"
+_KEPT = 256
+_MANY = 2**22
+"""More tasks than any gang has."""
 
 
 class Capacity:
@@ -56,21 +61,35 @@ class Capacity:
 
     def slots(self, kind: Kind, kinds: Sequence[Kind]) -> Column:
         """At most how many of the kind each node takes, while the other `kinds` are placed too."""
-        count, core = len(kind.tasks), kind.shape.core
-        slots = np.full(self._context.table.size, count)
-        for resource, amount in core.demand.items():
-            if amount * count < HUGE:
-                np.minimum(slots, self.room(resource) // amount, out=slots)
-        for mask in (core.allowed(self._context.books), self._inside):
-            if mask is not None:
-                slots *= mask
+        slots = np.minimum(self.by_room(kind.shape.core), len(kind.tasks))
+        if self._inside is not None:
+            slots *= self._inside
         for check in load_checks(kind.shape):
             if isinstance(check.rule, BoundedFilter):
                 fellows = _fellows([kind], kinds)
                 most = self._ask(check, "most_per_node", kind.tasks[0].info, fellows)
                 if most is not None:
-                    slots = np.minimum(slots, most).astype(np.int64, copy=False)
-        np.maximum(slots, 0, out=slots)
+                    slots = np.minimum(slots, np.maximum(most, 0)).astype(np.int64, copy=False)
+        return slots
+
+    def by_room(self, core: Core) -> Column:
+        """Each node's slots by resources and description. Jobs that fail alike share the column."""
+        context = self._context
+        version, known = context.action_cache.get(_SLOTS, (None, {}))
+        if version != context.table.version or len(known) > _KEPT:
+            version, known = context.action_cache[_SLOTS] = context.table.version, {}
+        slots: Column | None = known.get((core, self._when))
+        if slots is None:
+            slots = known[core, self._when] = np.full(context.table.size, _MANY)
+            for resource, amount in core.demand.items():
+                room = self.room(resource)
+                fitting = room // min(amount, HUGE)
+                if amount * _MANY >= HUGE:
+                    fitting[room >= HUGE] = _MANY  # the column does not say how much there is
+                np.minimum(slots, fitting, out=slots)
+            np.maximum(slots, 0, out=slots)
+            if (allowed := core.allowed(context.books)) is not None:
+                slots *= allowed
         return slots
 
     def most(self, kind: Kind, kinds: Sequence[Kind], slots: Column) -> int:

@@ -16,7 +16,7 @@ from batchsched.framework.core.fit import FUTURE
 from batchsched.framework.core.order import subgroup_key, task_key
 from batchsched.framework.placement.capacity import Capacity
 from batchsched.framework.placement.domains import DomainSearch
-from batchsched.framework.placement.kinds import Kind, rough_kinds_of
+from batchsched.framework.placement.kinds import Kind, pending_kinds, rough_kinds_of
 from batchsched.framework.placement.placer import Placer
 from batchsched.framework.placement.quorum import Quorum
 from batchsched.framework.placement.search import GangSearch
@@ -63,6 +63,14 @@ class GangPlacement:
     def gave_up(self) -> bool:
         """Whether a search ran out of steps, so that the gang may have fitted after all."""
         return self._gang_search is not None and self._gang_search.gave_up
+
+    def is_hopeless(self) -> bool:
+        """Whether a bound shows that `start` would fail. It spares putting the tasks in order."""
+        context, job = self._context, self._job
+        if job.counts.pending < 2 or _CROWDED not in context.action_cache:
+            return False
+        capacity = Capacity(context, self._placer.times[-1])
+        return not capacity.may_hold(job.queue, pending_kinds(context, job), Quorum.of(job))
 
     def start(self, tasks: Sequence[Task], within: Domain | None) -> bool:
         """Place as many of these pending tasks, in order, as the job's minimums need."""
@@ -124,9 +132,9 @@ class GangPlacement:
         if greedy():
             return True
         self._undo(mark)
+        context.action_cache[_CROWDED] = True
         if self._evicting or len(members.tasks) < 2:
             return False
-        context.action_cache[_CROWDED] = True
         if not (bounded or members.may_fit(within)):
             return False
         self._gang_search = self._gang_search or GangSearch(context, self._job, self._placer)
@@ -241,9 +249,13 @@ class _Members:
         return self._quorum
 
     def may_fit(self, within: Domain | None) -> bool:
-        self._kinds = self._kinds or rough_kinds_of(self._context, self.tasks)
-        capacity = Capacity(self._context, self._when, within)
-        return capacity.may_hold(self._job.queue, self._kinds, self.quorum)
+        context, job = self._context, self._job
+        if self._kinds is None:
+            whole = len(self.tasks) == job.counts.pending
+            self._kinds = (
+                pending_kinds(context, job) if whole else rough_kinds_of(context, self.tasks)
+            )
+        return Capacity(context, self._when, within).may_hold(job.queue, self._kinds, self.quorum)
 
 
 def _with_subgroups(tasks: Sequence[Task]) -> list[Task]:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from batchsched.cluster import Subgroup, Task
+from batchsched.cluster import Job, Subgroup, Task
 from batchsched.cluster.amounts import Units
 from batchsched.framework.api.rules import BoundedFilter, Filter
 from batchsched.framework.core.context import Context
@@ -77,6 +77,19 @@ def rough_kinds_of(context: Context, tasks: Sequence[Task]) -> list[Kind]:
         seen_as = (task.info.namespace, _matches(task, selectors)) if selectors else None
         members.setdefault((shape, _counted_role(task), seen_as), []).append(task)
     return [Kind(alike, key[0], key, key[1], None, key[2]) for key, alike in members.items()]
+
+
+def pending_kinds(context: Context, job: Job) -> list[Kind]:
+    """The rough kinds of all the job's pending tasks, kept for as long as those stay the same."""
+    tasks, known = job.missing_tasks, context.shapes.by_job
+    source = job.info, tasks, [task.info for task in tasks]
+    entry = known.get(job)
+    if entry is None or entry[0] != source:
+        if len(known) > 2 * (len(context.books.jobs) + len(context.books.solo_jobs)):
+            known.clear()  # most of those jobs have gone
+        entry = known[job] = source, rough_kinds_of(context, tasks)
+    kinds: list[Kind] = entry[1]
+    return kinds
 
 
 def _counted_role(task: Task) -> str | None:

@@ -13,7 +13,9 @@ from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE, NOW, has_room
 from batchsched.framework.core.order import job_key, task_key
 from batchsched.framework.placement.assigned import occupy_all
+from batchsched.framework.placement.capacity import Capacity
 from batchsched.framework.placement.gang import GangPlacement
+from batchsched.framework.placement.kinds import rough_kinds_of
 from batchsched.framework.placement.placer import Placer, occupy_if_fits
 from batchsched.framework.placement.refused_nodes import NotRefused, not_refused
 from batchsched.model import JobPhase
@@ -68,8 +70,14 @@ def review(context: Context, now: float, timeout: float) -> None:
     journal, books = context.journal, context.books
     by_job = nominees_by_job(context)
     jobs = sorted(by_job, key=lambda job: (-job.queue.info.priority, job_key(context, job)))
-    held = {task: task._state for job in jobs for task in _ordered(context, by_job[job])}
     blocked = {job for job in jobs if context.blocked(job) is not None}
+    doubtful = jobs
+    if all(context.shape(task).is_plain and not task.assignment for task in books.nominees):
+        # Nominees that only take room, and have it with all the others counted, stand as they are.
+        doubtful = [
+            job for job in jobs if job in blocked or not _stand(context, by_job[job], now, timeout)
+        ]
+    held = {task: task._state for job in doubtful for task in _ordered(context, by_job[job])}
     mark = journal.mark()
     _release(context, held)
     standing: dict[Job | None, dict[Task, Node]] = {}
@@ -89,6 +97,27 @@ def review(context: Context, now: float, timeout: float) -> None:
     for job in jobs:
         if job.phase is JobPhase.PENDING and job.counts.pipelined:
             journal.set_phase(job, JobPhase.INQUEUE)
+
+
+def _stand(context: Context, nominees: list[Task], now: float, timeout: float) -> bool:
+    books, resources = context.books, dict[str, int]()
+    for task in nominees:
+        node, info = books.nodes.get(task.node or ""), task.info
+        if node is None or _overdue(task._since.time, now, timeout):
+            return False
+        if info.card_requests or info.device_claims or info.volume_claims:
+            return False
+        allowed = context.shape(task).core.allowed(books)
+        if allowed is not None and not allowed[node._row]:
+            return False
+        for resource in task.demand:
+            if node._future(resource) < 0:
+                return False
+            resources[resource] = 0
+    job = nominees[0].job
+    return job is not None and not any(
+        [limit.excess(resources) for limit in context.limits(job.queue)]
+    )
 
 
 def _overdue(since: float | None, now: float, timeout: float) -> bool:
@@ -130,7 +159,11 @@ def _bind_nominees(
     context: Context, job: Job, avoiding: NotRefused | None, *, anywhere: bool
 ) -> bool:
     journal, start = context.journal, context.journal.mark()
-    nominees = _ordered(context, [task for task in job._tasks.values() if task.status is PIPELINED])
+    nominees = [task for task in job._tasks.values() if task.status is PIPELINED]
+    needed = job.info.min_available - job.counts.ready if context.starts_whole(job) else 0
+    if _most_that_bind(context, nominees, anywhere=anywhere) < max(needed, 1):
+        return False
+    nominees = _ordered(context, nominees)
     if not avoiding and _bind_all_at_home(context, nominees):
         return True
     filters = [avoiding] if avoiding else []
@@ -150,13 +183,34 @@ def _bind_nominees(
     return journal.mark() > start
 
 
+def _most_that_bind(context: Context, nominees: list[Task], *, anywhere: bool) -> int:
+    """At most how many tasks a turn of these nominees binds. Most wait for many cycles."""
+    homes = [(task, context.books.nodes.get(task.node or "")) for task in nominees]
+    at_home = sum([node is not None and _is_idle(node, task.demand) for task, node in homes])
+    if not anywhere:
+        return at_home
+    if any([task.subgroup is not None for task in nominees]):
+        return HUGE  # a subgroup that moves may take pending members along
+    own = {node for _, node in homes if node is not None}
+    capacity, most = Capacity(context, NOW), 0
+    for kind in rough_kinds_of(context, nominees):
+        demand = kind.demand.items()
+        given_up = sum([max(min([node._idle(name) // n for name, n in demand]), 0) for node in own])
+        most += min(int(capacity.by_room(kind.shape.core).sum()) + given_up, len(kind.tasks))
+    return most
+
+
+def _is_idle(node: Node, demand: Units) -> bool:
+    return all([node._idle(resource) >= amount for resource, amount in demand.items()])
+
+
 def _bind_all_at_home(context: Context, nominees: list[Task]) -> bool:
     """Taken one by one, each would be judged as the last of its gang, which not all can be."""
     nodes, mark = context.books.nodes, context.journal.mark()
     homes = {task: nodes[task.node] for task in nominees if task.node in nodes}
     if len(nominees) < 2 or len(homes) < len(nominees):
         return False
-    if any(node._idle(name) < n for task, node in homes.items() for name, n in task.demand.items()):
+    if not all([_is_idle(node, task.demand) for task, node in homes.items()]):
         return False
     _release(context, nominees)
     if occupy_all(context, homes, NOW):
