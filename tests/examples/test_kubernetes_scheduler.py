@@ -19,6 +19,7 @@ GPU = "nvidia.com/gpu"
 PODS = "/api/v1/namespaces/default/pods"
 GROUPS = f"{VOLCANO}/namespaces/default/podgroups"
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
+EVENTS = "/api/v1/namespaces/default/events"
 COMMAND = [sys.executable, kubernetes_scheduler.__file__]
 
 
@@ -45,7 +46,7 @@ def plane(tmp_path_factory):
 def world(plane, tmp_path):
     with ExitStack() as stack:
         yield World(plane, stack, tmp_path)
-    for path in (PODS, GROUPS, BUDGETS):
+    for path in (PODS, GROUPS, BUDGETS, EVENTS):
         plane.call("delete", path, {"gracePeriodSeconds": 0})
 
 
@@ -64,15 +65,18 @@ class World:
         self._markers = itertools.count()
         self._earlier_evictions = self._all_evictions()
 
-    def start(self, port=None):
+    def start(self, port=None, *options):
         kubeconfig = self.plane.kubeconfig(port or self.plane.port)
         environment = {**os.environ, "TMPDIR": str(self.log.parent)}
-        process = running([*COMMAND, f"--kubeconfig={kubeconfig}"], self.log, env=environment)
+        process = running(
+            [*COMMAND, f"--kubeconfig={kubeconfig}", *options], self.log, env=environment
+        )
         self.scheduler = self.stack.enter_context(process)
 
     def host(self):
         """The scheduler in this process, for a test that must come between its steps."""
-        host = kubernetes_scheduler.Host(self.plane.api, Config.preset("preemptive"), "batchsched")
+        api = kubernetes_scheduler.Api(self.plane.kubeconfig(self.plane.port))
+        host = kubernetes_scheduler.Host(api, Config.preset("preemptive"), "batchsched")
         self.stack.callback(host.mirror.stopped.set)
         self.wait(lambda: not host.mirror.stale)
         return host
@@ -142,6 +146,15 @@ class World:
 
     def phase(self, group):
         return self.call("get", f"{GROUPS}/{group}").get("status", {}).get("phase")
+
+    def why(self, pod):
+        conditions = self.call("get", f"{PODS}/{pod}")["status"].get("conditions", [])
+        scheduled = [it for it in conditions if it["type"] == "PodScheduled"]
+        return "".join(it["message"] for it in scheduled if it["status"] == "False")
+
+    def events(self, pod):
+        events = self.call("get", EVENTS, field_selector=f"involvedObject.name={pod}")["items"]
+        return sorted((it["reason"], it["message"]) for it in events)
 
     def evictions(self):
         """How many the API server was asked for, by its own count. Repeats count too."""
@@ -308,18 +321,89 @@ def test_what_changed_during_a_broken_watch_is_found(world):
 
 
 def test_a_malformed_object_stops_nothing_else(world, caplog):
-    world.group("listed", "several")
+    world.group("listed", 1, minTaskMember={"worker": -1})
     world.gang("train")
     world.start_here()
 
     world.wait(lambda: world.nodes("train") == ["n1", "n2"])
-    assert "ignored PodGroup default/listed: spec.minMember" in caplog.text
+    assert "ignored PodGroup default/listed: spec.minTaskMember" in caplog.text
 
-    world.group("watched", "several")
+    world.group("watched", 1, minTaskMember={"worker": -1})
     world.group("sound", 1)
     world.pod("sound", 0, "sound")
     world.wait(lambda: world.nodes("sound"))
-    assert "ignored PodGroup default/watched: spec.minMember" in caplog.text
+    assert "ignored PodGroup default/watched: spec.minTaskMember" in caplog.text
+
+
+def test_a_phase_does_not_reach_a_new_group_of_the_same_name(world):
+    world.group("train", 1)
+    host = world.host()
+    result = host.scheduler.run_cycle()
+    assert result.phases == {"default/train": "Inqueue"}
+    world.call("delete", f"{GROUPS}/train")
+    world.group("train", 1)
+
+    assert not host.carry_out(result)
+    assert world.phase("train") is None
+
+
+def test_a_waiting_pod_says_why_once_and_a_victim_for_whom_it_went(world):
+    preempt(world)
+    world.pod("huge", 0, nodeSelector={"name": "none"})
+
+    reason = world.wait(lambda: world.why("huge"))
+    assert reason.startswith("0/2 nodes fit")
+    assert world.wait(lambda: world.events("huge"))[0][0] == "FailedScheduling"
+    assert world.events("low-0") == [
+        ("Preempted", "preempted for default/urgent, with its whole gang")
+    ]
+    world.catch_up()
+    assert len(set(world.events("huge"))) == len(world.events("huge"))
+    assert [reason for reason, _ in world.events("marker-0")] == ["Scheduled"]
+
+
+def test_pods_whose_claims_it_cannot_bind_are_held_back(world):
+    waits = {"provisioner": "example.com/disk", "volumeBindingMode": "WaitForFirstConsumer"}
+    classes = "/apis/storage.k8s.io/v1/storageclasses"
+    world.call("post", classes, {"metadata": {"name": "late"}, **waits})
+    size, modes = {"storage": "1Gi"}, {"accessModes": ["ReadWriteOnce"], "storageClassName": "late"}
+    on_n2 = {"matchExpressions": [{"key": "name", "operator": "In", "values": ["n2"]}]}
+    disk = {"capacity": size, "local": {"path": "/disk"}, **modes}
+    disk |= {"nodeAffinity": {"required": {"nodeSelectorTerms": [on_n2]}}}
+    disk |= {"claimRef": {"namespace": "default", "name": "bound"}}
+    world.call("post", "/api/v1/persistentvolumes", {"metadata": {"name": "disk"}, "spec": disk})
+    for name, volume in (("bound", "disk"), ("unbound", "")):
+        spec = {"resources": {"requests": size}, "volumeName": volume, **modes}
+        done = {"pv.kubernetes.io/bind-completed": "yes"} if volume else {}
+        claim = {"metadata": {"name": name, "annotations": done}, "spec": spec}
+        world.call("post", "/api/v1/namespaces/default/persistentvolumeclaims", claim)
+        world.pod(name, 0, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": name}}])
+    world.pod("device", 0, resourceClaims=[{"name": "gpu", "resourceClaimName": "mine"}])
+    host = world.host()
+
+    assert host.carry_out(host.scheduler.run_cycle())
+    assert host.report_reasons()
+
+    assert [world.nodes(name) for name in ("bound", "unbound", "device")] == [["n2"], [], []]
+    assert "cannot bind volume claims" in world.why("unbound")
+    assert "cannot allocate resource claims" in world.why("device")
+
+
+def test_a_dry_run_logs_its_decisions_and_writes_nothing(world):
+    world.running_gang("low")
+    world.gang("urgent", priorityClassName="urgent")
+
+    def versions():
+        items = [it for path in (PODS, GROUPS, EVENTS) for it in world.call("get", path)["items"]]
+        return [it["metadata"]["resourceVersion"] for it in items]
+
+    world.start(None, "--dry-run")
+    world.pod("small", 0)
+    before = versions()
+    world.wait(lambda: "would bind default/small" in world.log.read_text())
+
+    assert world.log.read_text().count("would evict default/low-0: preempted for") == 1
+    assert (versions(), world.nodes("small"), world.terminating("low")) == (before, [], 0)
 
 
 @pytest.mark.parametrize("arguments", [[], ["--kubeconfig="]])

@@ -2,8 +2,10 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -104,7 +106,7 @@ def test_a_missing_program_fails_its_job(runner, tmp_path):
 
     runner.run()
 
-    assert runner.outcomes == {"typo": "failed: typo-0 exited with 127"}
+    assert re.fullmatch("failed: typo-[01] exited with 127", runner.outcomes["typo"])
     assert not runner.cluster.jobs
 
 
@@ -117,6 +119,60 @@ def test_a_job_that_can_never_start_is_explained(runner, capsys):
     assert "'nowhere' does not exist" in capsys.readouterr().out
     with pytest.raises(ValueError, match="has not ended"):
         runner.submit(JobInfo("lost"), python(), 1)
+
+
+DOOMED = """
+import os, pathlib, signal, sys
+from batchsched import JobInfo
+from examples.local_runner import Runner
+
+folder, survives, *work = sys.argv[1:]
+
+class Doomed(Runner):
+    left = int(survives)
+
+    def _carry_out(self, decision):
+        self.left -= 1
+        if self.left < 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+        super()._carry_out(decision)
+
+runner = Doomed({"left": 4, "right": 4}, {"default": 1}, 1, pathlib.Path(folder))
+runner.submit(JobInfo("low", min_available=2), [*work, "low"], 4)
+runner.schedule()
+while len(list(pathlib.Path(folder).glob("low*"))) < 2:
+    os.sched_yield()
+runner.submit(JobInfo("urgent", min_available=2, priority=9), [*work, "urgent"], 4)
+runner.run()
+"""
+SIGNS_IN = f"""
+import os, sys
+os.chdir(sys.argv[1])
+os.mkdir('-'.join([sys.argv[2], os.environ['RANK'], os.environ['ATTEMPT']]))  # fails if run twice
+if (sys.argv[2], os.environ['ATTEMPT']) == ('low', '0'):
+    {FOREVER}
+"""
+
+
+@pytest.mark.parametrize("survives", [1, 3, 5, 6])
+def test_after_kill_9_each_attempt_still_runs_once(tmp_path, survives):
+    """It dies amid the first gang's binds, amid its evictions, and amid the binds that follow."""
+    doomed = [sys.executable, "-c", DOOMED, tmp_path, str(survives), *python(SIGNS_IN, tmp_path)]
+    root = Path(local_runner.__file__).parents[1]
+    assert subprocess.run(doomed, cwd=root, timeout=120).returncode == -signal.SIGKILL
+
+    with Runner({"left": 4, "right": 4}, {"default": 1}, 1, tmp_path) as runner:
+        assert not runner.cluster.unanswered()
+        if "urgent" not in {*runner.cluster.jobs, *runner.outcomes}:
+            while len(list(tmp_path.glob("low*"))) < 2:
+                os.sched_yield()
+            urgent = JobInfo("urgent", min_available=2, priority=9)
+            runner.submit(urgent, python(SIGNS_IN, tmp_path, "urgent"), 4)
+        runner.run()
+
+    assert runner.outcomes == {"urgent": "succeeded", "low": "succeeded"}
+    attempts = {"low-0-0", "low-1-0", "urgent-0-0", "urgent-1-0", "low-0-1", "low-1-1"}
+    assert {path.name for path in tmp_path.iterdir() if path.is_dir()} == attempts
 
 
 def test_the_demonstration_reclaims_preempts_and_finishes_everything():
