@@ -141,6 +141,7 @@ REFUSED = {
     "binary": b"\x7fELF\x02\x01\x01\x00",
     "write '64Gi'": YAML.replace("64Gi", "64GB"),
     "document 2: kind: is missing": "kind: Service\n---\nreplicas: 3\n",
+    "a list's kind ends in 'List'": JSON.replace('"List"', '"list"'),
     "no finished anchor": "a: &a [*a]\n",
     "aliases expand to more": ALIASES,
     "aliases expand": f"a: &a {'x' * 10**6}\nb: [{'*a,' * 200}]",

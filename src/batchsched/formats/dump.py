@@ -70,7 +70,9 @@ def read(*sources: Source, scheduler_name: str = "volcano", beside: Dump | None 
 def _load(sources: Iterable[Source], scheduler_name: str, beside: Dump | None) -> Inventory:
     inventory = Inventory(ReadContext(scheduler_name))
     for name, text in open_sources(sources):
-        inventory.add(documents(text, name), name)
+        found = documents(text, name)
+        del text  # a large file should not stay in memory beside all that is made of it
+        inventory.add(found, name)
     for manifest in beside._background if beside else ():
         inventory.manifests[manifest.kind].setdefault(manifest.name, manifest)
     return inventory

@@ -109,6 +109,8 @@ def kind_of(item: Fields, implied: str = "", *, for_volcano: bool = False) -> tu
             raise item.error("kind", f"unknown kind {kind!r}; did you mean {meant!r}?")
         if not (kind.isascii() and kind.isalnum()):
             raise item.error("kind", f"{kind!r:.60} is not a word of ASCII letters and digits")
+        if kind.lower().endswith("list") and isinstance(item.raw.get("items"), list | tuple):
+            raise item.error("kind", f"unknown kind {kind!r}; a list's kind ends in 'List'")
         return kind, False
     if group and group not in (
         _VOLCANO if for_volcano and kind == "PodGroup" else API_GROUPS[kind]
