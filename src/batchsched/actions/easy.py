@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from batchsched.actions.reservations.backlog import WaitingJob
+from batchsched.actions.reservations.backlog import JobGroup, WaitingJob
 from batchsched.actions.reservations.line_pass import LinePass, heads_of_line
 from batchsched.actions.reservations.reservation import (
+    Amounts,
     Place,
     Reservation,
     excluding_nodes,
     spare_room_filters,
 )
-from batchsched.actions.reservations.search import Plan, reserve, surely_possible
+from batchsched.actions.reservations.search import reserve, surely_possible
 from batchsched.actions.reservations.timeline import Timeline
 from batchsched.framework import Action, Filter, Job, Session, argument, register_action
 
@@ -26,11 +27,13 @@ class Easy(Action):
     """In place of `allocate`: the first blocked jobs reserve the earliest room that fits them.
 
     Others start only if they cannot delay that. Without estimates the reserved nodes drain, and a
-    task that has run for `service_age` seconds is waited for only if there is no other way.
+    task that has run for `service_age` seconds is waited for only if there is no other way. With
+    `keep_turn`, a job keeps its reservation until it starts, unless a higher priority comes.
     """
 
     reservations: int = attrs.field(default=1, validator=attrs.validators.ge(1))
     service_age: float = argument("serviceAge", 7 * 24 * 3600, validator=attrs.validators.ge(0))
+    keep_turn: bool = argument("keepTurn", True)
 
     only_places = True
 
@@ -71,75 +74,100 @@ def _describe(session: Session, reservation: Reservation) -> str:
 
 
 class _EasyPass(LinePass):
-    """Reservations are worked out only once a later job might fit: until then they bar nothing."""
-
     def __init__(self, session: Session, action: Easy):
-        super().__init__(session)
+        super().__init__(session, keep_turn=action.keep_turn)
         self._action = action
         self._made: list[Reservation] = []
-        self._considered = 0
         self._withheld: dict[Reservation, dict[str, int]] = {}
 
     def _block(self, waiter: WaitingJob) -> None:
-        self._blocked.append(waiter)
+        session, action, made = self._session, self._action, self._made
+        if len(made) == action.reservations:
+            if not self._room.holds(waiter.least):
+                self._backlog.skip_group(waiter)
+            return
+        name = waiter.job.name
+        if action.reservations == 1 and self._bars_nobody(waiter):
+            self._heads.append((name, ()))
+            self._over = True
+            return
+        timeline = Timeline(session, action.service_age, keep=True)
+        if reservation := reserve(session, waiter, made, timeline, self._plans.get(name, ())):
+            made.append(reservation)
+            self._withheld.clear()
+            places = reservation.places if reservation.searched else ()
+            self._heads.append((name, tuple([(place.task.name, place.node) for place in places])))
+            if len(made) == action.reservations:
+                self._backlog.skip_groups(unless=self._may_backfill)
 
-    def _heads(self) -> tuple[tuple[str, Plan], ...]:
-        if len(self._blocked) > self._considered and not self._known_in_advance():
-            self._reserve()
-        heads = [
-            (it.job.name, tuple((p.task.name, p.node) for p in it.places if it.searched))
-            for it in self._made
-        ]
-        unmade = self._blocked[self._considered :][: self._action.reservations - len(heads)]
-        return (*heads, *[(it.job.name, ()) for it in unmade])
+    def _stands_in_line(self, waiter: WaitingJob) -> bool:
+        if len(self._made) < self._action.reservations:
+            return super()._stands_in_line(waiter)
+        return self._pass_over(waiter, [])
 
-    def _known_in_advance(self) -> bool:
-        """Whether the one reservation stays with the first blocked job, or is sure to go to it."""
-        first = self._blocked[0]
-        if self._action.reservations > 1 or self._considered:
+    def _may_backfill(self, group: JobGroup) -> bool:
+        return group.admitted and self._room.holds(group.least)
+
+    def _bars_nobody(self, waiter: WaitingJob) -> bool:
+        """Whether the job's reservation is sure, and need not be worked out as no other job fits."""
+        backlog = self._backlog
+        if backlog.growing:
             return False
-        return self._plans.get(first.job.name) == () or surely_possible(self._session, first)
-
-    def _reserve(self) -> None:
-        action, made = self._action, self._made
-        while len(made) < action.reservations and self._considered < len(self._blocked):
-            waiter = self._blocked[self._considered]
-            self._considered += 1
-            plan = self._plans.get(waiter.job.name, ())
-            timeline = Timeline(self._session, action.service_age, keep=True)
-            if reservation := reserve(self._session, waiter, made, timeline, plan):
-                made.append(reservation)
-                self._withheld.clear()
+        for group in backlog.groups.values():
+            others = len(group.entries) > (group is waiter.group)
+            if others and self._may_backfill(group):
+                return False
+        return self._plans.get(waiter.job.name) == () or surely_possible(self._session, waiter)
 
     def _serve(self, waiter: WaitingJob) -> bool:
-        if len(self._blocked) > self._considered:
-            self._reserve()
-        if not self._made:
+        session, made = self._session, self._made
+        if not made:
             return super()._serve(waiter)
-        estimate = waiter.job.info.estimate
-        end = math.inf if estimate is None else self._session.clock + estimate
-        met = [it for it in self._made if it.meets(end)]
-        if any([self._plainly_delays(waiter, it) for it in met]):
-            return False
-        for filters in self._ever_stricter(waiter.job, met):
-            if (outcome := self._backfill(waiter, met, filters)) is not None:
-                return outcome
+        end = session.clock + waiter.estimate
+        met = [reservation for reservation in made if reservation.meets(end)]
+        if any([self._plainly_delays(waiter, reservation) for reservation in met]):
+            return self._pass_over(waiter, met)
+        if len(session.nodes) > 1:
+            if not self._room.has_slots(waiter):
+                return self._pass_over(waiter, [])
+            if met and not self._room.has_slots(waiter, self._spare(met)):
+                return self._pass_over(waiter, met)
+        if not session.overused(waiter.job.queue):
+            for filters in self._ever_stricter(waiter.job, met):
+                if (outcome := self._backfill(waiter, met, filters)) is not None:
+                    return outcome
+        return False
+
+    def _pass_over(self, waiter: WaitingJob, met: list[Reservation]) -> bool:
+        """Room only shrinks during a pass, so of its group only those that meet fewer may start."""
+        if len(self._made) == self._action.reservations:
+            starts = [reservation.start for reservation in met if not reservation.drains]
+            # A hair longer, since whether a job meets a reservation is a sum that was rounded.
+            longest = max(starts) - self._session.clock + 2 * math.ulp(max(starts)) if starts else -1
+            self._backlog.skip_group(waiter, longer_than=longest)
         return False
 
     def _plainly_delays(self, waiter: WaitingJob, reservation: Reservation) -> bool:
         withheld = self._withheld.get(reservation)
         if withheld is None:
             withheld = self._withheld[reservation] = reservation.withheld(self._session)
-        return any([n + withheld.get(name, 0) > self._room(name) for name, n in waiter.least])
+        return any([n + withheld.get(name, 0) > self._room[name] for name, n in waiter.least])
+
+    def _spare(self, met: list[Reservation]) -> list[tuple[str, Amounts]]:
+        return [
+            (node, reservation.spare(self._session, node))
+            for reservation in met
+            for node in reservation.wanted
+        ]
 
     def _ever_stricter(self, job: Job, met: list[Reservation]) -> Iterator[Sequence[Filter]]:
         """Anywhere; then in what the reserved nodes can spare; then off those nodes."""
         session = self._session
         yield ()
-        spare = [(node, it.spare(session, node)) for it in met for node in it.wanted]
-        if filters := spare_room_filters(session, spare, job.missing_tasks):
+        if filters := spare_room_filters(session, self._spare(met), job.missing_tasks):
             yield filters
-        yield [excluding_nodes(session, (node for it in self._made for node in it.wanted))]
+        reserved = (node for reservation in self._made for node in reservation.wanted)
+        yield [excluding_nodes(session, reserved)]
 
     def _backfill(
         self, waiter: WaitingJob, met: list[Reservation], filters: Sequence[Filter]
@@ -153,12 +181,13 @@ class _EasyPass(LinePass):
             placed = [Place(task, task.node) for task in tasks if task.node is not None]
             if job.counts.pipelined:
                 met = self._made  # nobody knows when a nominee starts, and so when it ends
-            if not all(it.survives(session, placed) for it in met):
-                return None
+            for reservation in met:
+                if not reservation.survives(session, placed):
+                    return None
             if not statement.commit():
                 return False
         for reservation in self._made:
             if reservation not in met:
-                reservation.gone.update(place.task for place in placed)
+                reservation.gone.update([place.task for place in placed])
         self._withheld.clear()
         return True

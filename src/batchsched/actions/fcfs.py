@@ -6,9 +6,9 @@ import attrs
 
 from batchsched.actions.reservations.backlog import WaitingJob
 from batchsched.actions.reservations.line_pass import LinePass, heads_of_line
-from batchsched.actions.reservations.search import Plan, reserve, surely_possible
+from batchsched.actions.reservations.search import reserve, surely_possible
 from batchsched.actions.reservations.timeline import Timeline
-from batchsched.framework import Action, Job, Queue, Session, register_action
+from batchsched.framework import Action, Job, Queue, Session, argument, register_action
 
 
 @register_action("fcfs")
@@ -17,13 +17,16 @@ class Fcfs(Action):
     """In place of `allocate`: no job starts before one that is ahead of it in line.
 
     A job that waits for its queue's limit holds up only that queue, and one that could not start
-    even if all others ended holds up nobody.
+    even if all others ended holds up nobody. With `keep_turn`, a blocked job stays at the head of
+    the line until it starts, unless a higher priority comes.
     """
+
+    keep_turn: bool = argument("keepTurn", True)
 
     only_places = True
 
     def run(self, session: Session) -> None:
-        _FcfsPass(session).run()
+        _FcfsPass(session, keep_turn=self.keep_turn).run()
 
     def explain(self, session: Session, job: Job) -> str | None:
         heads = [head for name in heads_of_line(session) if (head := session.jobs.get(name))]
@@ -50,22 +53,19 @@ def _over_limit(session: Session, waiter: WaitingJob) -> bool:
 
 
 class _FcfsPass(LinePass):
-    def __init__(self, session: Session):
-        super().__init__(session)
+    def __init__(self, session: Session, *, keep_turn: bool):
+        super().__init__(session, keep_turn=keep_turn)
         self._stopped: set[Queue] = set()
 
-    def _may_fit(self, waiter: WaitingJob) -> bool:
-        return waiter.job.queue not in self._stopped and super()._may_fit(waiter)
+    def _take_turn(self, waiter: WaitingJob) -> None:
+        if waiter.job.queue not in self._stopped:
+            super()._take_turn(waiter)
 
     def _block(self, waiter: WaitingJob) -> None:
         session, queue = self._session, waiter.job.queue
-        if queue in self._stopped:
-            return
         if surely_possible(session, waiter) or _is_possible(session, waiter):
-            self._blocked.append(waiter)
+            self._heads.append((waiter.job.name, ()))
             self._over = not _over_limit(session, waiter)
-            self._stopped.add(queue)
-            self._backlog.skip(queue)
-
-    def _heads(self) -> tuple[tuple[str, Plan], ...]:
-        return tuple([(waiter.job.name, ()) for waiter in self._blocked])
+            if not self._over:
+                self._stopped.add(queue)
+                self._backlog.skip_queue(queue)

@@ -1,17 +1,26 @@
-"""The jobs that wait to start, kept in order between cycles so that they can stay parked."""
+"""The jobs that wait to start, kept in order between cycles so that they can stay parked.
+
+A long line holds few kinds of job. So the jobs of one queue that need the same room form a
+`JobGroup`, sorted by their keys, and a walk along the line merges the groups. When one job shows
+that its group cannot start, the walk skips the rest of the group: a cycle costs as much as there
+are groups, however many jobs wait.
+"""
 
 import bisect
 import heapq
 import itertools
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-from batchsched.framework import Job, Queue, Session
+from batchsched.framework import Job, Plugin, Queue, Session
 from batchsched.model import JobPhase
 
+Demand = tuple[tuple[str, int], ...]
 _LineEntry = tuple[Any, int, "WaitingJob"]
 
 _UNADMITTED = JobPhase.PENDING
+_ADMITTED = JobPhase.INQUEUE
 
 
 class WaitingJob:
@@ -19,33 +28,53 @@ class WaitingJob:
 
     Attributes:
         needed: How many more tasks it needs to start. 0 if it only grows.
+        each: What each of its pending tasks takes at the very least.
         least: What its next turn takes at the very least.
+        estimate: Its own, or infinity.
         possible: Whether counting shows that it fits the empty nodes, once that was asked.
+        entry: Its place in a backlog's line.
+        group: Its group there. None if it is in line for one cycle only.
     """
 
-    __slots__ = ("best_effort", "job", "least", "needed", "pending", "possible")
+    __slots__ = (
+        *("admitted", "best_effort", "each", "entry", "estimate", "group"),
+        *("job", "least", "needed", "pending", "possible"),
+    )
+    entry: _LineEntry
 
     def __init__(self, session: Session, job: Job):
-        tasks = job.missing_tasks
+        tasks, estimate = job.missing_tasks, job.info.estimate
         self.job = job
+        self.admitted = job.phase is not _UNADMITTED
         self.pending = len(tasks)
-        self.needed = _needed(session, job) if tasks else 0
-        self.best_effort = any([task.best_effort for task in tasks])
+        self.needed = needed = _needed(session, job) if tasks or not self.admitted else 0
+        self.estimate = math.inf if estimate is None else estimate
         self.possible: bool | None = None
-        self.least: list[tuple[str, int]] = []
-        for name in tasks[0].demand if tasks else ():
-            if name != "pods" and (each := min([task.demand.get(name, 0) for task in tasks])):
-                self.least.append((name, each * max(self.needed, 1)))
+        self.group: JobGroup | None = None
+        each = dict(tasks[0].demand) if tasks else {}
+        self.best_effort = bool(tasks) and tasks[0].best_effort
+        for task in tasks[1:]:
+            self.best_effort |= task.best_effort
+            if task.demand != each:
+                each = {name: min(n, task.demand.get(name, 0)) for name, n in each.items()}
+        self.each: Demand = tuple([(name, n) for name, n in each.items() if n and name != "pods"])
+        self.least = tuple([(name, n * needed) for name, n in self.each]) if needed > 1 else self.each
 
     @property
     def rank(self) -> tuple[int, int]:
         return self.job.queue.info.priority, self.job.info.priority
 
 
-def _is_waiting(job: Job) -> bool:
-    """A job that ended, or went back before admission, is not woken to say so."""
-    counts = job.counts
-    return job.phase is not _UNADMITTED and counts.pending + counts.placed > counts.ready
+class JobGroup:
+    """The waiting jobs of one queue that agree in `needed`, `each` and `admitted`."""
+
+    __slots__ = ("admitted", "entries", "estimates", "least", "queue", "signature")
+
+    def __init__(self, signature: Hashable, first: WaitingJob):
+        self.signature = signature
+        self.queue, self.least, self.admitted = first.job.queue, first.least, first.admitted
+        self.entries: list[_LineEntry] = []
+        self.estimates: list[float] = []
 
 
 def _needed(session: Session, job: Job) -> int:
@@ -56,86 +85,151 @@ def _needed(session: Session, job: Job) -> int:
     return max(job.info.min_available - job.counts.placed, 1)
 
 
-def _popped(heaps: Iterable[list[_LineEntry]]) -> Iterator[WaitingJob]:
-    for heap in heaps:
-        while heap:
-            yield heapq.heappop(heap)[2]
+def _still_waits(session: Session, waiter: WaitingJob) -> bool:
+    """A job that ended, or that crossed admission without tasks, is not woken to say so."""
+    job = waiter.job
+    if not waiter.admitted:
+        return job.phase is _UNADMITTED and session.jobs.get(job.name) is job
+    counts = job.counts
+    return job.phase is not _UNADMITTED and counts.pending + counts.placed > counts.ready
 
 
 class Backlog:
     """Only a cache: whatever drops it from `Session.derived` also wakes every job."""
 
-    def __init__(self) -> None:
-        self._lines: dict[Queue, list[_LineEntry]] = {}
-        self._filed: dict[Job, tuple[Queue, _LineEntry]] = {}
+    def __init__(self, session: Session) -> None:
+        config = session.config
+        self.has_admission = "enqueue" in config.actions
+        self._keys_drift = not all(
+            plugin.stable_job_key or type(plugin).job_key is Plugin.job_key
+            for plugin in config.plugins.values()
+        )
+        self.groups: dict[Hashable, JobGroup] = {}
+        self.growing: list[WaitingJob] = []
+        """The jobs that have their minimum, and are in line for this cycle alone."""
+        self._filed: dict[Job, WaitingJob] = {}
         self._serials = itertools.count()
         self._sweep_at = 64
         self._heaps: dict[Queue, list[_LineEntry]] = {}
+        self._longest: dict[JobGroup | None, float] = {}
 
-    def waiter(self, job: Job | None) -> WaitingJob | None:
-        filed = self._filed.get(job) if job else None
-        return filed[1][2] if filed and job and _is_waiting(job) else None
+    @classmethod
+    def of(cls, session: Session) -> "Backlog":
+        return session.derived(cls, lambda: cls(session))
 
-    def open(self, session: Session, awake: list[Job]) -> None:
-        """File the jobs that changed. Those that only grow are in line for this cycle alone."""
-        passing = []
-        for job in awake:
+    def waiter(self, session: Session, job: Job | None) -> WaitingJob | None:
+        waiter = self._filed.get(job) if job else None
+        return waiter if waiter and _still_waits(session, waiter) else None
+
+    def update(self, session: Session, changed: list[Job]) -> None:
+        """File the jobs that changed, and move the others if their keys may have."""
+        self.growing = []
+        for job in changed:
             self.drop(job)
-            waiter = WaitingJob(session, job)
-            entry = (session.job_key(job), next(self._serials), waiter)
-            if waiter.needed:
-                self._filed[job] = job.queue, entry
-                bisect.insort(self._lines.setdefault(job.queue, []), entry)
-            else:
-                passing.append(entry)
-        if len(self._filed) > self._sweep_at:
-            for job in [job for job in self._filed if not _is_waiting(job)]:
-                self.drop(job)
+        if len(self._filed) > self._sweep_at or self._keys_drift:
+            for waiter in [w for w in self._filed.values() if not _still_waits(session, w)]:
+                self.drop(waiter.job)
             self._sweep_at = 2 * len(self._filed) + 64
-        self._heaps = {queue: line.copy() for queue, line in self._lines.items()}
-        for entry in passing:
-            heapq.heappush(self._heaps.setdefault(entry[2].job.queue, []), entry)
+        for group in self.groups.values() if self._keys_drift else ():
+            group.entries = sorted([self._place(session, entry[2]) for entry in group.entries])
+        for job in changed:
+            waiter = WaitingJob(session, job)
+            self._place(session, waiter)
+            if waiter.needed:
+                self._file(waiter)
+            elif waiter.admitted:
+                self.growing.append(waiter)
 
-    def close(self, session: Session, awake: list[Job]) -> None:
+    def park(self, session: Session, jobs: list[Job]) -> None:
         """Park the filed jobs, unless another action may serve them or need to admit them again."""
-        for job in awake:
-            waiter = self.waiter(job) if job.phase is JobPhase.INQUEUE else None
+        for job in jobs:
+            waiter = self._filed.get(job) if job.phase is _ADMITTED else None
             if waiter and not waiter.best_effort and not job.counts.pipelined:
                 session.hold(job)
 
     def drop(self, job: Job) -> None:
-        if filed := self._filed.pop(job, None):
-            queue, entry = filed
-            line = self._lines[queue]
-            del line[bisect.bisect_left(line, entry)]
-            if not line:
-                del self._lines[queue]
+        if (waiter := self._filed.pop(job, None)) and (group := waiter.group):
+            del group.entries[bisect.bisect_left(group.entries, waiter.entry)]
+            del group.estimates[bisect.bisect_left(group.estimates, waiter.estimate)]
+            if not group.entries:
+                del self.groups[group.signature]
+
+    def _place(self, session: Session, waiter: WaitingJob) -> _LineEntry:
+        waiter.entry = (session.job_key(waiter.job), next(self._serials), waiter)
+        return waiter.entry
+
+    def _file(self, waiter: WaitingJob) -> None:
+        signature = (waiter.job.queue, waiter.needed, waiter.each, waiter.admitted)
+        group = self.groups.get(signature)
+        if group is None:
+            group = self.groups[signature] = JobGroup(signature, waiter)
+        self._filed[waiter.job], waiter.group = waiter, group
+        bisect.insort(group.entries, waiter.entry)
+        bisect.insort(group.estimates, waiter.estimate)
+
+    def walk(self, session: Session) -> Iterator[WaitingJob]:
+        """Start along the line. The methods below steer the walk that was started last.
+
+        Queues go by the plugins' keys, and where those are equal by their first jobs.
+        """
+        heaps: dict[Queue, list[_LineEntry]] = {}
+        self._heaps, longest = heaps, self._longest
+        longest.clear()
+        for group in self.groups.values():
+            if group.queue in heaps:
+                heaps[group.queue].append(group.entries[0])
+            else:
+                heaps[group.queue] = [group.entries[0]]
+        for waiter in self.growing:
+            heaps.setdefault(waiter.job.queue, []).append(waiter.entry)
+        for heap in heaps.values():
+            heapq.heapify(heap)
+        for heap in self._first_queues(session) if len(heaps) > 1 else heaps.values():
+            while heap:
+                waiter = heapq.heappop(heap)[2]
+                if not _still_waits(session, waiter):
+                    self.drop(waiter.job)
+                elif not longest or waiter.estimate <= longest.get(waiter.group, math.inf):
+                    yield waiter
+                if waiter.group:
+                    self._push_successor(heap, waiter, waiter.group)
+                if len(heaps) > 1:
+                    break
 
     def again(self, session: Session, job: Job) -> None:
         """Give a job that has just had its turn another, in its new place."""
-        entry = (session.job_key(job), next(self._serials), WaitingJob(session, job))
-        heapq.heappush(self._heaps[job.queue], entry)
+        heapq.heappush(self._heaps[job.queue], self._place(session, WaitingJob(session, job)))
 
-    def skip(self, queue: Queue) -> None:
-        """Give the queue no more turns in this cycle."""
+    def skip_queue(self, queue: Queue) -> None:
         self._heaps[queue].clear()
+        self._longest |= {group: -1 for group in self.groups.values() if group.queue is queue}
 
-    def turns(self, session: Session) -> Iterator[WaitingJob]:
-        """Queues go by the plugins' keys, and where those are equal by their first jobs."""
-        heaps = self._heaps
-        for waiter in self._merged(session) if len(heaps) > 1 else _popped(heaps.values()):
-            if _is_waiting(waiter.job):
-                yield waiter
-            else:
-                self.drop(waiter.job)
+    def skip_group(self, waiter: WaitingJob, *, longer_than: float = -1) -> None:
+        """Skip the rest of the job's group, or those of it with a longer estimate."""
+        if group := waiter.group:
+            self._longest[group] = min(longer_than, self._longest.get(group, math.inf))
 
-    def _merged(self, session: Session) -> Iterator[WaitingJob]:
+    def skip_groups(self, *, unless: Callable[[JobGroup], bool]) -> None:
+        for heap in self._heaps.values():
+            heap[:] = [entry for entry in heap if not entry[2].group or unless(entry[2].group)]
+            heapq.heapify(heap)
+
+    def _push_successor(self, heap: list[_LineEntry], waiter: WaitingJob, group: JobGroup) -> None:
+        entries, longest = group.entries, self._longest.get(group, math.inf)
+        if entries and group.estimates[0] <= longest:
+            for index in range(bisect.bisect_right(entries, waiter.entry), len(entries)):
+                if entries[index][2].estimate <= longest:
+                    heapq.heappush(heap, entries[index])
+                    break
+
+    def _first_queues(self, session: Session) -> Iterator[list[_LineEntry]]:
+        """Before each turn, the line of the queue whose turn it is."""
         heaps = self._heaps
 
         def place(queue: Queue) -> tuple[Any, _LineEntry, Queue]:
             return session.queue_key(queue), heaps[queue][0], queue
 
-        order = [place(queue) for queue, heap in heaps.items() if heap]
+        order = [place(queue) for queue in heaps]
         heapq.heapify(order)
         while order:
             queue = order[0][2]
@@ -144,4 +238,4 @@ class Backlog:
             elif (current := place(queue)) != order[0]:
                 heapq.heapreplace(order, current)
             else:
-                yield heapq.heappop(heaps[queue])[2]
+                yield heaps[queue]

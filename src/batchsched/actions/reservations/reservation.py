@@ -110,7 +110,7 @@ class Reservation:
         """Whether it can still be met with these tasks, which the books already show."""
         touched = {place.node for place in placed if place.node in self.wanted}
         for node in touched:
-            taken = {name for it in placed if it.node == node for name in it.task.demand}
+            taken = {name for place in placed if place.node == node for name in place.task.demand}
             if any([n < 0 and name in taken for name, n in self.spare(session, node).items()]):
                 return False
         if not self._keeps_quota(session, placed):
@@ -124,11 +124,11 @@ class Reservation:
         for limit in session.limits(self.job.queue):
             if not counts_against(limit, placed[0].task.job):
                 continue
-            coming = [it.task for it in (*self.places, *self.beside)]
+            coming = [place.task for place in (*self.places, *self.beside)]
             coming = [task for task in coming if counts_against(limit, task.job)]
-            leaving = [] if self.drains else [it for it in self.gone if holds_quota(limit, it)]
+            leaving = [] if self.drains else [task for task in self.gone if holds_quota(limit, task)]
             needed = {name for place in self.places for name in place.task.demand}
-            for name in needed.intersection(name for it in placed for name in it.task.demand):
+            for name in needed.intersection(name for place in placed for name in place.task.demand):
                 change = sum([task.demand.get(name, 0) for task in coming])
                 change -= sum([task.demand.get(name, 0) for task in leaving])
                 if limit.excess({name: change}):

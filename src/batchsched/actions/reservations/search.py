@@ -119,7 +119,7 @@ class _Search:
         self._tasks = tasks
         self._plan = plan
         self._spare = [
-            (it, [(node, it.spare(session, node)) for node in it.wanted]) for it in earlier
+            (other, [(node, other.spare(session, node)) for node in other.wanted]) for other in earlier
         ]
 
     def _left_by_others(self, time: float) -> list[tuple[str, Amounts]]:
@@ -128,8 +128,8 @@ class _Search:
         end = math.inf if estimate is None else time + estimate
         return [
             entry
-            for it, spare in self._spare
-            if time < it.start and it.meets(end)
+            for other, spare in self._spare
+            if time < other.start and other.meets(end)
             for entry in spare
         ]
 
@@ -205,7 +205,7 @@ class _CountingSearch(_Search):
         coming = {node: count - ready[node] for node, count in slots.items()}
         nodes: list[str] = []
         for counts in (ready, coming) if drains else (coming, ready):
-            for node in sorted(counts, key=lambda it: (-counts[it], it)):
+            for node in sorted(counts, key=lambda name: (-counts[name], name)):
                 nodes += [node] * min(counts[node], self._needed - len(nodes))
         return [Place(task, node) for task, node in zip(self._tasks, nodes, strict=False)]
 

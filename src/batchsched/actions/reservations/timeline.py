@@ -74,7 +74,7 @@ class _Ends:
     def follow(self, session: Session, changed: Iterable[Job] | None) -> None:
         nodes = session.nodes
         if changed is None:
-            changed = {task.job for it in nodes.values() for task in it.tasks.values() if task.job}
+            changed = {task.job for node in nodes.values() for task in node.tasks.values() if task.job}
             changed.update(self._filed)
         for job in changed:
             for entry in self._filed.pop(job, ()):
@@ -110,11 +110,11 @@ class Timeline:
             for task in in_transit(session, status)
             if (end := self._end(task)) < math.inf
         ]
-        for it in earlier:
-            if it.start < it.end:
-                others += [(it.start, _ARRIVES, place) for place in it.places]
-            if it.start < it.end < math.inf:
-                others += [(it.end, _LEAVES, place) for place in it.places]
+        for other in earlier:
+            if other.start < other.end:
+                others += [(other.start, _ARRIVES, place) for place in other.places]
+            if other.start < other.end < math.inf:
+                others += [(other.end, _LEAVES, place) for place in other.places]
         events: Iterable[_Event] = (
             (max(end, now), _ENDS, task)
             for end, _, task in self._ends().order
@@ -132,7 +132,7 @@ class Timeline:
 
     def draining(self, earlier: Sequence[Reservation]) -> Iterator[Step]:
         """All tasks, oldest first: new ones come last, so they never move a reservation."""
-        yield Step(math.inf, arriving=[place for it in earlier for place in it.places])
+        yield Step(math.inf, arriving=[place for other in earlier for place in other.places])
         tasks = (task for node in self._session.nodes.values() for task in node.tasks.values())
         ages = [(self._age(task), task) for task in tasks if not _is_permanent(task)]
         for _, group in itertools.groupby(sorted(ages, key=itemgetter(0)), itemgetter(0)):
