@@ -50,7 +50,7 @@ def test_several_policies_and_seeds_are_compared(command, tmp_path):
     assert status == 0
     assert out.splitlines()[2].split() == ["default", "fcfs"]
     assert "over 2 seeds" in out
-    assert (tmp_path / "r").read_text(encoding="utf-8").count("<svg") == 2
+    assert (tmp_path / "r").read_text(encoding="utf-8").count("<svg") == 2 + 2
 
 
 def test_a_configuration_file_is_a_policy(command, tmp_path):
@@ -89,7 +89,10 @@ def test_names_cannot_steer_the_terminal(command, tmp_path):
         (["log.swf", "--refusal-rate", "1"], "must be below 1"),
         (["log.swf", "--csv", "log.swf"], "would be overwritten"),
         (["log.swf", "--csv", "no/such/folder.csv"], "cannot be written"),
-        (["log.swf", "--csv", "jobs.csv", "--seed", "1,2"], "takes one run"),
+        (["log.swf", "--policy", "sjf+eazy"], "+ joins one of sjf"),
+        (["log.swf", "--speed-on", "T4"], "such as T4=0.4"),
+        (["log.swf", "--first", "99"], "from position 99"),
+        (["log.swf", "--round", "0"], "round: must be above 0"),
         (["--nodes", "log.swf"], "needs a TRACE"),
         (["--synthetic", "0", "1"], "jobs: must be above 0"),
     ],

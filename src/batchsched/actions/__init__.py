@@ -1,5 +1,15 @@
 """The built-in actions. Configurations name them; importing this package registers them."""
 
-from batchsched.actions import allocate, backfill, easy, enqueue, fcfs, preempt, reclaim, shuffle  # noqa: F401
+from batchsched.actions import (  # noqa: F401
+    allocate,
+    backfill,
+    easy,
+    enqueue,
+    fcfs,
+    preempt,
+    rank,
+    reclaim,
+    shuffle,
+)
 
 __all__: list[str] = []

@@ -109,7 +109,7 @@ class _EasyPass(LinePass):
         return group.admitted and self._room.holds(group.least)
 
     def _bars_nobody(self, waiter: WaitingJob) -> bool:
-        """Whether the job's reservation is sure, and need not be worked out as no other job fits."""
+        """Whether the job's reservation is sure, and no other job fits to make it matter."""
         backlog = self._backlog
         if backlog.growing:
             return False
@@ -143,7 +143,9 @@ class _EasyPass(LinePass):
         if len(self._made) == self._action.reservations:
             starts = [reservation.start for reservation in met if not reservation.drains]
             # A hair longer, since whether a job meets a reservation is a sum that was rounded.
-            longest = max(starts) - self._session.clock + 2 * math.ulp(max(starts)) if starts else -1
+            longest = (
+                max(starts) - self._session.clock + 2 * math.ulp(max(starts)) if starts else -1
+            )
             self._backlog.skip_group(waiter, longer_than=longest)
         return False
 

@@ -7,7 +7,7 @@ over, and the lowest first. Victims that it can do without are spared. If it has
 nobody is evicted for it, and the room is dealt again without it.
 
 On one pool of resources the totals are exact, so the jobs that run are just those that the ranking
-chose. On real nodes a job only ever yields to a higher rank, so evictions end when ranks stand still.
+chose. On real nodes a job yields only to a higher rank, so evictions end once ranks stand still.
 """
 
 from collections.abc import Iterable, Sequence

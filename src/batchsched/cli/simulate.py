@@ -15,17 +15,22 @@ from batchsched.cli.loading import add_output_argument, named_config
 from batchsched.cli.output import progress, warn
 from batchsched.cli.simulate_output import notes_on, print_answer, print_tables, progress_bar
 from batchsched.errors import InputError
+from batchsched.formats.traces.jobs import UNTIMED
+from batchsched.formats.traces.reading import MISSING_ESTIMATES
 from batchsched.sim import (
     Conditions,
     Simulation,
+    Speeds,
     Trial,
     Workload,
     fill,
     read_workload,
     sweep,
     synthetic,
+    write_comparison,
 )
 from batchsched.sim.policies import POLICIES, config_for
+from batchsched.sim.sweeps import csv_paths
 
 _Maker = Callable[..., Workload]
 _Policies = Mapping[str, str | Config]
@@ -35,6 +40,13 @@ _CONDITIONS = {
     "node_mtbf": "the mean time between failures of one node (default: never)",
     "gpu_mtbf": "the mean time between failures of one GPU (default: never)",
     "repair": "how long a failure lasts (default: 3600)",
+    "restore": "how long an interrupted job takes to resume (default: 0)",
+    "round": "schedule only at multiples of this (default: at every event)",
+}
+_SPEEDS = {
+    "distance": "the factor for each network tier that a job's tasks span",
+    "sharing": "the factor for each other task on a job's card",
+    "scaling": "an elastic job runs at its share of its tasks, to this power",
 }
 _STEPS_PER_UPDATE = 200
 
@@ -45,20 +57,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "trace",
         nargs="?",
         metavar="TRACE",
-        help="an SWF log, a CSV of jobs or a Kubernetes dump (default: a synthetic GPU cluster)",
+        help="an SWF log, sacct output, a Batsim workload, a CSV of jobs or a Kubernetes dump "
+        "(default: a synthetic GPU cluster)",
     )
     add("--nodes", metavar="FILE", help="a CSV of nodes, or a dump as the starting state")
     add(
         "--policy",
         action="append",
         metavar="NAME",
-        help=f"{', '.join(POLICIES)}; to compare several, repeat it or join them by commas",
+        help=f"{', '.join(POLICIES)}, or an order with an action, as sjf+easy; "
+        "to compare several, repeat it or join them by commas",
     )
     add("--config", action="append", metavar="FILE", help="a scheduler configuration; repeatable")
     add("--seed", action="append", metavar="N", help="default: 0; several as 1,2,3 or 1-10")
     add("--fill", type=float, metavar="RATIO", help="offer RATIO times the GPUs; nothing ends")
     add("--synthetic", type=int, nargs=2, metavar=("JOBS", "NODES"), help="default: 2000 32")
     add("--until", type=_seconds, metavar="SECONDS", help="stop at this simulated time")
+    add("--first", type=int, metavar="N", help="start from the job at this position, from 0")
+    add("--jobs", type=int, metavar="N", help="replay only so many jobs")
+    add(
+        "--missing-estimates",
+        choices=MISSING_ESTIMATES,
+        help="give a job with no estimate its run time, drop it, or keep it with none",
+    )
 
     add = parser.add_argument_group("conditions").add_argument
     for name, meaning in _CONDITIONS.items():
@@ -71,9 +92,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how long a dump's jobs run without an estimate (default: for ever)",
     )
 
+    add = parser.add_argument_group("speeds (each is 1 by default)").add_argument
+    add("--speed-on", action="append", metavar="MODEL=X", help="the speed on a model of GPU")
+    for name, meaning in _SPEEDS.items():
+        add(f"--speed-{name}", type=float, metavar="X", help=meaning)
+
     add_output_argument(parser)
     add = parser.add_argument
-    add("--csv", metavar="FILE", help="write each job, in the columns of Batsim's out_jobs.csv")
+    add(
+        "--csv",
+        metavar="FILE",
+        help="write each job, in the columns of Batsim's out_jobs.csv; "
+        "several runs add their policy and seed to the name",
+    )
     add("--report", metavar="FILE.html", help="write a page of charts (needs the extra 'report')")
 
 
@@ -81,20 +112,23 @@ def run(options: argparse.Namespace) -> int:
     """The exit status is 1 if a run of a comparison failed."""
     seeds = _seeds(options.seed or ["0"])
     given = {name: getattr(options, name) for name in (*_CONDITIONS, "refusal_rate")}
+    given["speed"] = _speeds(options)
     conditions = Conditions(**{name: value for name, value in given.items() if value is not None})
-    _check_outputs(options)
+    _check_outputs(options, [options.csv])
     make = _maker(options)
     first = make(seed=seeds[0])
     policies = _policies(options, first)
     total = len(policies) * len(seeds)
     if options.csv and total > 1:
-        raise InputError("takes one run: give one policy and one seed", field="--csv")
+        _check_outputs(
+            options, list(map(str, csv_paths(options.csv, list(policies), seeds).values()))
+        )
     for note in notes_on(first):
         warn(f"note: {note}")
     if total == 1:
         trials = [_run_one(first, policies, seeds[0], conditions, options.until)]
     else:
-        trials = _run_many(make, policies, seeds, conditions, options.until)
+        trials = _run_many(make, policies, seeds, conditions, options)
     (print_answer if options.output == "json" else print_tables)(first, trials)
     _write_files(options, first, trials)
     failed = [trial for trial in trials if trial.error]
@@ -129,6 +163,19 @@ def _seeds(values: Sequence[str]) -> list[int]:
     return list(dict.fromkeys(seeds))
 
 
+def _speeds(options: argparse.Namespace) -> Speeds | None:
+    given = {name: getattr(options, f"speed_{name}") for name in _SPEEDS}
+    given = {name: value for name, value in given.items() if value is not None}
+    for pair in _listed(options.speed_on):
+        model, _, speed = pair.rpartition("=")
+        try:
+            given.setdefault("gpu_models", {})[model] = float(speed if model else "")
+        except ValueError:
+            problem = f"expected a model and a speed, such as T4=0.4, got {pair!r:.60}"
+            raise InputError(problem, field="--speed-on") from None
+    return Speeds(**given) if given else None
+
+
 def _maker(options: argparse.Namespace) -> _Maker:
     trace = None
     if options.trace is None and options.nodes:
@@ -137,15 +184,28 @@ def _maker(options: argparse.Namespace) -> _Maker:
         if options.synthetic:
             raise InputError("cannot be combined with a TRACE", field="--synthetic")
         with progress("Reading"):
-            trace = read_workload(options.trace, options.nodes)
+            trace = read_workload(
+                options.trace, options.nodes, missing_estimates=options.missing_estimates
+            )
+        if UNTIMED in trace.notes and options.fill is None:
+            raise InputError("has no columns of times, so it needs --fill", source=options.trace)
         trace = attrs.evolve(trace, resident_duration=options.resident_duration)
-    return functools.partial(_workload, trace, options.synthetic or (), options.fill)
+    part = options.first, options.jobs
+    return functools.partial(_workload, trace, options.synthetic or (), part, options.fill)
 
 
 def _workload(
-    trace: Workload | None, size: Sequence[int], ratio: float | None, *, seed: int
+    trace: Workload | None,
+    size: Sequence[int],
+    part: tuple[int | None, int | None],
+    ratio: float | None,
+    *,
+    seed: int,
 ) -> Workload:
     workload = trace or synthetic(*size, seed=seed)
+    first, count = part
+    if first is not None or count is not None:
+        workload = workload.part(first or 0, len(workload.jobs) if count is None else count)
     return workload if ratio is None else fill(workload, ratio, seed=seed)
 
 
@@ -174,7 +234,11 @@ def _run_one(
 
 
 def _run_many(
-    make: _Maker, policies: _Policies, seeds: list[int], conditions: Conditions, until: float | None
+    make: _Maker,
+    policies: _Policies,
+    seeds: list[int],
+    conditions: Conditions,
+    options: argparse.Namespace,
 ) -> list[Trial]:
     total = len(policies) * len(seeds)
     shares = (done / total for done in range(1, total + 1))
@@ -184,16 +248,17 @@ def _run_many(
             policies,
             seeds,
             conditions=conditions,
-            until=until,
+            until=options.until,
+            csv=options.csv,
             on_trial=lambda _: show(next(shares)),
         )
 
 
-def _check_outputs(options: argparse.Namespace) -> None:
+def _check_outputs(options: argparse.Namespace, tables: Sequence[str | None]) -> None:
     """Fail before a long run, not after it."""
     inputs = [options.trace, options.nodes, *(options.config or ())]
     taken = {Path(name).resolve() for name in inputs if name}
-    for name in filter(None, (options.csv, options.report)):
+    for name in filter(None, (*tables, options.report)):
         path = Path(name).resolve()
         if path in taken:
             raise InputError("is named twice, and would be overwritten", source=name)
@@ -206,11 +271,9 @@ def _check_outputs(options: argparse.Namespace) -> None:
 
 def _write_files(options: argparse.Namespace, workload: Workload, trials: Sequence[Trial]) -> None:
     try:
-        if options.csv and trials[0].outcome:
+        if options.csv and len(trials) == 1 and trials[0].outcome:
             trials[0].outcome.write_csv(options.csv)
         if options.report and any(trial.outcome for trial in trials):
-            from batchsched.sim.comparison import write_comparison
-
             write_comparison(options.report, trials, notes_on(workload))
     except OSError as error:
         raise InputError(str(error.strerror), source=error.filename or "") from None

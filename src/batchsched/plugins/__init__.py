@@ -14,6 +14,7 @@ from batchsched.plugins import (  # noqa: F401
     live,
     nodegroup,
     nodeorder,
+    orders,
     overcommit,
     pdb,
     predicates,
@@ -24,6 +25,7 @@ from batchsched.plugins import (  # noqa: F401
     sla,
     strategy_fit,
     tdm,
+    tiresias,
     usage,
 )
 from batchsched.plugins.topology import aware, roles  # noqa: F401

@@ -1,7 +1,7 @@
 """The report's charts. Importing this needs matplotlib."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from batchsched.sim.series import Spans
 
 try:
     import matplotlib
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch
@@ -36,24 +37,40 @@ _STYLE: dict[Any, Any] = {
     "text.usetex": False,
 }
 # Okabe and Ito's colours, which stay distinct under colour blindness.
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#999999")
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#999999")
 _BINS = 400
 _NODE_ROWS = 200
-_WAIT_TICKS = {0: "0", 10: "10 s", 60: "1 min", 600: "10 min", 3600: "1 h", 86400: "1 d"}
-_WAIT_TICKS |= {864_000: "10 d", 8_640_000: "100 d"}
+TIME_TICKS = {0: "0", 10: "10 s", 60: "1 min", 600: "10 min", 3600: "1 h", 86400: "1 d"}
+TIME_TICKS |= {864_000: "10 d", 8_640_000: "100 d"}
 
 
 def svg(history: History) -> str:
     """All the charts of one run, as an `<svg>` element."""
+    return as_svg(lambda: _figure(history))
+
+
+def as_svg(draw: Callable[[], Figure]) -> str:
     text = io.StringIO()
     with matplotlib.rc_context(_STYLE):
         unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        _figure(history).savefig(text, format="svg", metadata=unsigned)
+        draw().savefig(text, format="svg", metadata=unsigned)
     return "<svg" + text.getvalue().partition("<svg")[2]
 
 
+def blank_figure(height: float) -> Figure:
+    return Figure(figsize=(10, height), layout="constrained")
+
+
+def add_legend(figure: Figure, handles: Sequence[Artist], labels: Iterable[str]) -> None:
+    # Labels are set afterwards, since a legend skips those that begin with an underscore.
+    blanks = ["label"] * len(handles)
+    legend = figure.legend(handles, blanks, loc="outside upper right", ncols=4, frameon=False)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(shortened(label))
+
+
 def _figure(history: History) -> Figure:
-    figure = Figure(figsize=(10, 10), layout="constrained")
+    figure = blank_figure(height=10)
     use, backlog, nodes, waits = figure.subplots(4, 1, height_ratios=[3, 2, 3, 2.5])
     held, waited = Spans.of(history.held, history), Spans.of(history.waited, history)
     groups = _queue_groups(history, held)
@@ -68,17 +85,11 @@ def _figure(history: History) -> Figure:
     timeline.nodes(nodes, held)
     _waits(waits, history, list(groups.values()))
 
-    patches = [Patch(color=colour) for colour in _COLOURS[: len(groups)]]
-    # Labels are set afterwards, since a legend skips those that begin with an underscore.
-    legend = figure.legend(
-        patches, ["queue"] * len(groups), loc="outside upper right", ncols=4, frameon=False
-    )
-    for text, label in zip(legend.get_texts(), groups, strict=True):
-        text.set_text(_shortened(label))
+    add_legend(figure, [Patch(color=colour) for colour in COLOURS[: len(groups)]], groups)
     return figure
 
 
-def _shortened(label: str) -> str:
+def shortened(label: str) -> str:
     label = printable(label)
     return label if len(label) <= 24 else f"{label[:11]}…{label[-12:]}"
 
@@ -86,11 +97,11 @@ def _shortened(label: str) -> str:
 def _queue_groups(history: History, held: Spans) -> dict[str, list[int]]:
     """The queues' indexes by legend label. If colours run out, the smallest share one."""
     names = history.queues
-    if len(names) <= len(_COLOURS):
+    if len(names) <= len(COLOURS):
         return {name: [index] for index, name in enumerate(names)}
     work = held.size * (np.minimum(held.end, history.end) - held.start)
     ranked = np.argsort(-np.bincount(held.queue, work, len(names)), kind="stable").tolist()
-    largest, rest = ranked[: len(_COLOURS) - 1], ranked[len(_COLOURS) - 1 :]
+    largest, rest = ranked[: len(COLOURS) - 1], ranked[len(COLOURS) - 1 :]
     return {names[index]: [index] for index in sorted(largest)} | {f"{len(rest)} others": rest}
 
 
@@ -108,7 +119,7 @@ class _Timeline:
 
     def stack(self, axes: Axes, spans: Spans, *, by_size: bool) -> None:
         floor = np.zeros(_BINS)
-        for queues, colour in zip(self._groups, _COLOURS, strict=False):
+        for queues, colour in zip(self._groups, COLOURS, strict=False):
             own = spans[np.isin(spans.queue, queues)]
             top = floor + own.steps(own.size if by_size else np.ones_like(own.size)).means(
                 self._edges
@@ -137,7 +148,7 @@ class _Timeline:
             vmax=1,
         )
         ticks = range(0, len(names), -(-max(1, len(names)) // 8))
-        axes.set_yticks(ticks, [_shortened(names[tick]) for tick in ticks])
+        axes.set_yticks(ticks, [shortened(names[tick]) for tick in ticks])
         axes.set_title(f"Nodes: share of their {self._history.unit}s in use")
         axes.figure.colorbar(image, ax=axes, format=PercentFormatter(1), pad=0.01, aspect=15)
         self._label(axes)
@@ -150,14 +161,14 @@ def _waits(axes: Axes, history: History, groups: Sequence[Sequence[int]]) -> Non
     jobs, names = by_queue(history.jobs), history.queues
     shares = np.linspace(0, 1, 501)
     longest = 60.0
-    for queues, colour in zip(groups, _COLOURS, strict=False):
+    for queues, colour in zip(groups, COLOURS, strict=False):
         waits = [job.wait for i in queues for job in jobs[names[i]] if job.wait is not None]
         if waits:
             axes.plot(np.quantile(waits, shares), shares, color=colour, clip_on=False)
             longest = max(longest, *waits)
     axes.set_xscale("symlog", linthresh=10, linscale=0.5)
-    ticks = [tick for tick in _WAIT_TICKS if tick <= longest]
-    axes.set_xticks(ticks, [_WAIT_TICKS[tick] for tick in ticks])
+    ticks = [tick for tick in TIME_TICKS if tick <= longest]
+    axes.set_xticks(ticks, [TIME_TICKS[tick] for tick in ticks])
     axes.minorticks_off()
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set(title="Share of started jobs that waited at most", xlim=(0, longest), ylim=(0, 1))

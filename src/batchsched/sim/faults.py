@@ -38,6 +38,7 @@ class Faults:
             self._rates.append(len(self._kinds[-1]) / conditions.gpu_mtbf)
         self._broken: set[_Part] = set()
         self._repairs: deque[tuple[float, _Part]] = deque()
+        self.next_repair = math.inf
         self.next_failure = start + self._interval()
 
     def fork(self) -> "Faults":
@@ -47,13 +48,10 @@ class Faults:
         twin._repairs = deque(self._repairs)
         return twin
 
-    @property
-    def next_repair(self) -> float:
-        return self._repairs[0][0] if self._repairs else math.inf
-
     def advance(self, host: Host) -> None:
         while self.next_repair <= host.now:
             _, part = self._repairs.popleft()
+            self.next_repair = self._repairs[0][0] if self._repairs else math.inf
             self._broken.remove(part)
             self._report(host, part[0])
         while self.next_failure <= host.now:
@@ -71,6 +69,7 @@ class Faults:
         host.kill(self._victims(host, part))
         self._broken.add(part)
         self._repairs.append((host.now + self._repair, part))
+        self.next_repair = self._repairs[0][0]
         self._report(host, part[0])
 
     def _victims(self, host: Host, part: _Part) -> list[str]:

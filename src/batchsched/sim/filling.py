@@ -51,6 +51,8 @@ def _offers(jobs: list[Submission], gpus: float, rng: random.Random) -> list[Sub
         at = len(offers)
         job = jobs[at] if at < len(jobs) else rng.choice(jobs)
         name = f"{job.name}#{at}"
-        offers.append(attrs.evolve(job, name=name, at=at, duration=None, estimate=None, patience=0))
+        offers.append(
+            attrs.evolve(job, name=name, at=at, duration=None, estimate=None, patience=0, after=())
+        )
         gpus -= gpus_asked(job) * job.tasks
     return offers

@@ -24,6 +24,7 @@ class JobRecord(NamedTuple):
         failures: How many of its tasks died with a node or GPU.
         lost_to_evictions: The work that it had to do again, as size times seconds.
         nodes: Where it last ran.
+        queued: All the time that it waited so far, after interruptions too.
     """
 
     name: str
@@ -44,6 +45,8 @@ class JobRecord(NamedTuple):
     lost_to_evictions: float
     lost_to_failures: float
     nodes: tuple[str, ...]
+    queued: float | None = None
+    user: str = ""
 
 
 class Span(NamedTuple):

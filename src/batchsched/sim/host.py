@@ -14,6 +14,7 @@ from batchsched.model.resource import CPU
 from batchsched.sim.conditions import Conditions
 from batchsched.sim.gpus import gpus_asked, gpus_held
 from batchsched.sim.history import History, Span
+from batchsched.sim.pace import Pace
 from batchsched.sim.run import Hold, Run
 
 
@@ -32,12 +33,19 @@ class Host:
         conditions: Conditions,
         nodes: Mapping[str, NodeInfo],
         history: History,
+        pace: Pace | None,
     ):
         self.cluster = cluster
         self.history = history
         self.now = history.start
         self.waiting = 0
         self.ended = 0
+        self.just_ended: list[str] = []
+        self.in_use: float = 0
+        self.held: dict[str, int] = {}
+        """The jobs that have arrived, but that the scheduler has not been told of."""
+        self._pace = pace
+        self._to_pace: dict[int, None] = {}
         self._conditions = conditions
         self._nodes = nodes
         self._by_gpu = history.unit == "GPU"
@@ -54,16 +62,24 @@ class Host:
         twin._runs = {key: run.copy() for key, run in self._runs.items()}
         twin._owners = dict(self._owners)
         twin._events = list(self._events)
+        twin.just_ended, twin.held = list(self.just_ended), dict(self.held)
+        twin._to_pace = dict(self._to_pace)
         return twin
 
-    def submit(self, run: Run, patience: float | None) -> None:
-        if run.job:
-            self.cluster.apply(run.job)
-        for task in run.tasks.values():
-            self.cluster.apply(task)
+    def submit(self, run: Run, patience: float | None, *, hold: bool) -> None:
         key = self._track(run)
+        if hold:
+            self.held[run.name] = key
+        else:
+            self._announce(run)
         if patience is not None:
             self._plan(patience, _Event.GIVE_UP, key)
+
+    def held_run(self, name: str) -> Run:
+        return self._runs[self.held[name]]
+
+    def release(self, name: str) -> None:
+        self._announce(self._runs[self.held.pop(name)])
 
     def adopt(self, run: Run) -> None:
         """Take charge of a job that the cluster already holds."""
@@ -78,15 +94,19 @@ class Host:
         key = self._owners[task]
         run = self._runs[key]
         run.placed[task] = self._hold(run.tasks[task], node, cards)
+        if self._pace or run.minimum < len(run.tasks):
+            self._repace_around(key, run.placed[task])
         if run.running or len(run.placed) < run.minimum:
             return
         self._stop_waiting(run)
         run.running = True
         run.nodes = tuple(sorted({hold.node for hold in run.placed.values()}))
+        restore = 0 if run.started is None else self._conditions.restore
+        run.speed, run.done, run.paced_at = 1, 0, self.now + restore
         if run.started is None:
             run.started = self.now
         if run.duration is not None:
-            self._plan(max(0, run.duration - run.saved), _Event.FINISH, key)
+            self._plan(restore + max(0, run.duration - run.saved), _Event.FINISH, key)
 
     def evict(self, tasks: Iterable[str]) -> None:
         for key, victims in self._by_run(tasks).items():
@@ -115,6 +135,8 @@ class Host:
         return found
 
     def next_event(self) -> float:
+        if self._to_pace:
+            self._repace()
         events = self._events
         while events:
             time, kind, key, task, attempt = events[0]
@@ -147,6 +169,40 @@ class Host:
             (history.residents if run.resident else history.jobs).append(record)
         return history
 
+    def _announce(self, run: Run) -> None:
+        if run.job:
+            self.cluster.apply(run.job)
+        for task in run.tasks.values():
+            self.cluster.apply(task)
+
+    def _repace_around(self, key: int, hold: Hold) -> None:
+        """A task came or went, which may change the speed of its job and of its cards' others."""
+        self._to_pace[key] = None
+        for task, other in self.holds_on(hold.node) if self._pace and hold.cards else ():
+            if other.cards:
+                self._to_pace[self._owners[task.name]] = None
+
+    def _repace(self) -> None:
+        keys, self._to_pace = self._to_pace, {}
+        for key in keys:
+            run = self._runs.get(key)
+            if run is None or not run.running or run.submission is None:
+                continue
+            run.nodes = tuple(sorted({hold.node for hold in run.placed.values()}))
+            speed = len(run.placed) / len(run.tasks)
+            if self._pace:
+                nodes = {hold.node for hold in run.placed.values() if hold.cards}
+                around = [pair for node in nodes for pair in self.holds_on(node)]
+                strangers = [hold for task, hold in around if task.name not in run.tasks]
+                speed = self._pace.of(run, run.submission, strangers)
+            if speed != run.speed:
+                run.done, run.paced_at = run.progress(self.now), max(self.now, run.paced_at)
+                run.speed = speed
+                run.attempt += 1
+                if run.duration is not None:
+                    left = max(0, run.duration - run.saved - run.done)
+                    self._plan(run.paced_at - self.now + left / speed, _Event.FINISH, key)
+
     def _track(self, run: Run) -> int:
         key = self._serial = self._serial + 1
         self._runs[key] = run
@@ -163,9 +219,10 @@ class Host:
 
     def _hold(self, task: TaskInfo, node: str, cards: Sequence[CardShare]) -> Hold:
         self.history.end = self.now
-        if cards and self._by_gpu and node in self._nodes:
-            return Hold(node, cards, self.now, gpus_held(cards, self._nodes[node]))
-        return Hold(node, cards, self.now, self._size(task))
+        on_cards = cards and self._by_gpu and node in self._nodes
+        size = gpus_held(cards, self._nodes[node]) if on_cards else self._size(task)
+        self.in_use += size
+        return Hold(node, cards, self.now, size)
 
     def _plan(self, delay: float, kind: _Event, key: int, task: str = "") -> None:
         heapq.heappush(self._events, (self.now + delay, kind, key, task, self._runs[key].attempt))
@@ -186,6 +243,7 @@ class Host:
     def _stop_waiting(self, run: Run) -> None:
         if self.now > run.since:
             self.history.waited.append(Span(run.queue, "", run.since, self.now, run.size))
+        run.queued += self.now - run.since
         run.since = self.now
         self.waiting -= 1
 
@@ -207,12 +265,16 @@ class Host:
         """Returns the work that the job loses."""
         run = self._runs[key]
         if not run.running or len(run.placed) >= run.minimum:
+            self._to_pace[key] = None
             return 0
         for task in list(run.placed):
             self._terminate(key, task)
-        progress = self.now - run.since
+        progress = run.progress(self.now)
         saved = self._conditions._saved(progress)
         run.saved += saved
+        if saved and run.job:
+            run.job = attrs.evolve(run.job, attained=run.job.attained + saved)
+            self.cluster.apply(run.job)
         run.running, run.since = False, self.now
         run.attempt += 1
         self.waiting += 1
@@ -221,6 +283,9 @@ class Host:
     def _release(self, run: Run, task: str) -> None:
         if hold := run.placed.pop(task, None) or run.leaving.pop(task, None):
             self.history.held.append(_span(run, task, hold, self.now))
+            self.in_use -= hold.size
+            if self._pace:
+                self._repace_around(self._owners[task], hold)
         self.cluster.remove(TaskInfo, task)
         self.history.end = self.now
 
@@ -258,6 +323,8 @@ class Host:
         records = self.history.residents if run.resident else self.history.jobs
         records.append(run.record(state, self.now))
         self.ended += 1
+        self.just_ended.append(run.name)
+        self.held.pop(run.name, None)
 
 
 def _span(run: Run, task: str, hold: Hold, end: float) -> Span:

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 import attrs
 import numpy as np
 
+from batchsched.model.growing import Growing
 from batchsched.sim.history import History, JobRecord
 from batchsched.sim.series import Spans, Steps
 
 
 @attrs.frozen(kw_only=True)
-class Metrics:
+class Metrics(Growing):
     """The figures of a whole run, or of one queue. One that has no data is None.
 
     Times are in seconds. Shares are fractions of the whole cluster, over the time from the first
@@ -29,6 +30,8 @@ class Metrics:
         evictions: How many tasks were evicted.
         failures: How many tasks died with a node or GPU.
         lost_to_evictions: The work that had to be done again, in GPU or core seconds.
+        makespan: From the first arrival to the last finish.
+        mean_queued: As `mean_wait`, but with the waits after a preemption or a failure.
     """
 
     jobs: int
@@ -57,6 +60,8 @@ class Metrics:
     failures: int
     lost_to_evictions: float
     lost_to_failures: float
+    makespan: float | None = None
+    mean_queued: float | None = None
 
 
 def measure(history: History) -> tuple[Metrics, dict[str, Metrics]]:
@@ -103,10 +108,14 @@ def _measure(
     times = np.union1d(cluster_use.times, demand.times)
     wanted_idle = Steps(times, np.clip(capacity - cluster_use.at(times), 0, demand.at(times)))
     everyone = (*jobs, *residents)
+    finishes = [job.finished for job in jobs if job.finished is not None]
+    queued = [job.queued for job in jobs if job.started is not None and job.queued is not None]
     return Metrics(
+        makespan=max(finishes) - min(job.submitted for job in jobs) if finishes else None,
+        mean_queued=float(np.mean(queued)) if queued else None,
         jobs=len(jobs),
         started=sum(job.started is not None for job in jobs),
-        finished=sum(job.finished is not None for job in jobs),
+        finished=len(finishes),
         **_distribution("wait", jobs),
         **_distribution("completion_time", jobs),
         **_distribution("bounded_slowdown", jobs),

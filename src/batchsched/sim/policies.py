@@ -12,7 +12,17 @@ from batchsched.plugins.cards.descent import DescentPlugin, TaskClass
 from batchsched.sim.arguments import checked
 
 _PACKERS = ("fgd", "leftovers")
-POLICIES = (*PRESETS, *_PACKERS)
+_ORDERS = {
+    "sjf": "fcfs",
+    "wfp3": "fcfs",
+    "f1": "fcfs",
+    "srtf": "rank",
+    "srsf": "rank",
+    "tiresias": "rank",
+}
+"""Each order, with the action that it has unless its name is joined to another's by a +."""
+_ACTIONS = ("easy", "fcfs", "rank")
+POLICIES = (*PRESETS, *_PACKERS, *_ORDERS)
 
 
 def config_for(policy: str | Config | None, workload: Workload) -> Config:
@@ -29,9 +39,16 @@ def config_for(policy: str | Config | None, workload: Workload) -> Config:
 
 
 def _named(name: str, workload: Workload) -> Config:
-    if name not in POLICIES:
+    order, _, action = name.partition("+")
+    order, action = (action, order) if action in _ORDERS else (order, action)
+    if order in _ORDERS and (action in _ACTIONS or name == order):
+        config = _ordered(order, action or _ORDERS[order])
+    elif "+" in name:
+        wanted = f"one of {', '.join(_ORDERS)} to one of {', '.join(_ACTIONS)}"
+        raise ConfigError(f"unknown policy {name!r:.60}; + joins {wanted}")
+    elif name not in POLICIES:
         raise ConfigError(f"unknown policy {name!r:.60}{suggestion(name, POLICIES)}")
-    if name in _PACKERS:
+    elif name in _PACKERS:
         config = Config(tiers=[["priority", "gang"], ["drf", "predicates", "proportion", name]])
     else:
         config = Config.preset(name)
@@ -42,6 +59,14 @@ def _named(name: str, workload: Workload) -> Config:
     if shares_cards and "deviceshare" not in config.plugins:
         return config.with_plugin("deviceshare")
     return config
+
+
+def _ordered(order: str, action: str) -> Config:
+    config = Config.preset("fcfs").with_actions(action)
+    # The order alone decides: not whether a job already runs, nor its queue's share.
+    config = config.with_plugin({"name": "gang", "enableJobOrder": False})
+    off = dict.fromkeys(("enableQueueOrder", "enableReclaimable"), False)
+    return config.with_plugin({"name": "capacity", **off}).with_plugin(order, tier=0)
 
 
 def _classes(workload: Workload) -> tuple[TaskClass, ...]:

@@ -1,12 +1,14 @@
 """One job's state between its arrival and its end."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import attrs
 
 from batchsched.formats.traces import Submission
 from batchsched.model import CardShare, JobInfo, TaskInfo
+from batchsched.model.frozen import FrozenMap
 from batchsched.sim.history import SHORT_JOB, JobRecord
 
 
@@ -29,6 +31,7 @@ class Run:
     minimum: int
     submitted: float
     duration: float | None
+    submission: Submission | None = None
     resident: bool = False
     size: float = 0
     saved: float = 0
@@ -36,7 +39,13 @@ class Run:
     running: bool = False
     since: float = 0
     """When it last began to run or to wait."""
+    queued: float = 0
+    speed: float = 1
+    done: float = 0
+    """The work of this attempt up to `paced_at`, from when it goes on at `speed`."""
+    paced_at: float = 0
     attempt: int = 0
+    """Counts the times that its planned finish became void."""
     placed: dict[str, Hold] = attrs.Factory(dict)
     leaving: dict[str, Hold] = attrs.Factory(dict)
     nodes: tuple[str, ...] = ()
@@ -46,18 +55,18 @@ class Run:
     lost_to_failures: float = 0
 
     @classmethod
-    def of(cls, submission: Submission, created: float) -> "Run":
-        name = submission.name
+    def of(cls, submission: Submission, submitted: float, created: float) -> "Run":
+        name, minimum = submission.name, submission.min_tasks or submission.tasks
         job = JobInfo(
             name,
             queue=submission.queue,
-            min_available=submission.tasks,
+            min_available=minimum,
             priority=submission.priority,
             created=created,
             estimate=submission.estimate,
             preemptable=submission.preemptable,
             topology=submission.topology,
-            labels=submission.labels,
+            labels=_with_user(submission.labels, submission.user),
         )
         tasks = [
             TaskInfo(
@@ -77,8 +86,9 @@ class Run:
             queue=submission.queue,
             job=job,
             tasks={task.name: task for task in tasks},
-            minimum=submission.tasks,
-            submitted=submission.at,
+            minimum=minimum,
+            submitted=submitted,
+            submission=submission,
             duration=submission.duration,
         )
 
@@ -86,6 +96,10 @@ class Run:
         return attrs.evolve(
             self, tasks=dict(self.tasks), placed=dict(self.placed), leaving=dict(self.leaving)
         )
+
+    def progress(self, now: float) -> float:
+        """The seconds of its duration that it has got through in this attempt."""
+        return self.done + max(now - self.paced_at, 0) * self.speed
 
     def record(self, state: str, now: float) -> JobRecord:
         finished = completion_time = slowdown = None
@@ -111,4 +125,11 @@ class Run:
             lost_to_evictions=self.lost_to_evictions,
             lost_to_failures=self.lost_to_failures,
             nodes=self.nodes,
+            queued=self.queued + (now - self.since if state == "waiting" else 0),
+            user=self.submission.user if self.submission else "",
         )
+
+
+@functools.lru_cache(maxsize=1024)
+def _with_user(labels: Mapping[str, str], user: str) -> Mapping[str, str]:
+    return FrozenMap({"user": user, **labels}) if user else labels

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from batchsched.sim.metrics import Metrics
 
@@ -29,28 +30,43 @@ def _hours(seconds: float) -> str:
     return f"{seconds / 3600:,.1f}"
 
 
-_ROWS: Sequence[tuple[str, str, Callable[[float], str]]] = (
-    ("jobs", "Jobs", _count),
-    ("started", "  started", _count),
-    ("finished", "  finished", _count),
-    ("mean_wait", "Wait, mean", duration),
-    ("p50_wait", "  median", duration),
-    ("p95_wait", "  95th percentile", duration),
-    ("p99_wait", "  99th percentile", duration),
-    ("mean_completion_time", "Completion time, mean", duration),
-    ("p95_completion_time", "  95th percentile", duration),
-    ("mean_bounded_slowdown", "Bounded slowdown, mean", _ratio),
-    ("p95_bounded_slowdown", "  95th percentile", _ratio),
-    ("utilisation", "Utilisation of {unit}s", _percent),
-    ("gpu_allocation", "GPU allocation at its peak", _percent),
-    ("fragmentation", "Idle on partly used nodes", _percent),
-    ("lost_capacity", "Idle while jobs waited", _percent),
-    ("fairness", "Fairness between jobs", _ratio),
-    ("queue_fairness", "Fairness between queues", _ratio),
-    ("evictions", "Evicted tasks", _count),
-    ("lost_to_evictions", "  {unit} hours lost", _hours),
-    ("failures", "Failed tasks", _count),
-    ("lost_to_failures", "  {unit} hours lost", _hours),
+class MetricRow(NamedTuple):
+    """How a field of `Metrics` is shown. With a `detail`, a table lists it under the row above."""
+
+    field: str
+    title: str
+    write: Callable[[float], str]
+    detail: str = ""
+
+
+METRIC_ROWS = (
+    MetricRow("jobs", "Jobs", _count),
+    MetricRow("started", "Jobs started", _count, "started"),
+    MetricRow("finished", "Jobs finished", _count, "finished"),
+    MetricRow("mean_wait", "Wait, mean", duration),
+    MetricRow("p50_wait", "Wait, median", duration, "median"),
+    MetricRow("p95_wait", "Wait, 95th percentile", duration, "95th percentile"),
+    MetricRow("p99_wait", "Wait, 99th percentile", duration, "99th percentile"),
+    MetricRow("mean_queued", "Time queued in all, mean", duration),
+    MetricRow("mean_completion_time", "Completion time, mean", duration),
+    MetricRow(
+        "p95_completion_time", "Completion time, 95th percentile", duration, "95th percentile"
+    ),
+    MetricRow("mean_bounded_slowdown", "Bounded slowdown, mean", _ratio),
+    MetricRow(
+        "p95_bounded_slowdown", "Bounded slowdown, 95th percentile", _ratio, "95th percentile"
+    ),
+    MetricRow("makespan", "Makespan", duration),
+    MetricRow("utilisation", "Utilisation of {unit}s", _percent),
+    MetricRow("gpu_allocation", "GPU allocation at its peak", _percent),
+    MetricRow("fragmentation", "Idle on partly used nodes", _percent),
+    MetricRow("lost_capacity", "Idle while jobs waited", _percent),
+    MetricRow("fairness", "Fairness between jobs", _ratio),
+    MetricRow("queue_fairness", "Fairness between queues", _ratio),
+    MetricRow("evictions", "Evicted tasks", _count),
+    MetricRow("lost_to_evictions", "{unit} hours lost to evictions", _hours, "{unit} hours lost"),
+    MetricRow("failures", "Failed tasks", _count),
+    MetricRow("lost_to_failures", "{unit} hours lost to failures", _hours, "{unit} hours lost"),
 )
 _SHOWN_IF_ZERO = ("jobs", "started", "utilisation")
 
@@ -66,7 +82,8 @@ def metric_rows(columns: Mapping[str, Sequence[Metrics]], unit: str) -> list[lis
     A column of several runs shows their mean and standard deviation.
     """
     rows = [["", *columns]]
-    for field, label, write in _ROWS:
+    for field, title, write, detail in METRIC_ROWS:
+        label = f"  {detail}" if detail else title
         samples = [
             [value for metrics in runs if (value := getattr(metrics, field)) is not None]
             for runs in columns.values()

@@ -58,7 +58,9 @@ class WaitingJob:
             if task.demand != each:
                 each = {name: min(n, task.demand.get(name, 0)) for name, n in each.items()}
         self.each: Demand = tuple([(name, n) for name, n in each.items() if n and name != "pods"])
-        self.least = tuple([(name, n * needed) for name, n in self.each]) if needed > 1 else self.each
+        self.least = (
+            tuple([(name, n * needed) for name, n in self.each]) if needed > 1 else self.each
+        )
 
     @property
     def rank(self) -> tuple[int, int]:

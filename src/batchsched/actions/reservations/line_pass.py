@@ -94,7 +94,9 @@ class LinePass(abc.ABC):
     def _heads_first(self, line: Iterator[WaitingJob]) -> Iterator[WaitingJob]:
         """Only a higher priority, or a gang that holds room in vain, goes before a head."""
         session, backlog = self._session, self._backlog
-        heads = [w for name in self._plans if (w := backlog.waiter(session, session.jobs.get(name)))]
+        heads = [
+            w for name in self._plans if (w := backlog.waiter(session, session.jobs.get(name)))
+        ]
         served = set(heads)
         for waiter in line:
             while heads and (waiter in heads or not _goes_before(waiter, heads[0])):

@@ -126,7 +126,9 @@ class Reservation:
                 continue
             coming = [place.task for place in (*self.places, *self.beside)]
             coming = [task for task in coming if counts_against(limit, task.job)]
-            leaving = [] if self.drains else [task for task in self.gone if holds_quota(limit, task)]
+            leaving = (
+                [] if self.drains else [task for task in self.gone if holds_quota(limit, task)]
+            )
             needed = {name for place in self.places for name in place.task.demand}
             for name in needed.intersection(name for place in placed for name in place.task.demand):
                 change = sum([task.demand.get(name, 0) for task in coming])

@@ -119,7 +119,8 @@ class _Search:
         self._tasks = tasks
         self._plan = plan
         self._spare = [
-            (other, [(node, other.spare(session, node)) for node in other.wanted]) for other in earlier
+            (other, [(node, other.spare(session, node)) for node in other.wanted])
+            for other in earlier
         ]
 
     def _left_by_others(self, time: float) -> list[tuple[str, Amounts]]:

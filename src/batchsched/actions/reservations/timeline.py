@@ -74,7 +74,9 @@ class _Ends:
     def follow(self, session: Session, changed: Iterable[Job] | None) -> None:
         nodes = session.nodes
         if changed is None:
-            changed = {task.job for node in nodes.values() for task in node.tasks.values() if task.job}
+            changed = {
+                task.job for node in nodes.values() for task in node.tasks.values() if task.job
+            }
             changed.update(self._filed)
         for job in changed:
             for entry in self._filed.pop(job, ()):

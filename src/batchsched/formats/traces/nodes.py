@@ -6,7 +6,7 @@ from batchsched.errors import InputError
 from batchsched.formats.limits import MAX_CARDS
 from batchsched.formats.traces.jobs import openb_units
 from batchsched.formats.traces.table import Layout, Row, Table
-from batchsched.formats.traces.workload import GPU, Workload
+from batchsched.formats.traces.workload import GPU, GPU_MODEL, Workload
 from batchsched.model import Card, NodeInfo, Resource
 from batchsched.model.resource import CPU, MEMORY
 
@@ -33,12 +33,14 @@ def read_nodes(text: str, source: str, *, cards: bool) -> Workload:
         gpus = row.count("gpus") or 0
         if gpus > MAX_CARDS:
             raise row.error("gpus", f"must be at most {MAX_CARDS}, got {gpus}")
-        devices = _numbered_cards(gpus, row.text("gpu_model")) if cards else ()
+        model = row.text("gpu_model")
+        devices = _numbered_cards(gpus, model) if cards else ()
         allocatable = Resource.from_units(units | ({GPU: gpus} if gpus and not cards else {}))
+        labels = {GPU_MODEL: model} if gpus and not cards and model else {}
         for name in _names(row, room=MAX_NODES - len(nodes)):
             if name in nodes:
                 raise row.error("", f"the node {name!r} appears twice")
-            nodes[name] = NodeInfo(name, allocatable, cards=devices)
+            nodes[name] = NodeInfo(name, allocatable, cards=devices, labels=labels)
     if not nodes:
         raise InputError("holds no nodes", source=source)
     return Workload(list(nodes.values()), dropped=table.dropped, notes=table.notes)

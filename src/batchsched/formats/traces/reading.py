@@ -11,30 +11,45 @@ import attrs
 from batchsched.errors import ConfigError, InputError
 from batchsched.formats.dump import read
 from batchsched.formats.files import Source, open_sources
+from batchsched.formats.traces.batsim import is_batsim, read_batsim
 from batchsched.formats.traces.jobs import read_jobs
 from batchsched.formats.traces.nodes import read_nodes
+from batchsched.formats.traces.splitting import Splitter
 from batchsched.formats.traces.swf import is_swf, read_swf
-from batchsched.formats.traces.workload import GPU, Workload
+from batchsched.formats.traces.workload import GPU, Workload, without_lost_dependencies
 from batchsched.model import NodeInfo
+
+MISSING_ESTIMATES = ("runtime", "drop", "keep")
 
 _MANIFEST = re.compile(r"""\A[\s\[]*\{|^[ -]*["']?(apiVersion|kind)["']?\s*:\s""", re.MULTILINE)
 
 
-def read_workload(trace: Source, nodes: Source | None = None) -> Workload:
+def read_workload(
+    trace: Source, nodes: Source | None = None, *, missing_estimates: str | None = None
+) -> Workload:
     """Read a trace, and the cluster to replay it on. Each kind of file is known by its content.
 
     Args:
-        trace: An SWF log, a table of jobs (openb's or our own), or a Kubernetes dump.
-        nodes: A table of nodes, or a dump as the starting state. A table of jobs needs it. Without
-            it, an SWF log runs on one pool of processors.
+        trace: An SWF log, the output of `sacct`, a Batsim workload, a table of jobs, or a
+            Kubernetes dump.
+        nodes: A table of nodes, or a dump as the starting state. Without it, an SWF log or a Batsim
+            workload runs on one pool of processors.
+        missing_estimates: For a job with no estimate: "runtime" gives it its run time, "drop"
+            leaves it out, and "keep" leaves it with none. By default, a trace with no estimates at
+            all takes its run times; otherwise an SWF log drops such jobs, and others keep them.
     """
+    if missing_estimates not in (None, *MISSING_ESTIMATES):
+        problem = f"expected one of {', '.join(MISSING_ESTIMATES)}, got {missing_estimates!r:.60}"
+        raise InputError(problem, field="missing_estimates")
     jobs_file = _File.load(trace)
     nodes_file = None if nodes is None else _File.load(nodes)
-    cluster = nodes_file.dump() if nodes_file else None
-    workload = jobs_file.dump() or _read_trace(jobs_file, cluster, pooled=nodes is None)
-    if nodes_file:
-        cards = any(job.card_requests for job in workload.jobs)
-        cluster = cluster or read_nodes(nodes_file.text, nodes_file.name, cards=cards)
+    dump = nodes_file.dump() if nodes_file else None
+    cluster = dump or (nodes_file and read_nodes(nodes_file.text, nodes_file.name, cards=False))
+    only_cards = dump is not None and not _any_node(dump, lambda node: GPU in node.allocatable)
+    workload = jobs_file.dump() or _read_trace(jobs_file, cluster, missing_estimates, only_cards)
+    if nodes_file and cluster:
+        if dump is None and any(job.card_requests for job in workload.jobs):
+            cluster = read_nodes(nodes_file.text, nodes_file.name, cards=True)
         workload = attrs.evolve(
             workload,
             objects=[*cluster.objects, *workload.objects],
@@ -62,7 +77,7 @@ class _File:
     def dump(self) -> Workload | None:
         if self.is_folder:
             dump = read(self.name)
-        elif _MANIFEST.search(self.text[: 2**16]):
+        elif _MANIFEST.search(self.text[: 2**16]) and not is_batsim(self.text):
             file = io.BytesIO(self.text.encode())  # standard input can be read only once
             file.name = self.name
             dump = read(file)
@@ -74,15 +89,49 @@ class _File:
             return Workload(dump.objects, notes=[*dump.warnings, f"ignored {error}"])
 
 
-def _read_trace(file: _File, cluster: Workload | None, *, pooled: bool) -> Workload:
-    if is_swf(file.text, file.name):
-        workload = read_swf(file.text, file.name, pooled=pooled)
-    else:
-        only_cards = cluster is not None and not _any_node(cluster, lambda n: GPU in n.allocatable)
-        workload = read_jobs(file.text, file.name, cards=only_cards)
+def _read_trace(
+    file: _File, cluster: Workload | None, missing_estimates: str | None, only_cards: bool
+) -> Workload:
+    objects = cluster.objects if cluster else ()
+    splitter = Splitter(info for info in objects if isinstance(info, NodeInfo))
+    on_nodes = splitter if cluster else None
+    try:
+        if is_batsim(file.text):
+            workload = read_batsim(file.text, file.name, on_nodes)
+        elif is_swf(file.text, file.name):
+            workload = read_swf(file.text, file.name, on_nodes, drop=missing_estimates is None)
+        else:
+            workload = read_jobs(file.text, file.name, splitter, cards=only_cards)
+    except InputError as error:
+        where = {
+            "source": error.source or file.name,
+            "subject": error.subject,
+            "field": error.field,
+        }
+        raise InputError(error.problem, **where) from None
+    workload = attrs.evolve(workload, notes=[*workload.notes, *splitter.notes])
+    workload = _with_estimates(workload, missing_estimates)
     if not workload.jobs:
         causes = ", ".join(f"{cause} ({count:,})" for cause, count in workload.dropped.items())
         raise InputError(f"holds no jobs{'; dropped: ' * bool(causes)}{causes}", source=file.name)
+    return workload
+
+
+def _with_estimates(workload: Workload, choice: str | None) -> Workload:
+    lacking = {
+        job.name for job in workload.jobs if job.estimate is None and job.duration is not None
+    }
+    if lacking and choice == "drop":
+        jobs = without_lost_dependencies([job for job in workload.jobs if job.name not in lacking])
+        dropped = {**workload.dropped, "no estimate": len(lacking)}
+        return attrs.evolve(workload, jobs=jobs, dropped=dropped)
+    if lacking and (choice == "runtime" or (choice is None and len(lacking) == len(workload.jobs))):
+        jobs = [
+            attrs.evolve(job, estimate=job.duration) if job.name in lacking else job
+            for job in workload.jobs
+        ]
+        note = f"{len(lacking):,} jobs have no estimate, and were given their run time"
+        return attrs.evolve(workload, jobs=jobs, notes=[*workload.notes, note])
     return workload
 
 

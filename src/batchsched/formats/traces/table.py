@@ -8,15 +8,16 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import attrs
 
 from batchsched.errors import InputError
+from batchsched.formats.traces import dates
 from batchsched.model.quantity import to_units
 
 _SEPARATORS = ",;\t|"
+_DATE_COLUMNS = ("submit", "start", "end")
 _TITLE_ROWS = 50
 _MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 _TOTALS = frozenset({"total", "totals", "grand total", "subtotal"})
@@ -29,17 +30,46 @@ _CLOCK = re.compile(r"(?:(\d{1,6})-)?(\d{1,9}):([0-5]\d):([0-5]\d(?:\.\d+)?)")
 
 @attrs.frozen
 class Layout:
-    """The columns of one kind of table, and other headings that are taken for them."""
+    """The columns of one kind of table. Headings match whatever their case, spaces and dashes.
+
+    Attributes:
+        aliases: Other headings that are taken for a column.
+        fallbacks: Headings that are taken for a column only if it has no other.
+        any_of: The header has a column from each of these lists, though its cells may be empty.
+        none_of: The header has none of these.
+    """
 
     required: Sequence[str]
     optional: Sequence[str] = ()
     aliases: Mapping[str, str] = attrs.field(factory=dict)
+    fallbacks: Mapping[str, str] = attrs.field(factory=dict)
+    any_of: Sequence[Sequence[str]] = ()
+    none_of: Sequence[str] = ()
 
     def column(self, heading: str) -> str | None:
-        words = re.sub(r"(?<=[a-z])(?=[A-Z][a-z]|ID)", "_", heading)
-        name = re.sub(r"[\s_-]+", "_", words.strip().lower())
-        name = self.aliases.get(name, name)
-        return name if name in self.required or name in self.optional else None
+        return self._columns.get(_bare(heading))
+
+    def columns(self, header: Sequence[str]) -> dict[str, int]:
+        """The position of each column that the header has."""
+        positions = {_bare(heading): index for index, heading in enumerate(header)}
+        found = {name: i for i, heading in enumerate(header) if (name := self.column(heading))}
+        for heading, name in self.fallbacks.items():
+            if _bare(heading) in positions:
+                found.setdefault(name, positions[_bare(heading)])
+        return found
+
+    def missing(self, found: Collection[str]) -> list[str]:
+        groups = [*([name] for name in self.required), *self.any_of]
+        return [" or ".join(group) for group in groups if not any(name in found for name in group)]
+
+    @functools.cached_property
+    def _columns(self) -> dict[str, str]:
+        names = {name: name for name in (*self.required, *self.optional)} | dict(self.aliases)
+        return {_bare(heading): name for heading, name in names.items()}
+
+
+def _bare(heading: str) -> str:
+    return re.sub(r"[\s_-]+", "", heading).lower()
 
 
 class Table:
@@ -49,18 +79,12 @@ class Table:
         self.source = source
         self._text = text
         self.layout, self._separator, self._header_line, self._header = self._find_header(layouts)
-        self.columns: dict[str, int] = {}
-        self.ignored: list[str] = []
+        self.columns = self.layout.columns(self._header)
         self.dropped: Counter[str] = Counter()
         for index, heading in enumerate(self._header):
-            column = self.layout.column(heading)
-            if column in self.columns:
+            if (column := self.layout.column(heading)) and self.columns[column] != index:
                 other = self._header[self.columns[column]]
-                raise self.error(self._header_line, f"{other!r} and {heading!r} are one column")
-            if column is not None:
-                self.columns[column] = index
-            elif heading:
-                self.ignored.append(heading)
+                raise self.error(self._header_line, f"{heading!r} and {other!r} are one column")
 
     def __iter__(self) -> Iterator["Row"]:
         for line, cells in self._records(self._separator):
@@ -77,12 +101,25 @@ class Table:
             else:
                 yield Row(self, line, cells)
 
+    def submit_times(self, rows: Sequence["Row"]) -> list[float]:
+        """Seconds as they are, or dates as seconds from the earliest."""
+        times = [row.date("submit") for row in rows]
+        for row, time in zip(rows, times, strict=True):
+            if (time is None) != (times[0] is None):
+                raise row.error("submit", "mixes dates with seconds")
+        origin = min((time for time in times if time is not None), default=0)
+        return [
+            (row.seconds("submit") or 0) if time is None else time - origin
+            for row, time in zip(rows, times, strict=True)
+        ]
+
     def error(self, line: int, problem: str, column: str = "") -> InputError:
         return InputError(problem, source=self.source, subject=f"line {line}", field=column)
 
     @property
     def notes(self) -> list[str]:
-        ignored = ", ".join(map(repr, self.ignored))
+        read = set(self.columns.values())
+        ignored = ", ".join(repr(h) for i, h in enumerate(self._header) if h and i not in read)
         return [f"{self.source}: ignored the columns {ignored}"] if ignored else []
 
     @functools.cached_property
@@ -95,6 +132,22 @@ class Table:
             if (match := _DECIMAL.fullmatch(cell)) and not _AMBIGUOUS.fullmatch(cell)
         }
         return marks.pop() if len(marks) == 1 else None
+
+    @functools.cached_property
+    def date_orders(self) -> frozenset[str]:
+        """The orders of day, month and year that all the file's dates allow."""
+        orders = dates.ORDERS
+        columns = [(name, self.columns[name]) for name in _DATE_COLUMNS if name in self.columns]
+        for line, cells in self._records(self._separator):
+            for name, index in columns if line > self._header_line else ():
+                text = cells[index] if index < len(cells) else ""
+                with Row(self, line, cells).blamed(name):
+                    found = dates.readings(text)
+                    if text[:4].isdecimal():
+                        continue  # a year that comes first says nothing of the others
+                    if found and not (orders := orders.intersection(found)):
+                        raise dates.unreadable(text, ": the dates above it have another order")
+        return orders
 
     def plain_number(self, text: str) -> str:
         """Respell a number as Python reads it. Any other text comes back unchanged."""
@@ -132,14 +185,16 @@ class Table:
                 self._records(separator, strict=False), _TITLE_ROWS
             ):
                 for layout in layouts:
-                    found = {layout.column(cell) for cell in cells} - {None}
-                    missing = [name for name in layout.required if name not in found]
+                    found = layout.columns(cells)
+                    if any(name in found for name in layout.none_of):
+                        continue
+                    missing = layout.missing(found)
                     if not missing:
                         return layout, separator, line, cells
                     nearest = max(nearest, (len(found), missing), key=lambda near: near[0])
         if nearest[0] > 1:
             raise InputError(f"the header lacks {', '.join(nearest[1])}", source=self.source)
-        wanted = ", nor ".join(f"({', '.join(layout.required)})" for layout in layouts)
+        wanted = ", nor ".join(f"({', '.join(layout.required)})" for layout in layouts[:2])
         raise InputError(f"no header row has the columns {wanted}", source=self.source)
 
 
@@ -215,15 +270,23 @@ class Row:
     def date(self, column: str) -> float | None:
         """Seconds since 1970 if the cell holds a date, which is in UTC unless it says otherwise."""
         text = self.text(column)
-        if not re.match(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}($|[T ])", text) or _GROUPED.fullmatch(
-            text
-        ):
+        with self.blamed(column):
+            found = None if text.isdecimal() else dates.readings(text)
+        if found is None:
             return None
-        try:
-            moment = datetime.fromisoformat(text.replace("/", "-"))
-        except ValueError:
-            raise self.error(column, f"write {text!r:.60} as YYYY-MM-DD HH:MM:SS") from None
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        orders = found.keys() if text[:4].isdecimal() else self.table.date_orders & found.keys()
+        times = {found[order] for order in orders}
+        if len(times) != 1:
+            why = ": no date in the file shows which part is the day" * bool(times)
+            raise self.error(column, dates.unreadable(text, why).problem)
+        return times.pop()
+
+    def time(self, column: str) -> float | None:
+        """A moment, as a date or in seconds."""
+        if not self._given(column) or self.text(column).lower() == "unknown":
+            return None
+        date = self.date(column)
+        return self.seconds(column) if date is None else date
 
     def _given(self, column: str) -> str:
         text = self.text(column)
