@@ -37,6 +37,7 @@ nav:
       - plugins.md
       - topology.md
       - shared-gpus.md
+      - devices-and-volumes.md
       - reservations.md
   - Extending it:
       - writing-plugins.md

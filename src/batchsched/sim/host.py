@@ -306,6 +306,8 @@ class Host:
             phase=TaskPhase.ACTIVE,
             node=None,
             cards=(),
+            devices=(),
+            volumes=(),
             started=None,
             nominated_node=None,
         )
