@@ -37,6 +37,14 @@ CONFIGS = {
     "capacity": tiers(EVICTING, GUARDS, ["capacity", "overcommit", *PLACING]),
     "capacity-tree": tiers(EVICTING, GUARDS, [tree(0), *PLACING]),
     "capacity-ancestors": tiers(BY_GANG, GUARDS, [tree(1), *PLACING]),
+    "reclaim-first": tiers(
+        "enqueue, reclaim, allocate, backfill, preempt", GUARDS, [tree(0), *PLACING]
+    ),
+    "mixed-actions": tiers(
+        "allocate, gangreclaim, preempt, backfill",
+        ["priority", plugin("gang", enablePreemptable=False)],
+        ["capacity", *PLACING],
+    ),
     "topology": tiers(EVICTING, GUARDS, ["capacity", *TOPOLOGY, *PLACING]),
     "cards": tiers(EVICTING, GUARDS, ["capacity", "deviceshare", *PLACING]),
     "fragments": tiers(

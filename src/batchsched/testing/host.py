@@ -47,6 +47,7 @@ class Host:
         self._changes: dict[Callable[[], Iterator[Change]], float] = {
             self._submit: 24,
             self._finish: 3,
+            self._complete: 1.5,
             self._confirm: 6,
             self._terminate: 12,
             self._repeat: 2,
@@ -69,6 +70,8 @@ class Host:
         make.dice, self._now = dice, now
         if not make.chance(0.36):
             return [*self.changes()]
+        if make.chance(0.1):
+            return [*self._contest(), Settling()]
         if make.chance(0.07):
             probes: list[Event] = [
                 Settling(),
@@ -121,10 +124,32 @@ class Host:
             make.dice.shuffle(objects)
         yield from map(Report, objects[: 1 if make.rarely(0.05) else None])
 
+    def _contest(self) -> Iterator[Event]:
+        """All work makes way for a few jobs, which arrive together or in two waves."""
+        make = self._make
+        yield from (Removal(TaskInfo, name) for name in self._ledger.tasks)
+        yield from (Removal(JobInfo, name) for name in self._ledger.jobs)
+        gangs, loners = make.one_of((0, 6), (1, 4), (2, 2), (3, 0))
+        arrivals = [make.gang(name, self._now) for name in JOBS[:gangs]]
+        arrivals += [[make.loner(name, self._now)] for name in LONERS[:loners]]
+        make.dice.shuffle(arrivals)
+        for objects in arrivals:
+            yield from map(Report, objects)
+            yield from [Cycle()] * make.chance(0.3)
+
     def _finish(self) -> Iterator[Change]:
         for entry in self._one():
             yield from (Removal(TaskInfo, it.name, it.uid) for it in self._members(entry.job or ""))
             yield Removal(JobInfo, entry.job) if entry.job else Removal(TaskInfo, entry.info.name)
+
+    def _complete(self) -> Iterator[Change]:
+        """A job's tasks succeed, or are cleared away once they have. The job stays."""
+        for entry in self._one("running", "succeeded"):
+            for task in self._members(entry.job or ""):
+                if entry.state == "succeeded":
+                    yield Removal(TaskInfo, task.name, task.uid)
+                else:
+                    yield Report(attrs.evolve(task, phase=TaskPhase.SUCCEEDED))
 
     def _confirm(self) -> Iterator[Change]:
         for entry in self._some("running"):

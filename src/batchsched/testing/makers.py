@@ -57,6 +57,10 @@ class Maker:
         self._spice = self.one_of(0, 0.5, 1, 1, 2)
         self._queues = QUEUES[: self.one_of(1, 2, 2, 3, 4)]
         self._priorities: Sequence[int] = (0, 1, 2, 3, 5, 8)
+        self._two_currencies = features.deserved and self.chance(0.4)
+        """Whether most tasks need cpu and GPUs, so that a queue can be rich in only one of them."""
+        if self._two_currencies:
+            self._queues, self._spice = QUEUES[: self.one_of(2, 2, 2, 3)], self.one_of(0, 0, 0.5)
 
     def one_of(self, *options: T) -> T:
         return options[self.dice.randrange(len(options))]
@@ -68,9 +72,8 @@ class Maker:
         return self.chance(probability * self._spice)
 
     def cluster(self) -> list[Info]:
-        objects: list[Info] = [
-            self.node(name) for name in NODES[: self.one_of(1, 2, 2, 3, 3, 4, 6)]
-        ]
+        count = self.one_of(1, 1, 2) if self._two_currencies else self.one_of(1, 2, 2, 3, 3, 4, 6)
+        objects: list[Info] = [self.node(name) for name in NODES[:count]]
         parents = PARENTS if self.features.queue_tree else ()
         objects += [self.queue(name) for name in (*self._queues, *parents)]
         if self.features.topology:
@@ -90,6 +93,7 @@ class Maker:
         features, number = self.features, NODES.index(name)
         amounts = {"cpu": self.one_of(4, 3, 4, 6), "memory": 2**30 * self.one_of(8, 4, 16)}
         amounts |= {GPU: self.one_of(2, 1, 4)} if self.chance(0.6) else {}
+        amounts |= {"cpu": 8, "memory": 2**36, GPU: 4} if self._two_currencies else {}
         amounts |= {"pods": self.one_of(3, 2, 5)} if self.rarely(0.1) else {}
         labels = {"zone": _ZONES[number % 2], "rack": RACKS[number // 2]}
         if self.rarely(0.1):
@@ -119,6 +123,9 @@ class Maker:
 
     def _share(self) -> Resource:
         amounts = {"cpu": self.one_of(4, 2, 1, 8), GPU: self.one_of(2, 1, 0, 4)}
+        if self._two_currencies:
+            cpu, gpus = self.one_of((6, 1), (2, 3), (6, 2), (2, 2), (5, 1), (3, 3))
+            return Resource({"cpu": cpu, GPU: gpus})
         return Resource({name: n for name, n in amounts.items() if self.chance(0.75)})
 
     def queue(self, name: str) -> QueueInfo:
@@ -137,7 +144,7 @@ class Maker:
             more["node_groups"] = NodeGroups(
                 required=self.one_of(_GROUPS, _GROUPS[:1]), preferred=self.one_of((), _GROUPS[1:])
             )
-        for field, probability in (("capability", 0.25), ("guarantee", 0.1)):
+        for field, probability in (("capability", 0.25), ("guarantee", 0.15)):
             if self.rarely(probability):
                 more[field] = self._share()
         if features.deserved and self.chance(0.85):
@@ -177,6 +184,8 @@ class Maker:
         amounts = {"cpu": self.one_of(1, 1, 1, 2, 2, 0.5, 3)}
         amounts |= {"memory": 2**30 * self.one_of(1, 2, 4)} if self.chance(0.4) else {}
         amounts |= {GPU: self.one_of(1, 1, 2)} if self.chance(0.2) else {}
+        if self._two_currencies and self.chance(0.95):
+            amounts = {"cpu": self.one_of(1, 2, 3, 4, 5), GPU: self.one_of(1, 1, 2, 4)}
         return Resource({"memory": 2**64} if self.rarely(0.005) else amounts)
 
     def _constraint(self) -> Constraint:
@@ -228,19 +237,34 @@ class Maker:
 
     def gang(self, name: str, now: float) -> list[JobInfo | TaskInfo]:
         size, like = self.one_of(1, 2, 2, 3, 4, 4, 6), self.task(name, now)
+        size = self.one_of(size, 1, 1, 2) if self._two_currencies else size
         tasks = [
             attrs.evolve(
                 (unlike := self.task(name, now) if self.rarely(0.15) else like),
                 name=f"{name}-w-{i}",
                 job=name,
                 role="worker" if i else "chief",
-                labels={**unlike.labels, "part": str(i // 2)},
+                labels={**unlike.labels, "part": str(i // 2), "job": name},
                 priority=self.priority() * self.rarely(0.2),
                 gates=["wait"] * self.rarely(0.02),
             )
             for i in range(size)
         ]
+        if size > 1 and self.features.constraints and self.chance(0.3):
+            tie = self._tie(name)
+            tasks[1:] = [attrs.evolve(it, constraints=[*it.constraints, tie]) for it in tasks[1:]]
+            tasks[0] = attrs.evolve(tasks[0], constraints=self.one_of([], [], [tie]))
+        if size > 1 and self.chance(0.4):  # a launcher, whose name sorts first or last
+            small = Resource(cpu=self.one_of(1, 0.5, 2))
+            renamed = self.one_of(f"{name}-launcher", f"{name}-w-9")
+            tasks[0] = attrs.evolve(tasks[0], name=renamed, requests=small, card_requests=())
         return [self.job(name, tasks, now), *tasks]
+
+    def _tie(self, job: str) -> Constraint:
+        """A rule among a gang's own members."""
+        own, key = Selector({"job": job}), self.one_of("zone", "zone", "metadata.name")
+        kind = self.one_of(TaskAffinity, TaskAffinity, TaskAntiAffinity, Spread)
+        return kind(own, topology_key=key)
 
     def job(self, name: str, tasks: Sequence[TaskInfo], now: float) -> JobInfo:
         size, more = len(tasks), dict[str, Any]()

@@ -6,14 +6,16 @@ from batchsched import Config
 
 _SAY = {"preempt": ["enablePreemptable"], "reclaim": ["enableReclaimable"]}
 
-# Under these, a task that fits goes on fitting until the host reports something.
-_STEADY = frozenset(
+# With any other plugin, a task that fits may have to wait all the same.
+_PERMISSIVE = frozenset(
     {
         *("priority", "gang", "conformance", "pdb", "cdp", "overcommit", "drf", "predicates"),
-        *("proportion", "capacity", "nodeorder", "binpack", "deviceshare", "nodegroup"),
-        *("network-topology-aware", "resource-strategy-fit", "task-topology", "resourcequota"),
+        *("proportion", "capacity", "nodeorder", "binpack", "deviceshare"),
+        *("network-topology-aware", "resource-strategy-fit", "task-topology"),
     }
 )
+# Under these, a task that fits goes on fitting until the host reports something.
+_STEADY = _PERMISSIVE | {"nodegroup", "resourcequota"}
 _BUILT_IN_ACTIONS = frozenset(
     {"enqueue", "allocate", "backfill", "preempt", "reclaim", "gangpreempt", "gangreclaim"}
 )
@@ -34,11 +36,13 @@ class Promises:
         self.limits_ancestors = self.on("capacity", "enabledAllocatable") and bool(
             self.argument("capacity", "hierarchy")
         )
+        self.limits_to_weights = self.on("proportion", "enabledAllocatable")
         self.whole_cards = str(self.argument("deviceshare", "whole_resource") or "")
         self.plain_actions = self.actions <= _BUILT_IN_ACTIONS
         self.known = self.plugins.keys() <= _STEADY | {"sla", "fairshare", "usage"}
         """Whether every plugin's protections are known here."""
         self.steady = self.plain_actions and self.plugins.keys() <= _STEADY
+        self.permissive = self.plain_actions and self.plugins.keys() <= _PERMISSIVE
 
     def on(self, plugin: str, flag: str = "") -> bool:
         return plugin in self._entries and flag not in self._entries[plugin].off
@@ -71,12 +75,16 @@ class Promises:
         return bool(actions) and all(getattr(it, "evict_whole", True) is False for it in actions)
 
     def preempts_by_priority_alone(self) -> bool:
-        justifiers = [
-            name
-            for name, entry in self._entries.items()
-            if entry.offers("justifies_preempt", "enablePreemptable")
-        ]
-        return self.plain_actions and justifiers == ["priority"]
+        return self.plain_actions and self._justifiers("preempt") == ["priority"]
+
+    def reclaims_by_stated_shares(self) -> bool:
+        """Whether a queue's own `deserved` is all that counts."""
+        alone = self._justifiers("reclaim") == ["capacity"]
+        return alone and not self.argument("capacity", "ancestor_levels")
+
+    def _justifiers(self, kind: str) -> list[str]:
+        entries = self._entries.items()
+        return [name for name, entry in entries if entry.offers(f"justifies_{kind}", *_SAY[kind])]
 
 
 @attrs.frozen

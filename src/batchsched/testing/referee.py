@@ -14,6 +14,7 @@ from batchsched import (
     ConfigWarning,
     CycleResult,
     Decision,
+    Eviction,
     Inbox,
     JobInfo,
     PluginError,
@@ -22,9 +23,10 @@ from batchsched import (
     TaskStatus,
     check_invariants,
 )
-from batchsched.testing.checks import books, filters, gangs, progress, room, victims
+from batchsched.testing.checks import books, filters, gangs, progress, quota, room, victims, waste
 from batchsched.testing.courier import Courier, PlannedCrashError
 from batchsched.testing.ledger import Ledger, reborn
+from batchsched.testing.memory import Memory
 from batchsched.testing.moves import (
     Change,
     Cycle,
@@ -41,9 +43,10 @@ from batchsched.testing.scene import BrokenGuaranteeError, Scene, Seat, is_whole
 from batchsched.testing.transcript import Transcript
 
 _CHECKS = (
-    *(room.check_room, room.check_cards, room.check_whole_cards, room.check_queues),
+    *(room.check_room, room.check_cards, room.check_whole_cards, quota.check_queues),
     *(filters.check_filters, filters.check_topology, gangs.check_starts, gangs.check_ends),
     *(victims.check_purposes, victims.check_protections, victims.check_needs),
+    waste.check_fresh_places,
 )
 _MOST_ROUNDS = 60
 _BEYOND_BACKOFF = 11
@@ -66,6 +69,7 @@ class Referee:
         self._contested: set[str | None] = set()
         """The queues that have had new work since the last cycle. None is for any other change."""
         self._rests_until: float | None = None
+        self._memory = Memory(self.ledger)
 
     def play(self, event: Event) -> None:
         # A hostile host gives plugins much to warn of.
@@ -108,6 +112,7 @@ class Referee:
     def _note(self, change: Change) -> None:
         ledger = self.ledger
         self._rests_until = None
+        self._memory.note(change, self._decision(change))
         if not self._is_harmless(change):
             self._contested.add(None)
         if isinstance(change, Report):
@@ -178,6 +183,7 @@ class Referee:
         gangs.check_releases(scene, shortened)
         victims.check_nominees(scene, self._safe_nominees(scene))
         self._check_rest(scene)
+        self._memory.check(scene, self.scheduler.cluster)
         self._remember(scene)
         return scene
 
@@ -211,7 +217,7 @@ class Referee:
         return None
 
     def _assume(self, result: CycleResult, promised: dict[str, str], *, raced: bool) -> Scene:
-        ledger, tasks = self.ledger, self.scheduler.cluster.tasks
+        ledger, tasks, jobs = self.ledger, self.scheduler.cluster.tasks, self.scheduler.cluster.jobs
         self.transcript.result(result)
         books.check_decisions(result, ledger)
         before = dict(ledger.tasks)
@@ -229,6 +235,8 @@ class Referee:
             promised=promised,
             nominees=nominees,
             stuck=frozenset(name for name, it in tasks.items() if it.status is TaskStatus.STUCK),
+            unadmitted=frozenset(name for name, job in jobs.items() if job.phase == "Pending"),
+            backing_off=frozenset(self._memory.refused_jobs if result.wake_at is not None else ()),
             result=result,
             now=self.now,
             raced=raced,
@@ -332,7 +340,7 @@ class Referee:
                         statement.make_room("reclaim")
             self._expect_unchanged(before, 2, "a discarded statement changes the books")
         self._contested.add(None)
-        self._rests_until = None
+        self._rests_until = self._memory.last = None
         self._nominated_at = {
             name: self._nominated_at.get(name, self.now) for name in self._nominees()
         }
@@ -348,20 +356,29 @@ class Referee:
         self._compare("the order of the input matters", *results)
 
     def _settle(self) -> None:
+        unserved: dict[str, Eviction] = {}
         for _ in range(_MOST_ROUNDS):
             for entry in list(self.ledger.in_state("leaving")):
                 self.play(Removal(TaskInfo, entry.info.name))
                 if entry.info.managed:
                     self.play(Report(reborn(entry.info, self.now)))
-            scene = self._cycle(Cycle(after=_BEYOND_BACKOFF))
-            assert scene is not None
-            evictions = scene.result.evictions
-            if not self._promises.plain_actions and any(it.for_job is None for it in evictions):
-                return  # an action such as shuffle may well evict for ever
-            if not (scene.newcomers or evictions):
-                self.seen["settlings"] += 1
-                progress.check_starvation(scene)
-                progress.check_turns(scene, self.scheduler)
-                return
+            # A second look, before anything changes, shows binds that were made in vain.
+            for after in (_BEYOND_BACKOFF, 0):
+                scene = self._cycle(Cycle(after))
+                assert scene is not None
+                binds, evictions = scene.result.binds, scene.result.evictions
+                if not self._promises.plain_actions and any(it.for_job is None for it in evictions):
+                    return  # an action such as shuffle may well evict for ever
+                for bind in binds:
+                    unserved.pop(bind.job, None)
+                unserved |= {it.for_job: it for it in evictions if it.for_job is not None}
+                if after and not (scene.newcomers or evictions):
+                    self.seen["settlings"] += 1
+                    waste.check_evictors(scene, unserved)
+                    progress.check_starvation(scene)
+                    progress.check_turns(scene, self.scheduler)
+                    return
+                if not binds:
+                    break
         details = f"after {_MOST_ROUNDS} cycles, it still evicts or places tasks"
         raise BrokenGuaranteeError(8, "an unchanged cluster does not converge", details)

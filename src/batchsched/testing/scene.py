@@ -1,7 +1,8 @@
 """One cycle as the checks see it, and the arithmetic of gangs."""
 
+import copy
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -43,6 +44,8 @@ class Scene:
         promised: The node of each task that was nominated when the cycle began.
         nominees: The tasks that are nominated now.
         stuck: The terminating tasks that the scheduler has given up waiting for.
+        unadmitted: The jobs that are Pending.
+        backing_off: The jobs that may be backing off after a refusal.
         raced: Whether events arrived while the cycle planned.
     """
 
@@ -52,6 +55,8 @@ class Scene:
     promised: Mapping[str, str]
     nominees: Mapping[str, Seat]
     stuck: frozenset[str]
+    unadmitted: frozenset[str]
+    backing_off: frozenset[str]
     result: CycleResult
     now: float
     raced: bool
@@ -79,6 +84,23 @@ class Scene:
         for entry in self.ledger.tasks.values():
             members[entry.job].append(entry)
         return members
+
+    def holds_quota(self, task: str) -> bool:
+        return self.ledger.tasks[task].state == "running" or task in self.nominees
+
+    def with_running(self, victims: Iterable[str]) -> "Scene":
+        """The scene as it would be had these not been evicted."""
+        ledger = copy.copy(self.ledger)
+        ledger.tasks = ledger.tasks | {name: self.before[name] for name in victims}
+        return attrs.evolve(self, ledger=ledger)
+
+    def with_cordons(self, nodes: Collection[str]) -> "Scene":
+        ledger = copy.copy(self.ledger)
+        ledger.nodes = {
+            name: attrs.evolve(node, unschedulable=True) if name in nodes else node
+            for name, node in ledger.nodes.items()
+        }
+        return attrs.evolve(self, ledger=ledger)
 
     def on(self, node: str) -> list[Seat]:
         return [seat for seat in self.seats.values() if seat.node == node]
@@ -123,6 +145,10 @@ def is_whole(job: JobInfo, tasks: Sequence[TaskInfo]) -> bool:
         and not (roles_count and any(roles[role] < n for role, n in job.role_minimums.items()))
         and all(full[policy] >= policy.min_subgroups for policy in job.subgroups)
     )
+
+
+def describe(seats: Iterable[Seat]) -> str:
+    return ", ".join(f"{seat.info.name} on {seat.node}" for seat in seats)
 
 
 def names(tasks: Iterable[TaskInfo]) -> list[str]:

@@ -33,7 +33,8 @@ def check_filters(scene: Scene) -> None:
                 raise BrokenGuaranteeError(4, f"a place against {fault}", details)
 
 
-def _faults(scene: Scene, seat: Seat) -> Iterator[str]:
+def conflicts(scene: Scene, seat: Seat, company: Sequence[Seat]) -> Iterator[str]:
+    """What bars the place, in whichever order the task and its `company` came."""
     task, node, on = seat.info, scene.ledger.nodes[seat.node], scene.promises.filters_by
     taints = [it for it in node.taints if it.effect is not TaintEffect.PREFER_NO_SCHEDULE]
     tolerations = [it for it in task.constraints if isinstance(it, Toleration)]
@@ -42,14 +43,21 @@ def _faults(scene: Scene, seat: Seat) -> Iterator[str]:
             yield "a taint or cordon"
     if on("node_affinity") and not _selects(task, node):
         yield "node affinity"
+    for other in company:
+        if not (task.constraints or other.info.constraints):
+            continue
+        if on("ports") and other.node == seat.node and _share_a_port(task, other.info):
+            yield "a port"
+        pairs = ((seat, other), (other, seat))
+        if on("task_affinity") and any(_repels(scene.ledger, *pair) for pair in pairs):
+            yield "anti-affinity"
+
+
+def _faults(scene: Scene, seat: Seat) -> Iterator[str]:
+    task, on = seat.info, scene.promises.filters_by
     others = [it for it in scene.seats.values() if it is not seat and it.node in scene.ledger.nodes]
     for company in companies(seat, others):
-        for other in company:
-            if on("ports") and other.node == seat.node and _share_a_port(task, other.info):
-                yield "a port"
-            pairs = ((seat, other), (other, seat))
-            if on("task_affinity") and any(_repels(scene.ledger, *pair) for pair in pairs):
-                yield "anti-affinity"
+        yield from conflicts(scene, seat, company)
     for it in task.constraints:
         if isinstance(it, TaskAffinity) and it.weight is None and on("task_affinity"):
             if not _may_be_beside(scene, seat, it, others):
@@ -103,16 +111,42 @@ def _may_be_beside(scene: Scene, seat: Seat, term: TaskAffinity, others: Sequenc
     return any(_picks(scene.ledger, seat, term, it) for it in (seat, *others, *displaced))
 
 
-def _surely_skewed(scene: Scene, seat: Seat, spread: Spread) -> bool:
-    """Whether the skew is too great in whichever order the cycle took its steps."""
-    task, nodes = seat.info, scene.ledger.nodes
+def surely_beside(scene: Scene, seat: Seat, term: TaskAffinity, others: Sequence[Seat]) -> bool:
+    """Whether the task may come after the `others`: beside a peer, or as the first of its kind."""
+    if any(_picks(scene.ledger, seat, term, other) for other in others):
+        return True
+    peers = any(term.selector.matches(other.info.labels) for other in others)
+    return not peers and _picks(scene.ledger, seat, term, seat)
+
+
+def surely_even(scene: Scene, seat: Seat, spread: Spread, others: Sequence[Seat]) -> bool:
+    """Whether the task may come after the `others` within the skew."""
+    domains = _spread_domains(scene, seat.info, spread)
+    counts = Counter(
+        domains.get(other.node)
+        for other in others
+        if other.info.namespace == seat.info.namespace
+        and spread.selector.matches(other.info.labels)
+    )
+    if seat.node not in domains:
+        return False
+    here = counts[domains[seat.node]] + spread.selector.matches(seat.info.labels)
+    return here - min(counts[domain] for domain in domains.values()) <= spread.max_skew
+
+
+def _spread_domains(scene: Scene, task: TaskInfo, spread: Spread) -> dict[str, str]:
     keys = [it.topology_key for it in task.constraints if isinstance(it, Spread) and it.required]
-    domains = {
+    return {
         name: domain
-        for name, node in nodes.items()
+        for name, node in scene.ledger.nodes.items()
         if (domain := _label(node, spread.topology_key)) is not None and _selects(task, node)
         if all(_label(node, key) is not None for key in keys)
     }
+
+
+def _surely_skewed(scene: Scene, seat: Seat, spread: Spread) -> bool:
+    """Whether the skew is too great in whichever order the cycle took its steps."""
+    task, domains = seat.info, _spread_domains(scene, seat.info, spread)
     if seat.node not in domains:
         return True
     least, most = Counter[str](), Counter[str]()
@@ -143,12 +177,12 @@ def check_topology(scene: Scene) -> None:
             limits.append((group[0].topology, fellows))
         for topology, seats in limits:
             nodes = {it.node for it in seats}
-            if topology and not _within(scene.ledger, topology, nodes):
+            if topology and not within(scene.ledger, topology, nodes):
                 details = f"{seat.info.name} makes {sorted(nodes)} of {topology}"
                 raise BrokenGuaranteeError(4, "a place beyond a hard topology limit", details)
 
 
-def _within(ledger: Ledger, topology: Topology, nodes: set[str]) -> bool:
+def within(ledger: Ledger, topology: Topology, nodes: set[str]) -> bool:
     if not topology.required or topology.tier is None:
         return True
     hypernodes = ledger.hypernodes.values()

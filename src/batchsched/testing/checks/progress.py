@@ -1,110 +1,101 @@
-"""Guarantees 4, 7 and 10 in a cluster at rest: nothing waits that plainly need not."""
+"""Guarantees 4, 7, 10 and 11 in a cluster at rest: nothing waits that plainly need not."""
 
-from batchsched import JobInfo, NodeInfo, Scheduler, TaskAntiAffinity, TaskInfo
-from batchsched.testing.checks.room import counts_cards_twice, overdrawn
+from collections.abc import Iterator
+
+from batchsched import JobInfo, Scheduler
+from batchsched.testing.checks import fitting, quota
 from batchsched.testing.checks.victims import may_be_protected
 from batchsched.testing.ledger import total
-from batchsched.testing.scene import BrokenGuaranteeError, Scene, Seat, job_name
-
-# With any other plugin, a task that fits may have to wait all the same.
-_PERMISSIVE = frozenset(
-    {
-        *("priority", "gang", "conformance", "pdb", "cdp", "overcommit", "drf", "predicates"),
-        *("proportion", "capacity", "nodeorder", "binpack", "deviceshare"),
-        *("network-topology-aware", "resource-strategy-fit", "task-topology"),
-    }
-)
+from batchsched.testing.scene import BrokenGuaranteeError, Scene, describe
 
 
 def check_turns(scene: Scene, scheduler: Scheduler) -> None:
     """No task is told that it only awaits its turn, when no further cycle would place it."""
     if scene.promises.steady and {"allocate", "backfill"} <= scene.promises.actions:
         waiting = scene.ledger.in_state("waiting")
-        for name in {entry.job: entry.info.name for entry in waiting}.values():
+        for job, name in {entry.job: entry.info.name for entry in waiting}.items():
             explanation = scheduler.explain(name)
-            if explanation.gate in ("turn", "back-off"):
+            if explanation.gate in ("turn", "back-off") and job not in scene.backing_off:
                 raise BrokenGuaranteeError(10, "a reason is not the true cause", str(explanation))
 
 
+def waiting_jobs(scene: Scene) -> Iterator[JobInfo]:
+    """Those that have no nominee, and for which fitting is reason enough to start."""
+    promises = scene.promises
+    if promises.permissive and "allocate" in promises.actions:
+        for name in sorted({entry.job or "" for entry in scene.ledger.in_state("waiting")}):
+            job = scene.ledger.job(name)
+            nominated = any(entry.info.name in scene.nominees for entry in scene.members[name])
+            if job is None or nominated or name in scene.backing_off:
+                continue
+            if promises.gangs or len(scene.members[name]) == job.min_available == 1:
+                yield job
+
+
 def check_starvation(scene: Scene) -> None:
-    """A lone task with no constraints gets free room, or that of lower priorities in its queue."""
-    promises, ledger = scene.promises, scene.ledger
-    if not (promises.steady and "allocate" in promises.actions):
+    """A job gets free room, or else that of the tasks that it may surely evict."""
+    if any(not seat.stays for seat in scene.seats.values()):
         return
-    constraints = [it for seat in scene.seats.values() for it in seat.info.constraints]
-    if promises.plugins.keys() - _PERMISSIVE or TaskAntiAffinity in map(type, constraints):
-        return
-    for entry in ledger.in_state("waiting"):
-        task, job = entry.info, ledger.job(job_name(entry.info))
-        if job is None or task.name in scene.nominees or not _is_plain(scene, task, job):
+    for job in waiting_jobs(scene):
+        admitted = job.min_resources is None or job.name not in scene.unadmitted
+        if seats := fitting.place(scene, job):
+            if admitted:
+                raise BrokenGuaranteeError(11, "a gang that fits waits", describe(seats))
+            continue  # admission may hold it back from free room, but not from room that is made
+        tasks = [entry.info for entry in scene.members[job.name]]
+        if not all(task.may_preempt and task.requests for task in tasks):
             continue
-        for node in ledger.nodes.values():
-            if not node.taints and not node.unschedulable and _could_run(scene, task, job, node):
-                details = f"{task.name} could run on {node.name}"
-                raise BrokenGuaranteeError(
-                    4, "a task starves beside room that it may take", details
-                )
+        if not admitted and (len(tasks) > 1 or job.min_resources != tasks[0].requests):
+            continue
+        if len(scene.ready(job.name)) >= job.min_available:
+            continue  # short only of a role or a subgroup, which is not starving
+        victims = {name for name in scene.seats if _may_evict(scene, job, name, admitted=admitted)}
+        if victims and (seats := fitting.place(scene, job, victims)):
+            details = f"{describe(seats)}, without some of {sorted(victims)}"
+            raise BrokenGuaranteeError(4, "a job starves beside room that it may take", details)
 
 
-def _is_plain(scene: Scene, task: TaskInfo, job: JobInfo) -> bool:
-    queue = scene.ledger.queues.get(job.queue)
-    return (
-        queue is not None
-        and queue.open
-        and bool(task.requests)
-        and len(scene.members[job.name]) == job.min_available == 1
-        and not (task.constraints or task.card_requests or task.gates)
-        and not (job.topology or job.subgroups or job.role_minimums)
-        and job.min_resources in (None, task.requests)
-    )
-
-
-def _could_run(scene: Scene, task: TaskInfo, job: JobInfo, node: NodeInfo) -> bool:
-    if task.requests[scene.promises.whole_cards] and counts_cards_twice(scene, node):
-        return False
-    seat = Seat(task, node.name, (), False, True)
-    victims = {it.info.name for it in scene.on(node.name) if _may_evict(scene, task, job, it)}
-    if job.min_resources is not None:
-        # Admission may hold it back from free room, but not from room that preemption makes.
-        staying = [it for it in scene.on(node.name) if it.stays]
-        if not overdrawn(node, seat, [seat, *staying]):
-            return False
-    staying = [it for it in scene.on(node.name) if it.stays and it.info.name not in victims]
-    return not overdrawn(node, seat, [seat, *staying]) and _has_quota(scene, task, job, victims)
-
-
-def _may_evict(scene: Scene, task: TaskInfo, job: JobInfo, seat: Seat) -> bool:
-    promises, entry = scene.promises, scene.ledger.tasks[seat.info.name]
+def _may_evict(scene: Scene, job: JobInfo, task: str, *, admitted: bool) -> bool:
+    promises, entry = scene.promises, scene.ledger.tasks[task]
     other = scene.ledger.job(entry.job or "")
+    if entry.state != "running" or other is None or other.queue not in scene.ledger.queues:
+        return False
+    kind = "preempt" if other.queue == job.queue else "reclaim"
+    members = scene.placed(other.name)
+    if any(may_be_protected(scene, it, kind) or it.name in scene.nominees for it in members):
+        return False
+    if not promises.evicts_by(kind) or promises.takes_only_surplus(kind):
+        return False
+    if not (
+        promises.on("gang", "enableJobStarving") or promises.on("priority", "enableJobStarving")
+    ):
+        return False
+    if kind == "preempt":
+        return promises.preempts_by_priority_alone() and other.priority < job.priority
+    return admitted and _surely_borrows(scene, other.queue) and _surely_deserves(scene, job)
+
+
+def _surely_borrows(scene: Scene, queue: str) -> bool:
+    """Whether all that the queue holds is on loan."""
+    line = [scene.ledger.queues[name] for name in quota.line_of(scene, queue)]
     return (
-        not promises.actions.isdisjoint({"preempt", "gangpreempt"})
-        and promises.preempts_by_priority_alone()
-        and promises.on("priority", "enableJobStarving")
-        and not promises.takes_only_surplus("preempt")
-        and task.may_preempt
-        and entry.state == "running"
-        and other is not None
-        and other.queue == job.queue
-        and other.priority < job.priority
-        and not any(may_be_protected(scene, it, "preempt") for it in scene.placed(other.name))
+        scene.promises.reclaims_by_stated_shares()
+        and line[0].reclaimable
+        and not len(line[0].deserved)
+        and not any(info.guarantee for info in line)
     )
 
 
-def _has_quota(scene: Scene, task: TaskInfo, job: JobInfo, victims: set[str]) -> bool:
-    """Whether nothing but the size of the cluster could limit the queue, and that does not."""
-    promises, ledger = scene.promises, scene.ledger
-    if promises.plugins.keys().isdisjoint({"proportion", "capacity"}):
-        return True
-    queues = ledger.queues.values()
-    if any(len(it.capability) or it.guarantee or it.parent for it in queues):
+def _surely_deserves(scene: Scene, job: JobInfo) -> bool:
+    queues = scene.ledger.queues
+    if job.queue not in queues or any(info.guarantee for info in queues.values()):
         return False
-    busy = {it.queue for it in ledger.jobs.values()} | set(
-        map(ledger.queue_of, ledger.tasks.values())
-    )
-    if "proportion" in promises.plugins and busy - {job.queue, None}:
-        return False
-    held = total([task, *(it.info for name, it in scene.seats.items() if name not in victims)])
-    return all(
-        held[name] <= sum(node.allocatable.units.get(name, 0) for node in ledger.nodes.values())
-        for name in task.requests
+    deserved = queues[job.queue].deserved.units
+    waiting = [entry.info for entry in scene.members[job.name] if entry.state == "waiting"]
+    holders = [seat.info for name, seat in scene.seats.items() if scene.holds_quota(name)]
+    held, wanted = quota.held_in(scene, job.queue, [*holders, *waiting]), total(waiting)
+    return (
+        all(total([task]).keys() & deserved.keys() for task in waiting)
+        and all(held[name] <= deserved[name] for name in wanted.keys() & deserved.keys())
+        and quota.surely_allows(scene, job.queue, [], waiting)
     )

@@ -1,11 +1,11 @@
-"""Nothing is placed beyond the room of a node, a card or a queue."""
+"""Nothing is placed beyond the room of a node or a card."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from batchsched import Card, CardRequest, CardShare, NodeInfo
 from batchsched.testing.ledger import total
-from batchsched.testing.scene import BrokenGuaranteeError, Scene, Seat, job_name
+from batchsched.testing.scene import BrokenGuaranteeError, Scene, Seat
 
 
 def check_room(scene: Scene) -> None:
@@ -97,35 +97,3 @@ def _serves(card: Card, share: CardShare, request: CardRequest) -> bool:
     )
     suits = card.healthy and (not request.models or card.model in request.models)
     return suits and share.memory >= memory and share.cores >= request.cores
-
-
-def check_queues(scene: Scene) -> None:
-    ledger, promises = scene.ledger, scene.promises
-
-    def limiting(queue: str | None) -> list[str]:
-        return ledger.lineage(queue or "")[: None if promises.limits_ancestors else 1]
-
-    for seat in scene.newcomers:
-        own = scene.job(job_name(seat.info)).queue
-        where = f"{seat.info.name} in {own}"
-        if own not in ledger.queues:
-            raise BrokenGuaranteeError(10, "a place for a job without a queue", where)
-        if not promises.limits_queues:
-            continue
-        if not ledger.queues[own].open:
-            raise BrokenGuaranteeError(7, "a place in a closed queue", where)
-        for queue in limiting(own):
-            info = ledger.queues[queue]
-            # As in Volcano, a guarantee holds even where it is above the capability.
-            most = (info.capability | info.guarantee).units
-            if limits := {name: most[name] for name in info.capability}:
-                held = total(
-                    entry.info
-                    for name, entry in ledger.tasks.items()
-                    if entry.state == "running" or name in scene.nominees
-                    if queue in limiting(ledger.queue_of(entry))
-                )
-                for name, amount in seat.info.requests.units.items():
-                    if amount and name in limits and held[name] > limits[name]:
-                        details = f"{where}: {queue} holds {held[name]} of {limits[name]} {name}"
-                        raise BrokenGuaranteeError(4, "a place beyond a capability", details)
