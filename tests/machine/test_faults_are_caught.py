@@ -100,6 +100,24 @@ FAULTS = {
         *("capacity", {"limits": ()}),
         [NODE, QueueInfo("top", capability=ONE), QueueInfo("default", parent="top"), URGENT],
     ),
+    "another's guarantee": (
+        *("capacity", {"limits": ()}),
+        [NODE, QueueInfo("idle", guarantee=ONE), URGENT],
+    ),
+    "a gang that fits waits": (
+        *("capacity", {"blocks": "a whim"}),
+        [NODE, OTHER, *gang("a", 3), TaskInfo("a-0", TWO, job="a")],
+    ),
+    "room that it may take": (
+        *("priority", {"justifies_preempt": False}),
+        [
+            NODE,
+            OTHER,
+            TaskInfo("old", TWO, node="n"),
+            *gang("a", 3),
+            JobInfo("a", min_available=3, priority=1),
+        ],
+    ),
     "closed queue": (
         "capacity",
         {"blocks": None},
@@ -156,6 +174,14 @@ def test_evictions_that_never_end_are_caught():
 
     with pytest.raises(AssertionError, match="does not converge"):
         play(envious.with_plugin(Eager()), [NODE, *gang("a", 2), *gang("b", 2)], Settling())
+
+
+def test_a_gang_that_evicts_beside_free_room_is_caught():
+    sound, not_m = config("no-queues"), Filter.of(lambda node: node.name != "m")
+    objects = [NODE, OTHER, TaskInfo("old", TWO, node="n"), URGENT]
+    play(sound, objects, Cycle())
+    with pytest.raises(AssertionError, match="a gang that fits free room evicts"):
+        play(impostor(sound, "predicates", filters=[not_m]), objects, Cycle())
 
 
 def test_a_plugin_with_state_of_its_own_is_caught():

@@ -85,7 +85,7 @@ class Host:
         )
         if make.chance(0.03):
             return [Cycle(after, crash=dice.randrange(8))]
-        if not make.chance(0.15):
+        if not make.chance(0.22):
             return [Cycle(after, forked=make.chance(0.35))]
         work = [*self._submit()] if make.chance(0.5) else []  # so that there is a plan to overtake
         return [*work, Cycle(after, (*self.changes(), *self.changes()), forked=make.chance(0.35))]

@@ -264,7 +264,8 @@ class Maker:
         """A rule among a gang's own members."""
         own, key = Selector({"job": job}), self.one_of("zone", "zone", "metadata.name")
         kind = self.one_of(TaskAffinity, TaskAffinity, TaskAntiAffinity, Spread)
-        return kind(own, topology_key=key)
+        tie: Constraint = kind(own, topology_key=key)
+        return tie
 
     def job(self, name: str, tasks: Sequence[TaskInfo], now: float) -> JobInfo:
         size, more = len(tasks), dict[str, Any]()

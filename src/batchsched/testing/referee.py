@@ -49,7 +49,8 @@ _CHECKS = (
     waste.check_fresh_places,
 )
 _MOST_ROUNDS = 60
-_BEYOND_BACKOFF = 11
+_BEYOND_BACKOFF = 11.0
+_MOST_BACKOFFS = 3
 
 
 class Referee:
@@ -357,13 +358,15 @@ class Referee:
 
     def _settle(self) -> None:
         unserved: dict[str, Eviction] = {}
+        pause, patience = _BEYOND_BACKOFF, _MOST_BACKOFFS
         for _ in range(_MOST_ROUNDS):
             for entry in list(self.ledger.in_state("leaving")):
                 self.play(Removal(TaskInfo, entry.info.name))
                 if entry.info.managed:
                     self.play(Report(reborn(entry.info, self.now)))
             # A second look, before anything changes, shows binds that were made in vain.
-            for after in (_BEYOND_BACKOFF, 0):
+            for after in (pause, 0):
+                pause = _BEYOND_BACKOFF
                 scene = self._cycle(Cycle(after))
                 assert scene is not None
                 binds, evictions = scene.result.binds, scene.result.evictions
@@ -373,6 +376,9 @@ class Referee:
                     unserved.pop(bind.job, None)
                 unserved |= {it.for_job: it for it in evictions if it.for_job is not None}
                 if after and not (scene.newcomers or evictions):
+                    if scene.backing_off and patience:
+                        pause, patience = (scene.result.wake_at or 0) - self.now + 1, patience - 1
+                        break
                     self.seen["settlings"] += 1
                     waste.check_evictors(scene, unserved)
                     progress.check_starvation(scene)
