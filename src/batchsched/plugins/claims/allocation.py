@@ -11,7 +11,7 @@ not grow with the number of ways to pick equal devices.
 import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from operator import or_
+from operator import and_, or_
 from typing import NamedTuple
 
 from batchsched.model import DeviceMatch, DeviceRequest, Selector
@@ -89,10 +89,6 @@ class Allocator:
                     for request in (first, *first.fallbacks)
                 ]
                 self._requests.append([option for option in options if option.devices])
-        # As in Kubernetes, a claim for admin access may repeat the devices of earlier claims, but
-        # a later claim does not take its own. Trailing ones are therefore matched apart.
-        ordinary = [way.claim for ways in self._requests for way in ways if not way.request.admin]
-        self._last_ordinary = max(ordinary, default=-1)
         self.exists = self._search(0) is not None
         """Whether the node could serve the claims if all of its devices were free."""
         self._picks: dict[int, Sequence[Pick] | None] = {}
@@ -157,20 +153,20 @@ class Allocator:
         return min(most, (usable & free).bit_count() // each) if each else most
 
     def _search(self, held: int) -> Sequence[Pick] | None:
+        if not self._requests:
+            return ()
         trials = [self._ways(0, held, {}, [])]
-        for _ in range(_MOST_STEPS if self._requests else 0):
+        for _ in range(_MOST_STEPS):
             way = next(trials[-1], None)
             if way is None:
                 trials.pop()
                 if not trials:
                     break
-            elif (owners := _matching(way[1])) is not None:
+            elif (picks := _matching(way[1])) is not None:
                 if len(trials) == len(self._requests):
-                    chosen = way[1]
-                    order = sorted(owners, key=lambda at: (owners[at], at))
-                    return [Pick(*chosen[owners[at]][:2], at % len(self._layout)) for at in order]
+                    return picks
                 trials.append(self._ways(len(trials), held, *way))
-        return None if self._requests else ()
+        return None
 
     def _ways(
         self, index: int, held: int, agreed: dict[int, int], chosen: list[_Option]
@@ -179,23 +175,45 @@ class Allocator:
         for option in self._requests[index]:
             choices = [[agreed[i]] if i in agreed else self._groups[i] for i in option.matches]
             for groups in itertools.product(*choices):
-                devices = option.devices if option.request.admin else option.devices & ~held
-                for group in groups:
-                    devices &= group
-                devices <<= len(self._layout) * max(option.claim - self._last_ordinary, 0)
+                narrowed = option._replace(devices=functools.reduce(and_, groups, option.devices))
                 settled = agreed | dict(zip(option.matches, groups, strict=True))
-                yield settled, [*chosen, option._replace(devices=devices)]
+                for extended in _extended(chosen, narrowed, held):
+                    yield settled, extended
 
 
-def _matching(options: Sequence[_Option]) -> dict[int, int] | None:
-    """The index of the option that gets each device, such that each option gets its count."""
+def _extended(chosen: list[_Option], option: _Option, held: int) -> Iterator[list[_Option]]:
+    """`chosen` with one more option. For admin access, once with each set of devices for it.
+
+    As in Kubernetes, admin access may repeat the devices of the task's earlier claims, but not
+    those of its own claim, and no later ordinary request takes the devices that it has.
+    """
+    admin, devices = option.request.admin, option.devices
+    for earlier in chosen:
+        if earlier.request.admin and (earlier.claim == option.claim or not admin):
+            devices &= ~earlier.devices
+    if not admin:
+        yield [*chosen, option._replace(devices=devices & ~held)]
+        return
+    for positions in itertools.combinations(_positions(devices), option.needed):
+        taken = sum(1 << at for at in positions)
+        others = [
+            each._replace(devices=each.devices & ~taken) if each.claim == option.claim else each
+            for each in chosen
+        ]
+        yield [*others, option._replace(devices=taken)]
+
+
+def _positions(devices: int) -> list[int]:
+    return [at for at in range(devices.bit_length()) if devices >> at & 1]
+
+
+def _matching(options: Sequence[_Option]) -> list[Pick] | None:
+    """Devices for each option, such that no two ordinary ones get the same."""
     owners: dict[int, int] = {}
 
     def find_one(index: int, seen: set[int]) -> bool:
         seen.add(index)
-        devices = options[index].devices
-        positions = [at for at in range(devices.bit_length()) if devices >> at & 1]
-        for at in sorted(positions, key=owners.__contains__):
+        for at in sorted(_positions(options[index].devices), key=owners.__contains__):
             if at not in owners or (owners[at] not in seen and find_one(owners[at], seen)):
                 owners[at] = index
                 return True
@@ -204,6 +222,11 @@ def _matching(options: Sequence[_Option]) -> dict[int, int] | None:
     for index, option in enumerate(options):
         if option.devices.bit_count() < option.needed:
             return None
-        if not all(find_one(index, set()) for _ in range(option.needed)):
+        if not (option.request.admin or all(find_one(index, set()) for _ in range(option.needed))):
             return None
-    return owners
+    return [
+        Pick(option.claim, option.request, at)
+        for index, option in enumerate(options)
+        for at in _positions(option.devices)
+        if option.request.admin or owners.get(at) == index
+    ]

@@ -96,19 +96,17 @@ class _Holders(Tally):
 
 
 @attrs.frozen
-class _NetworkHolders(Tally):
-    """The tasks that hold each of these network devices."""
-
-    names: frozenset[str]
+class _HoldersByDevice(Tally):
+    """The tasks that hold each device. It is read only where there are network devices."""
 
     def amounts(self, task: Task) -> Iterable[tuple[Hashable, int]]:
-        exclusive = [taken.device for taken in task.devices if not taken.admin]
-        return [(name, 1) for name in exclusive if name in self.names]
+        return [(taken.device, 1) for taken in task.devices if not taken.admin]
 
 
 def _held_network_devices(catalog: Catalog, nodes: Nodes) -> set[str]:
-    tally = _NetworkHolders(frozenset(catalog.network_rows))
-    return {name for name in nodes.tally_keys(tally).get(None, ()) if nodes.counted(tally, name)}
+    tally = _HoldersByDevice()
+    held = nodes.tally_keys(tally).get(None, ())
+    return {name for name in catalog.network_rows if name in held and nodes.counted(tally, name)}
 
 
 def _settled(
