@@ -1,5 +1,6 @@
 """Whose turn it is: among queues, among a queue's jobs, and among a job's tasks."""
 
+import functools
 import heapq
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -35,6 +36,18 @@ def subgroup_key(context: Context, group: Subgroup) -> Key:
 def task_key(context: Context, task: Task) -> Key:
     keys = [key(context.session, task) for key in context.hooks.task_key]
     return (*keys, task_index(task), task.created, _name_key(task.name))
+
+
+def sorted_tasks(context: Context, tasks: Iterable[Task]) -> list[Task]:
+    """In the order of `task_key`, by stable sorts that leave out the parts which cannot matter."""
+    index = {task: task_index(task) for task in tasks}
+    ordered = list(index)
+    if len(set(index.values())) < len(index):
+        ordered.sort(key=lambda task: (task.created, _name_key(task.name)))
+    ordered.sort(key=index.__getitem__)
+    for key in reversed(context.hooks.task_key):
+        ordered.sort(key=functools.partial(key, context.session))
+    return ordered
 
 
 def task_index(task: Task) -> int:

@@ -139,12 +139,14 @@ class Rankings:
 
     def best_row(self, shape: Shape, when: When, rows: Rows | None, more: int = 0) -> int:
         """The best of `rows` for the shape, or -1. `more` equal tasks are likely to follow."""
-        if shape.normalized_scorers or (shape.core, when) not in self._kept:
-            more = 0  # its next nodes cannot be told in advance, or it may be one of a kind
         ranking = self._current(shape.core, when)
         totals = ranking.scores
-        if shape.cross_node_filters or shape.normalized_scorers:
-            totals = self._widely(shape, totals, when, rows)
+        if shape.normalized_scorers:
+            totals, more = self._widely(shape, totals, when, rows), 0  # the next nodes are unknown
+        elif shape.cross_node_filters:
+            nodes = Nodes(self._books, future=when is FUTURE)
+            for check in shape.cross_node_filters:
+                totals = np.where(check.run(seen_by(check, nodes, when)), totals, UNFIT)
         if rows is not None:
             totals = totals[rows]
         if not len(totals):
@@ -212,7 +214,7 @@ def _best(totals: Totals, count: int) -> Rows:
     """The positions of the `count` highest totals that fit. Ties fall to the earliest."""
     if len(totals) <= count:
         return np.flatnonzero(totals != UNFIT)
-    threshold = np.sort(totals)[-count]
+    threshold = np.partition(totals, -count)[-count]
     above = np.flatnonzero(totals > threshold)
     if threshold == UNFIT:
         return above

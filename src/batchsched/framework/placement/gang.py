@@ -13,7 +13,7 @@ from batchsched.cluster.status import PENDING, PIPELINED
 from batchsched.framework.api.values import Domain, Refusal
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE
-from batchsched.framework.core.order import subgroup_key, task_key
+from batchsched.framework.core.order import sorted_tasks, subgroup_key
 from batchsched.framework.placement.capacity import Capacity
 from batchsched.framework.placement.domains import DomainSearch
 from batchsched.framework.placement.kinds import Kind, pending_kinds, rough_kinds_of
@@ -28,7 +28,7 @@ def in_order(context: Context, job: Job, tasks: Iterable[Task]) -> list[Task]:
     """The pending ones among `tasks`, subgroup by subgroup."""
     ordered = [task for task in tasks if task.status is PENDING]
     if len(ordered) > 1:
-        ordered.sort(key=lambda task: task_key(context, task))
+        ordered = sorted_tasks(context, ordered)
         if job._subgroups:
             groups = sorted(job._subgroups.values(), key=lambda it: subgroup_key(context, it))
             rank: dict[Subgroup | None, int] = {group: i for i, group in enumerate(groups)}
@@ -161,7 +161,10 @@ class GangPlacement:
             needed = not short or task.info.role in short or missing > sum(short.values())
             if not needed or task.status is not PENDING or (stuck and task.subgroup is stuck):
                 continue
-            if not self._step(task, within, missing - 1) and (group := task.subgroup):
+            # Looking ahead pays only if equal tasks follow.
+            follows = position + 1 < len(tasks) and tasks[position + 1].demand is task.demand
+            more = missing - 1 if follows or self._evicting else 0
+            if not self._step(task, within, more) and (group := task.subgroup):
                 stuck = group if self._is_unstarted(group) else stuck
         return job.reaches_minimum("placed")
 
@@ -212,8 +215,7 @@ class GangPlacement:
         if group is None or not self._is_unstarted(group):
             return [task], 1
         members = [it for it in group._tasks.values() if it.status is PENDING]
-        members.sort(key=lambda it: task_key(self._context, it))
-        return members, group.policy.size - group.counts.placed
+        return sorted_tasks(self._context, members), group.policy.size - group.counts.placed
 
     def _domains(self) -> DomainSearch:
         if self._search is None:

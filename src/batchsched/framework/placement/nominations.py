@@ -11,7 +11,7 @@ from batchsched.cluster.table import HUGE
 from batchsched.framework.api.node_columns import Nodes
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE, NOW, has_room
-from batchsched.framework.core.order import job_key, task_key
+from batchsched.framework.core.order import job_key, sorted_tasks
 from batchsched.framework.placement.assigned import occupy_all
 from batchsched.framework.placement.capacity import Capacity
 from batchsched.framework.placement.gang import GangPlacement
@@ -77,7 +77,7 @@ def review(context: Context, now: float, timeout: float) -> None:
         doubtful = [
             job for job in jobs if job in blocked or not _stand(context, by_job[job], now, timeout)
         ]
-    held = {task: task._state for job in doubtful for task in _ordered(context, by_job[job])}
+    held = {task: task._state for job in doubtful for task in sorted_tasks(context, by_job[job])}
     mark = journal.mark()
     _release(context, held)
     standing: dict[Job | None, dict[Task, Node]] = {}
@@ -163,7 +163,7 @@ def _bind_nominees(
     needed = job.info.min_available - job.counts.ready if context.starts_whole(job) else 0
     if _most_that_bind(context, nominees, anywhere=anywhere) < max(needed, 1):
         return False
-    nominees = _ordered(context, nominees)
+    nominees = sorted_tasks(context, nominees)
     if not avoiding and _bind_all_at_home(context, nominees):
         return True
     filters = [avoiding] if avoiding else []
@@ -217,10 +217,6 @@ def _bind_all_at_home(context: Context, nominees: list[Task]) -> bool:
         return True
     context.journal.unwind(mark)
     return False
-
-
-def _ordered(context: Context, tasks: list[Task]) -> list[Task]:
-    return sorted(tasks, key=lambda task: task_key(context, task))
 
 
 def _release(context: Context, tasks: Iterable[Task]) -> None:
