@@ -344,6 +344,7 @@ class Naive:
     def start(self, job, tasks):
         """Place what the minimums need, or nothing. Tasks that request nothing fill the gang up."""
         before = dict(self.where)
+        pending = [task for task in tasks if self.where[task.name][0] is PENDING]
         free, others = [t for t in tasks if not t.requests], [t for t in tasks if t.requests]
         first = max(job.min_available - len(self.members(job, *PLACED)) - len(free), 0)
         for task in others[:first] + free + others[first:]:
@@ -351,14 +352,18 @@ class Naive:
             missing = job.min_available - len(self.members(job, *PLACED))
             if task.role in short or missing > short.total():
                 self.put(job, task)
-        if self.reaches(job, PLACED):
+        waits = any(self.where[task.name][0] is PIPELINED for task in pending)
+        if self.reaches(job, PLACED) and not waits:
             return True
-        self.where = before
-        pending = [task for task in tasks if self.where[task.name][0] is PENDING]
+        greedy, self.where = self.reaches(job, PLACED) and self.where, before
         if moves := self.searched.pop(frozenset(task.name for task in pending), None):
             for name, status, node in moves:
+                assert status is BOUND or not greedy
                 assert self.put(job, self.tasks[name], ["now" if status is BOUND else "soon"], node)
             assert self.reaches(job, PLACED)
+            return True
+        if greedy:
+            self.where = greedy
             return True
         assert len(pending) > 3 or len(self.nodes) > 7 or not self.could_start(job, pending), job
         return False

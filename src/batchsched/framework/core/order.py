@@ -33,13 +33,8 @@ def subgroup_key(context: Context, group: Subgroup) -> Key:
     return (*keys, max(_number(group.values[0]), 0), group.policy.name, group.values)
 
 
-def task_key(context: Context, task: Task) -> Key:
-    keys = [key(context.session, task) for key in context.hooks.task_key]
-    return (*keys, task_index(task), task.created, _name_key(task.name))
-
-
 def sorted_tasks(context: Context, tasks: Iterable[Task]) -> list[Task]:
-    """In the order of `task_key`, by stable sorts that leave out the parts which cannot matter."""
+    """By the plugins' keys, then index, creation time and name: stable sorts, the weakest first."""
     index = {task: task_index(task) for task in tasks}
     ordered = list(index)
     if len(set(index.values())) < len(index):

@@ -12,7 +12,7 @@ from batchsched.cluster import Job, Subgroup, Task
 from batchsched.cluster.status import PENDING, PIPELINED
 from batchsched.framework.api.values import Domain, Refusal
 from batchsched.framework.core.context import Context
-from batchsched.framework.core.fit import FUTURE
+from batchsched.framework.core.fit import FUTURE, NOW, When
 from batchsched.framework.core.order import sorted_tasks, subgroup_key
 from batchsched.framework.placement.capacity import Capacity
 from batchsched.framework.placement.domains import DomainSearch
@@ -129,16 +129,31 @@ class GangPlacement:
         bounded = self._bounds_first(members)
         if bounded and not members.may_fit(within):
             return False
+        nominees = self._job.counts.pipelined
         if greedy():
+            if self._job.counts.pipelined > nominees and self._placer.times[0] is NOW:
+                self._bind_instead(members, within, mark)
             return True
         self._undo(mark)
         context.action_cache[_CROWDED] = True
-        if self._evicting or len(members.tasks) < 2:
+        if self._evicting or len(members.tasks) < 2 or not (bounded or members.may_fit(within)):
             return False
-        if not (bounded or members.may_fit(within)):
-            return False
-        self._gang_search = self._gang_search or GangSearch(context, self._job, self._placer)
-        return self._gang_search.run(members.tasks, members.quorum, within)
+        return self._search_with(self._placer, members, within)
+
+    def _bind_instead(self, members: "_Members", within: Domain | None, mark: int) -> None:
+        """The greedy order waits for terminating tasks. Another may need only the free room."""
+        if len(members.tasks) > 1:
+            entries, now = (
+                self._journal.entries[mark:],
+                Placer(self._context, self._placer.filters, (NOW,)),
+            )
+            self._undo(mark)
+            if not (members.may_fit(within, NOW) and self._search_with(now, members, within)):
+                self._journal.replay(entries)
+
+    def _search_with(self, placer: Placer, members: "_Members", within: Domain | None) -> bool:
+        self._gang_search = self._gang_search or GangSearch(self._context, self._job)
+        return self._gang_search.run(members.tasks, members.quorum, within, placer)
 
     def _bounds_first(self, members: "_Members") -> bool:
         if self._evicting or self._explaining or len(members.tasks) < 2:
@@ -250,14 +265,16 @@ class _Members:
         self._quorum = self._quorum or Quorum.of(self._job)
         return self._quorum
 
-    def may_fit(self, within: Domain | None) -> bool:
+    def may_fit(self, within: Domain | None, when: When | None = None) -> bool:
         context, job = self._context, self._job
         if self._kinds is None:
             whole = len(self.tasks) == job.counts.pending
             self._kinds = (
                 pending_kinds(context, job) if whole else rough_kinds_of(context, self.tasks)
             )
-        return Capacity(context, self._when, within).may_hold(job.queue, self._kinds, self.quorum)
+        return Capacity(context, when or self._when, within).may_hold(
+            job.queue, self._kinds, self.quorum
+        )
 
 
 def _with_subgroups(tasks: Sequence[Task]) -> list[Task]:

@@ -77,16 +77,17 @@ class GangSearch:
         gave_up: Whether one of them ran out of steps, and so may have missed a placement.
     """
 
-    def __init__(self, context: Context, job: Job, placer: Placer):
+    def __init__(self, context: Context, job: Job):
         self._context = context
         self._job = job
-        self._placer = placer
         self._steps = Steps()
         self.gave_up = False
 
-    def run(self, tasks: Sequence[Task], quorum: Quorum, within: Domain | None) -> bool:
+    def run(
+        self, tasks: Sequence[Task], quorum: Quorum, within: Domain | None, placer: Placer
+    ) -> bool:
         """Place enough of these pending tasks for the quorum, or change nothing."""
-        context, placer = self._context, self._placer
+        context = self._context
         kinds = kinds_of(context, tasks, placer.filters)
         workers = max(len(kind.tasks) for kind in _merged(kinds, ()))
         small = len(tasks) <= _SMALL_GANG or len(tasks) - workers <= _FEW_OTHERS

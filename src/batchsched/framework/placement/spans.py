@@ -9,6 +9,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,9 +80,9 @@ class Spans:
         slots = next(filter(functools.partial(self._suffice, rows), self._slots), self._slots[-1])
         rows = rows[slots[:, rows].any(axis=0)]
         wanted = np.minimum(slots[:, rows].sum(axis=1), self._counts)
-        for chosen in _fewest_first(
-            rows, domain.parts, slots, wanted, rows_held(self._context, self._whose)
-        ):
+        held = rows_held(self._context, self._whose)
+        liking = (self._points * slots).sum(axis=0) if any(self._preferences) else None
+        for chosen in _fewest_first(rows, domain.parts, _Need(slots, wanted, held, liking)):
             yield Domain(domain.name, chosen, score=domain.score)
 
     def _rows(self, domain: Domain) -> Rows:
@@ -127,6 +128,20 @@ class Spans:
         return not self._suffice(rows, self._slots[0]), -round(total, 6)
 
 
+class _Need(NamedTuple):
+    """The `slots` by kind and node, of which so many of each kind are `wanted`.
+
+    Attributes:
+        held: The nodes that the gang has already. Their parts add nothing to its span.
+        liking: The points that its tasks give each node's slots, if they prefer any.
+    """
+
+    slots: Column
+    wanted: Column
+    held: list[int]
+    liking: NDArray[np.float64] | None
+
+
 def rows_held(context: Context, whose: Job | Subgroup) -> list[int]:
     """The nodes that have its bound and nominated tasks."""
     tasks = whose._tasks.values() if whose.counts.placed else ()
@@ -134,36 +149,33 @@ def rows_held(context: Context, whose: Job | Subgroup) -> list[int]:
     return [nodes[name]._row for name in names if name in nodes]
 
 
-def _fewest_first(
-    rows: Rows, parts: Sequence[Rows], slots: Column, wanted: Column, held: Sequence[int]
-) -> Iterator[Rows]:
-    """The rows of each set of parts that has the `wanted` slots, but for all of `rows`.
-
-    Parts with a row that the gang has `held` all along add nothing to its span.
-    """
+def _fewest_first(rows: Rows, parts: Sequence[Rows], need: _Need) -> Iterator[Rows]:
+    """The rows of each set of parts that has enough slots, but for all of `rows`."""
     if not parts or not len(rows):
         return
-    spanned = np.isin(parts[0][rows], parts[0][list(held)])
+    spanned = np.isin(parts[0][rows], parts[0][need.held])
     own, others = rows[spanned], rows[~spanned]
-    lacking = wanted - slots[:, own].sum(axis=1)
+    lacking = need.wanted - need.slots[:, own].sum(axis=1)
     if len(others):
         _, part_of = np.unique(parts[0][others], return_inverse=True)
-        sums = np.array([np.bincount(part_of, row[others]) for row in slots], dtype=np.int64)
-        covers = _covers(sums, lacking, best_fit=len(parts) == 1)
+        sums = np.array([np.bincount(part_of, row[others]) for row in need.slots], dtype=np.int64)
+        # The roomiest for the commonest kind first; then the best liked; then by the other kinds.
+        liked = [] if need.liking is None else [-np.bincount(part_of, need.liking[others])]
+        order = np.lexsort([*-sums[:0:-1], *liked, -sums[0]])
+        covers = _covers(sums, order, lacking, best_fit=len(parts) == 1)
         for chosen in itertools.chain([[]] if (lacking <= 0).all() else [], covers):
             inside = np.union1d(own, others[np.isin(part_of, chosen)])
-            yield from _fewest_first(inside, parts[1:], slots, wanted, held)
+            yield from _fewest_first(inside, parts[1:], need)
             yield inside
-    yield from _fewest_first(rows, parts[1:], slots, wanted, held)
+    yield from _fewest_first(rows, parts[1:], need)
 
 
-def _covers(sums: Column, wanted: Column, *, best_fit: bool) -> Iterator[list[int]]:
+def _covers(sums: Column, order: Rows, wanted: Column, *, best_fit: bool) -> Iterator[list[int]]:
     """Sets of columns, smallest first, whose `sums` reach what is `wanted` in each row.
 
-    The roomiest are taken first. With `best_fit` the last is the smallest that will do, which
+    Columns are taken in that `order`. With `best_fit` the last is the smallest that will do, which
     leaves larger ones whole.
     """
-    order = np.lexsort(-sums[::-1])
     sums = sums[:, order]
     reach = np.cumsum(np.sort(sums, axis=1)[:, ::-1], axis=1)
     for size in range(int((reach < wanted[:, None]).sum(axis=1).max()) + 1, len(order)):
