@@ -10,7 +10,7 @@ def test_each_guarantee_cites_tests_that_exist():
     page = (TESTS.parent / "docs" / "guarantees.md").read_text(encoding="utf-8")
     sections = re.split(r"^## \d+\. ", page, flags=re.MULTILINE)[1:]
 
-    assert len(sections) == 10
+    assert len(sections) >= 11
     for section in sections:
         cited = re.findall(r"`([\w/]+\.py)::(\w+)`", section)
         assert cited
