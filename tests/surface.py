@@ -10,7 +10,7 @@ PACKAGES = ["batchsched"] + [
 MADE_BY_THE_LIBRARY = {
     *("Account", "Bind", "Budget", "Counts", "CycleResult", "Decision", "Eviction", "Inbox", "Job"),
     *("Line", "Node", "Nodes", "Nomination", "Overtaken", "Queue", "Savepoint", "Session"),
-    *("Statement", "Subgroup", "Supposition", "Task", "ActionStats"),
+    *("Statement", "Subgroup", "Supposition", "Task", "ActionStats", "PlaceInLine"),
 }
 
 

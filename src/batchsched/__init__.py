@@ -27,6 +27,7 @@ from batchsched.errors import (
 )
 from batchsched.framework.api.result import ActionStats, CycleResult, Overtaken
 from batchsched.framework.explanation import Explanation, Gate
+from batchsched.framework.explanation.line import PlaceInLine
 from batchsched.framework.extension.config import Config
 from batchsched.framework.queueing.scheduling_queue import SchedulingQueue
 from batchsched.model import (
@@ -112,6 +113,7 @@ __all__ = [
     "NotFoundError",
     "Operator",
     "Overtaken",
+    "PlaceInLine",
     "PluginError",
     "QueueInfo",
     "QuotaInfo",

@@ -15,6 +15,7 @@ from batchsched.cluster import Cluster, Job, Task, events
 from batchsched.errors import InputError, UsageError
 from batchsched.framework.api.result import CycleResult
 from batchsched.framework.explanation import Explanation, diagnose, explain
+from batchsched.framework.explanation.line import PlaceInLine, whole_line
 from batchsched.framework.explanation.names import not_found
 from batchsched.framework.extension.config import Config
 from batchsched.framework.extension.session import Session
@@ -95,6 +96,11 @@ class Scheduler:
         with self._dry_session() as session:
             causes = [diagnose(session, job).items() for job in session._worklist.jobs]
         return dict(sorted((task.name, it.reason) for pairs in causes for task, it in pairs))
+
+    def line(self) -> list[PlaceInLine]:
+        """All waiting jobs in the order of their turns, if each started when its turn came."""
+        with self._dry_session() as session:
+            return whole_line(session)
 
     def fork(self, config: Config | None = None) -> "Scheduler":
         """An independent copy with a cluster of its own, and another `config` if one is given."""

@@ -266,3 +266,31 @@ def test_asyncio_waits_for_the_inbox():
         return timed_out, await waiting, await inbox.wait_async(0)
 
     assert asyncio.run(waits(Cluster().inbox)) == (False, True, True)
+
+
+def test_queues_take_turns_in_the_whole_line():
+    tasks = [TaskInfo(f"{queue}{i}", CORE, queue=queue) for queue in "ab" for i in range(3)]
+    queues = QueueInfo("a", weight=1), QueueInfo("b", weight=1)
+    scheduler = scheduling(NodeInfo("n", CORE * 6), *queues, *tasks, TaskInfo("lost", queue="no"))
+
+    line = scheduler.line()
+
+    assert [place.position for place in line] == [1, 2, 3, 4, 5, 6, 7]
+    started = [bind.task for bind in scheduler.run_cycle(now=0).binds]
+    assert [place.job for place in line] == [*started, "lost"]
+    assert started[:3] == ["a0", "b0", "a1"]
+
+
+@pytest.mark.parametrize(("action", "promise"), [("easy", (100, ("n",))), ("fcfs", (None, ()))])
+def test_the_line_gives_reservations_as_data(action, promise):
+    running = JobInfo("old", estimate=100), TaskInfo("old", CORE, job="old", node="n")
+    queues = [QueueInfo(name) for name in "ab"]
+    tasks = [TaskInfo(f"t{i}", CORE, queue=queue, created=i) for i, queue in enumerate("bab")]
+    config = Config(actions=action, tiers=[["gang"]])
+    scheduler = scheduling(NODE, *running, *queues, *tasks, config=config)
+    scheduler.run_cycle(now=0)
+
+    first, *others = scheduler.line()
+
+    assert (first.job, first.expected_start, first.reserved_nodes) == ("t0", *promise)
+    assert [(place.job, place.reserved_nodes) for place in others] == [("t1", ()), ("t2", ())]

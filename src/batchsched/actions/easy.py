@@ -16,7 +16,7 @@ from batchsched.actions.reservations.reservation import (
 )
 from batchsched.actions.reservations.search import reserve, surely_possible
 from batchsched.actions.reservations.timeline import Timeline
-from batchsched.framework import Action, Filter, Job, Session, argument, register_action
+from batchsched.framework import Action, Filter, Job, Session, argument, hook, register_action
 
 _NAMED_NODES = 3
 
@@ -39,6 +39,15 @@ class Easy(Action):
 
     def run(self, session: Session) -> None:
         _EasyPass(session, self).run()
+
+    @hook
+    def line_up(self, session: Session) -> Iterator[tuple[Job, float | None, list[str]]]:
+        reserved = {
+            made.job: (None if made.drains else made.start, list(made.wanted))
+            for made in self._recall(session)
+        }
+        jobs = _EasyPass(session, self).jobs_in_line()
+        return ((job, *reserved.get(job, (None, []))) for job in jobs)
 
     def explain(self, session: Session, job: Job) -> str | None:
         made = session.once(self, lambda: self._recall(session))

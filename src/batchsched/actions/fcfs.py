@@ -1,6 +1,7 @@
 """Strict first come, first served."""
 
 import math
+from collections.abc import Iterator
 
 import attrs
 
@@ -8,7 +9,7 @@ from batchsched.actions.reservations.backlog import WaitingJob
 from batchsched.actions.reservations.line_pass import LinePass, heads_of_line
 from batchsched.actions.reservations.search import reserve, surely_possible
 from batchsched.actions.reservations.timeline import Timeline
-from batchsched.framework import Action, Job, Queue, Session, argument, register_action
+from batchsched.framework import Action, Job, Queue, Session, argument, hook, register_action
 
 
 @register_action("fcfs")
@@ -27,6 +28,11 @@ class Fcfs(Action):
 
     def run(self, session: Session) -> None:
         _FcfsPass(session, keep_turn=self.keep_turn).run()
+
+    @hook
+    def line_up(self, session: Session) -> Iterator[tuple[Job, float | None, list[str]]]:
+        jobs = _FcfsPass(session, keep_turn=self.keep_turn).jobs_in_line()
+        return ((job, None, []) for job in jobs)
 
     def explain(self, session: Session, job: Job) -> str | None:
         heads = [head for name in heads_of_line(session) if (head := session.jobs.get(name))]

@@ -67,6 +67,14 @@ class LinePass(abc.ABC):
         if self._heads != list(self._plans.items()):
             session.store[HEADS] = tuple(self._heads)
 
+    def jobs_in_line(self) -> Iterator[Job]:
+        """In the order of a pass, which is not made. A queue is ranked again after its turn."""
+        session = self._session
+        self._backlog = Backlog(session)  # the one that is kept belongs to real cycles
+        self._backlog.update(session, [*session.waiting_jobs(), *session.unadmitted_jobs()])
+        line = self._backlog.walk(session)
+        return (waiter.job for waiter in (self._heads_first(line) if self._keep_turn else line))
+
     @abc.abstractmethod
     def _block(self, waiter: WaitingJob) -> None:
         """Deal with a job that cannot start now."""

@@ -38,9 +38,13 @@ _MARK = "_batchsched_hook"
 
 
 def hook(method: F) -> F:
-    """Mark a method of a plugin as a hook. Only the hooks that came after 0.1.0 need it."""
+    """Mark a method as a hook. Only the hooks that came after 0.1.0 need it."""
     setattr(method, _MARK, True)
     return method
+
+
+def is_marked(member: object) -> bool:
+    return hasattr(member, _MARK)
 
 
 def hook_names() -> list[str]:
@@ -52,7 +56,7 @@ def hook_names() -> list[str]:
 def overrides(cls: type[Plugin], name: str) -> bool:
     """Whether the class has a hook of its own under this name."""
     member = getattr(cls, name)
-    return member is not getattr(Plugin, name) and (name in _FIRST_HOOKS or hasattr(member, _MARK))
+    return member is not getattr(Plugin, name) and (name in _FIRST_HOOKS or is_marked(member))
 
 
 def check_hooks(name: str, cls: type[Plugin]) -> None:
@@ -66,7 +70,7 @@ def check_hooks(name: str, cls: type[Plugin]) -> None:
     for member, method in inspect.getmembers(cls, inspect.isfunction):
         if member in _FIRST_HOOKS or member.startswith("_"):
             continue
-        if hasattr(method, _MARK):
+        if is_marked(method):
             if member not in hooks:
                 problem = f"is not a hook{suggestion(member, hooks)}"
                 raise ConfigError(problem, subject=subject, field=member)
