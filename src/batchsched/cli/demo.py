@@ -45,7 +45,8 @@ def run(options: argparse.Namespace) -> int:
 
     heading("Now try your own cluster:")
     say("kubectl get -A -o json >dump.json \\", indent=3)
-    say("nodes,namespaces,pods,podgroups,queues,priorityclasses,pdb,configmaps", indent=5)
+    say("nodes,namespaces,pods,priorityclasses,pdb,configmaps,\\", indent=5)
+    say("podgroups.scheduling.volcano.sh,queues.scheduling.volcano.sh,jobs.batch.volcano.sh")
     say("batchsched explain dump.json NAME-OF-A-STUCK-JOB", indent=3)
     return 0
 
