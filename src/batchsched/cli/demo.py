@@ -44,9 +44,7 @@ def run(options: argparse.Namespace) -> int:
     say(Styled("would start ", "green"), _names(settle(fork, now=120).binds), indent=3)
 
     heading("Now try your own cluster:")
-    say("kubectl get -A -o json >dump.json \\", indent=3)
-    say("nodes,namespaces,pods,priorityclasses,pdb,configmaps,\\", indent=5)
-    say("podgroups.scheduling.volcano.sh,queues.scheduling.volcano.sh,jobs.batch.volcano.sh")
+    say('# take dump.json as docs/input.md shows under "Taking a dump"', indent=3)
     say("batchsched explain dump.json NAME-OF-A-STUCK-JOB", indent=3)
     return 0
 
