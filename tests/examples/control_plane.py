@@ -54,8 +54,9 @@ def free_ports(count):
 class ControlPlane:
     """Starts both programs in `folder`. They end when `stack` closes."""
 
-    def __init__(self, folder, stack):
+    def __init__(self, folder, stack, *flags):
         self.folder, self.token = folder, secrets.token_hex(16)
+        self.guest = secrets.token_hex(16)
         self.port, store_port, peer_port = free_ports(3)
         self._make_keys()
         store, peer = (f"http://{LOOPBACK}:{port}" for port in (store_port, peer_port))
@@ -84,6 +85,7 @@ class ControlPlane:
             "--service-account-key-file=server.key",
             "--service-account-signing-key-file=server.key",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            *flags,
         ]
         self.processes = [
             stack.enter_context(running(command, folder / f"{command[0]}.log", cwd=folder))
@@ -102,7 +104,8 @@ class ControlPlane:
         authority.cert_pem.write_to_path(self.folder / "ca.crt")
         certificate.cert_chain_pems[0].write_to_path(self.folder / "server.crt")
         certificate.private_key_pem.write_to_path(self.folder / "server.key")
-        (self.folder / "tokens.csv").write_text(f"{self.token},tester,1,system:masters\n")
+        tokens = f"{self.token},tester,1,system:masters\n{self.guest},guest,2\n"
+        (self.folder / "tokens.csv").write_text(tokens)
 
     def kubeconfig(self, port):
         """A file that leads to this server, and only to it, by way of a loopback port."""

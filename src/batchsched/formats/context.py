@@ -112,15 +112,22 @@ class ReadContext:
         for message in messages:
             self._notes[message].add(self.subject)
 
-    def take_warnings(self) -> tuple[str, ...]:
-        """One line for each thing noted since the last call, with the objects that it affects."""
+    def warnings(self, most: int | None = None) -> tuple[str, ...]:
+        """One line for each thing noted, with at `most` so many of the objects that it affects."""
         lines = []
         for message, subjects in sorted(self._notes.items()):
-            names = ", ".join(sorted(subjects)[:_NAMES_SHOWN])
-            rest = len(subjects) - _NAMES_SHOWN
-            lines.append(printable(f"{message}: {names}{f' and {rest} more' * (rest > 0)}"))
-        self._notes.clear()
+            names = sorted(subjects)[:most]
+            rest = len(subjects) - len(names)
+            lines.append(
+                printable(f"{message}: {', '.join(names)}{f' and {rest} more' * (rest > 0)}")
+            )
         return tuple(lines)
+
+    def take_warnings(self) -> tuple[str, ...]:
+        """The warnings since the last call, abridged."""
+        lines = self.warnings(_NAMES_SHOWN)
+        self._notes.clear()
+        return lines
 
 
 def misspellings(fields: Fields, known: frozenset[str]) -> list[str]:

@@ -2,8 +2,10 @@
 
 import contextlib
 import gc
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import attrs
@@ -13,22 +15,24 @@ from batchsched.formats.claims.kinds import CLAIM_KINDS, keep
 from batchsched.formats.config import CONFIG_KEY, ConfigText, choose_config
 from batchsched.formats.context import ReadContext
 from batchsched.formats.expansion import expand
+from batchsched.formats.facts import Facts
 from batchsched.formats.fields import Fields
 from batchsched.formats.files import Source, documents, open_sources
 from batchsched.formats.groups import MIN_MEMBER_KEY, implied_pod_group, read_group
 from batchsched.formats.inventory import Inventory, Manifest
 from batchsched.formats.kinds import BACKGROUND, READERS, owner_kind, update_context
 from batchsched.formats.objects import read_priority_class
-from batchsched.formats.pods import controller, read_pod
+from batchsched.formats.pods import controller
 from batchsched.model import Info, JobInfo, TaskInfo
 from batchsched.model.constraints import TaskTerm
 from batchsched.model.frozen import FrozenMap
+from batchsched.model.growing import Growing
 
 _OWNERS_THAT_VOLCANO_READS = ("ReplicaSet", "DaemonSet", "StatefulSet", "Job")
 
 
 @attrs.frozen(repr=False)
-class Dump:
+class Dump(Growing):
     """What was read from files or dicts.
 
     Attributes:
@@ -42,6 +46,7 @@ class Dump:
     warnings: tuple[str, ...]
     _configs: tuple[ConfigText, ...]
     _background: tuple[Manifest, ...] = attrs.field(eq=False)
+    _facts: Facts = attrs.field(eq=False, factory=Facts)
 
     @property
     def config(self) -> dict[str, Any] | None:
@@ -69,13 +74,32 @@ def read(*sources: Source, scheduler_name: str = "volcano", beside: Dump | None 
 
 def _load(sources: Iterable[Source], scheduler_name: str, beside: Dump | None) -> Inventory:
     inventory = Inventory(ReadContext(scheduler_name))
-    for name, text in open_sources(sources):
-        found = documents(text, name)
-        del text  # a large file should not stay in memory beside all that is made of it
-        inventory.add(found, name)
+    for source in sources:
+        in_folder = isinstance(source, str | os.PathLike) and os.path.isdir(source)
+        for name, text in open_sources([source]):
+            found = documents(text, name)
+            del text  # a large file should not stay in memory beside all that is made of it
+            if in_folder and found and not any(map(_holds_objects, found)):
+                inventory.context.subject = name
+                inventory.context.warn("A file that holds no Kubernetes object is passed over")
+            else:
+                inventory.add(found, name)
     for manifest in beside._background if beside else ():
         inventory.manifests[manifest.kind].setdefault(manifest.name, manifest)
     return inventory
+
+
+def _holds_objects(document: object) -> bool:
+    """A support bundle has versions, settings and reports beside its lists of objects."""
+    if isinstance(document, list):
+        return not document or any(map(_holds_objects, document))
+    if not isinstance(document, dict):
+        return not isinstance(document, str | int | float)
+    if "items" in document and "kind" not in document:
+        return isinstance(document["items"], list) and _holds_objects(document["items"])
+    return "metadata" in document or (
+        "kind" in document and bool({"items", "spec"} & set(document))
+    )
 
 
 def from_objects(objects: Iterable[Mapping[str, Any]], scheduler_name: str = "volcano") -> Dump:
@@ -110,9 +134,9 @@ def _finish(inventory: Inventory, beside: Dump | None = None) -> Dump:
     list(inventory.each("NodeShard", _warn_of_shard))
     inherited = expand(inventory, additions=beside is not None)
     jobs = {group.job.name: group.job for _, group in inventory.each("PodGroup", read_group)}
-    tasks = []
+    tasks, facts = [], Facts()
     ungrouped = defaultdict(list)
-    for manifest, (task, is_implied) in inventory.each("Pod", _read_pod_with_claims):
+    for manifest, (task, is_implied) in inventory.each("Pod", partial(_read_pod, facts)):
         tasks.append(task)
         if is_implied and task.job not in jobs:
             ungrouped[task.job].append((task, manifest))
@@ -128,11 +152,14 @@ def _finish(inventory: Inventory, beside: Dump | None = None) -> Dump:
     )
     skipped = FrozenMap(sorted(inventory.skipped.items()))
     background = tuple(one for kind in BACKGROUND for one in inventory.manifests[kind].values())
-    return Dump(tuple(objects), skipped, context.take_warnings(), configs, background)
+    facts.gather(inventory, objects)
+    facts.warnings = context.warnings()
+    return Dump(tuple(objects), skipped, context.take_warnings(), configs, background, facts)
 
 
-def _read_pod_with_claims(pod: Fields, name: str, context: ReadContext) -> tuple[TaskInfo, bool]:
+def _read_pod(facts: Facts, pod: Fields, name: str, context: ReadContext) -> tuple[TaskInfo, bool]:
     task, is_implied = read_pod(pod, name, context)
+    facts.note_pod(pod, task, context)
     references = folding.read_references(pod, name, context)
     return folding.with_claims(task, references, context) if references else task, is_implied
 

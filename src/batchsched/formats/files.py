@@ -24,6 +24,7 @@ _CHUNK = 2**22
 _PACK_ABOVE = 2**26  # characters: packing costs time, which is worth it only for large files
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
 _ARCHIVES = {b"PK\x03\x04": "zip", b"BZh9": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
+_LOGS = "==== START logs for container "
 _BLANK = re.compile(r"[\s\ufeff\x1a]*")
 _JSON_START = re.compile(r'[\s\[]*(?:\{\s*["}]|\]\s*\Z)')
 _YAML_START = re.compile(r"^\s*(?:[-\[{]|[\"']?[\w./-]+[\"']?\s*:(?:\s|$))", re.MULTILINE)
@@ -132,6 +133,11 @@ def documents(text: str, source: str, *, typed: bool = False) -> list[Any]:
     Unless `typed`, what could be a number stays as it was written, so `1.10` is not `1.1`.
     """
     try:
+        if text.startswith(_LOGS) or f"\n{_LOGS}" in text:
+            raise InputError(
+                "has containers' logs between its objects, as `kubectl cluster-info dump` prints "
+                "them; give that --output-directory, and name the folder here"
+            )
         if _JSON_START.match(text):
             return _json_or_yaml(text, typed)
         if _BLANK.fullmatch(text):

@@ -13,6 +13,7 @@ from batchsched.formats.inventory import Inventory
 from batchsched.formats.kinds import ONLY_OWNERS, VOLCANO_CRON_JOB, VOLCANO_JOB, owner_kind
 from batchsched.formats.pods import controller
 from batchsched.formats.workloads import NAME_LABELS, WORKLOADS
+from batchsched.model import TaskInfo
 
 Key = tuple[str, str]
 """A kind, and namespace/name."""
@@ -73,6 +74,16 @@ def _sources(item: Fields, name: str, context: ReadContext) -> set[Key]:
         if label in labels.raw and direct not in kinds:
             keys += [(kind, f"{name.partition('/')[0]}/{labels.text(label)}") for kind in kinds]
     return set(keys)
+
+
+def workloads_of(task: TaskInfo) -> set[str]:
+    """The workloads that a task may have come from, each as `Kind/name`."""
+    kind, _, name = (task.owner or "").partition("/")
+    keys = [(kind, name), *_guess_owners(kind, name)]
+    for label, kinds in NAME_LABELS.items():
+        if label in task.labels and kind not in kinds:
+            keys += [(one, task.labels[label]) for one in kinds]
+    return {f"{kind}/{name}" for kind, name in keys if kind}
 
 
 def _guess_owners(kind: str, name: str) -> Iterator[Key]:

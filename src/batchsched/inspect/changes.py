@@ -5,14 +5,17 @@ from typing import Any
 
 import attrs
 
-from batchsched.cluster import Cluster, Job, TaskStatus
+from batchsched.cluster import Cluster, Job
 from batchsched.errors import InputError
+from batchsched.framework.explanation.abridging import abridged
 from batchsched.framework.extension.config import Config
-from batchsched.inspect.names import resolve
+from batchsched.inspect import draining
+from batchsched.inspect.pods import replacement
 from batchsched.inspect.settings import changed_object
+from batchsched.inspect.taints import CORDON
 from batchsched.inspect.validation import check_cluster, check_scheduler, check_text
-from batchsched.model import Info, JobInfo, NodeInfo, TaskInfo, Toleration
-from batchsched.plugins.rules.description import CORDON, tolerated
+from batchsched.model import Info, JobInfo, NodeInfo, TaskInfo
+from batchsched.model.growing import Growing
 from batchsched.scheduler import Scheduler
 
 Removal = tuple[type[Info], str]
@@ -46,7 +49,7 @@ def _removals(items: Iterable[Removal]) -> tuple[Removal, ...]:
 
 
 @attrs.frozen
-class Change:
+class Change(Growing):
     """Objects to `remove`, as (kind, name); then objects to `apply`; and another `config`.
 
     `a + b` makes both changes. Where they describe the same object, `b` holds.
@@ -58,26 +61,28 @@ class Change:
         default=(), kw_only=True, converter=_removals, repr=False
     )
     config: Config | None = attrs.field(default=None, kw_only=True, repr=False)
+    _drained: tuple[str, ...] = attrs.field(default=(), kw_only=True, repr=False, alias="_drained")
 
     @classmethod
     def drain(cls, cluster: Cluster, node: str) -> "Change":
-        """Cordon a node and stop its tasks. Ours wait for a place again.
+        """Do as `kubectl drain` does to a node, or to those that a label selector matches.
 
-        Other schedulers' tasks that tolerate the cordon stay, as a DaemonSet's do.
+        Daemons stay, as do tasks whose budget allows no disruption. A task that has an `owner`
+        waits for a place again. If none is stated, ours do so, and others' are removed.
         """
         check_cluster(cluster)
         check_text("node", node)
-        drained = cluster.nodes[resolve("node", node, cluster.nodes)]
-        tasks = [task for _, task in sorted(drained.tasks.items()) if not _stays(task.info)]
-        returning = [
-            attrs.evolve(task.info, node=None, nominated_node=None, started=None, cards=())
-            for task in tasks
-            if task.job and task.status in (TaskStatus.BOUND, TaskStatus.PIPELINED)
-        ]
+        nodes = draining.nodes_named(cluster, node)
+        evictees = (task for drained in nodes for task in draining.evictees(drained))
+        tasks = [task for task in evictees if not draining.is_refused(cluster, task)]
         return cls(
-            f"drain {drained.name}",
+            f"drain {', '.join(drained.name for drained in nodes)}",
             remove=[(TaskInfo, task.name) for task in tasks],
-            apply=[cordoned(drained.info, True), *returning],
+            apply=[
+                *(cordoned(drained.info, True) for drained in nodes),
+                *(replacement(task.info) for task in tasks if draining.comes_back(task)),
+            ],
+            _drained=tuple(drained.name for drained in nodes),
         )
 
     @classmethod
@@ -115,15 +120,11 @@ class Change:
             apply=[*kept, *other.apply],
             remove=[*self.remove, *other.remove],
             config=other.config or self.config,
+            _drained=tuple(dict.fromkeys(self._drained + other._drained)),
         )
 
     def __str__(self) -> str:
-        return self.description
-
-
-def _stays(task: TaskInfo) -> bool:
-    tolerations = [rule for rule in task.constraints if isinstance(rule, Toleration)]
-    return not task.managed and tolerated(CORDON, tolerations)
+        return abridged(self.description)
 
 
 def cordoned(node: NodeInfo, unschedulable: bool) -> NodeInfo:

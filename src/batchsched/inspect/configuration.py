@@ -2,13 +2,14 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import attrs
 
 from batchsched.errors import ConfigWarning, InputError
 from batchsched.framework.extension.config import Config, _entry
+from batchsched.inspect.vocabulary import only_ours
 from batchsched.inspect.volcano import FLAGS, judges_by_tier
 
 _PLACING = ("allocate", "easy", "fcfs")
@@ -29,8 +30,11 @@ class ConfigCheck:
     notes: tuple[str, ...] = ()
 
 
-def check_config(content: Mapping[str, Any]) -> ConfigCheck:
-    """Check a configuration in the structure of Volcano's file. It raises nothing."""
+def check_config(content: Mapping[str, Any], *, for_volcano: bool = False) -> ConfigCheck:
+    """Check a configuration in the structure of Volcano's file. It raises nothing.
+
+    `for_volcano` also warns of each name in it that Volcano does not know.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConfigWarning)
         try:
@@ -38,11 +42,78 @@ def check_config(content: Mapping[str, Any]) -> ConfigCheck:
         except InputError as error:
             return ConfigCheck(errors=tuple(dict.fromkeys([*_errors(content), str(error)])))
     doubts = (*config._doubts(), *_doubts_on_actions(config), *_doubts_on_plugins(config))
-    if content.get("metrics"):
+    if content.get("metrics") and not for_volcano:
         doubts += (
             "metrics is ignored: no usage is fetched, so only a host can report measurements",
         )
+    doubts += tuple(only_ours(content)) if for_volcano else ()
     return ConfigCheck(warnings=doubts, notes=tuple(_notes(config)))
+
+
+def without_unknown(content: Any) -> tuple[Any, list[str]]:
+    """The configuration less the names that a vendor's build may add, and an error for each."""
+    found: list[str] = []
+
+    def is_known(part: Mapping[str, Any]) -> bool:
+        errors = [error for error in _error_in(part) if "unknown " in error]
+        found.extend(errors)
+        return not errors
+
+    def trimmed(entry: Any, wrap: Callable[[Any], Mapping[str, Any]]) -> list[Any]:
+        if not isinstance(entry, Mapping) or "name" not in entry:
+            return [entry] * is_known(wrap(entry))
+        name = {"name": entry["name"]}
+        if not is_known(wrap(name)):
+            return []
+        kept = {
+            key: value
+            for key, value in entry.items()
+            if key == "arguments" or is_known(wrap(name | {key: value}))
+        }
+        if isinstance(arguments := entry.get("arguments"), Mapping):
+            # Some arguments are known only beside their fellows.
+            kept["arguments"] = dict(arguments)
+            while (error := _first_error(wrap(kept))) and "unknown " in error.problem:
+                if error.field not in kept["arguments"]:
+                    break
+                found.append(str(error))
+                del kept["arguments"][error.field]
+        return [kept]
+
+    def known(entries: Any, wrap: Callable[[Any], Mapping[str, Any]]) -> Any:
+        if not isinstance(entries, list):
+            return entries
+        return [kept for entry in entries for kept in trimmed(entry, wrap)]
+
+    if not isinstance(content, Mapping):
+        return content, []
+    result = dict(content)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConfigWarning)
+        if isinstance(actions := content.get("actions"), str | list):
+            names = actions.split(",") if isinstance(actions, str) else actions
+            result["actions"] = known(names, lambda name: {"actions": [name]})
+        if isinstance(tiers := content.get("tiers"), list):
+            result["tiers"] = [
+                {**tier, "plugins": known(tier.get("plugins"), lambda one: {"tiers": [[one]]})}
+                if isinstance(tier, Mapping)
+                else tier
+                for tier in tiers
+            ]
+        if "configurations" in content:
+            listed = content["configurations"]
+            result["configurations"] = known(listed, lambda one: {"configurations": [one]})
+    return result, list(
+        dict.fromkeys(error.removeprefix("tiers[0].plugins[0]: ") for error in found)
+    )
+
+
+def _first_error(content: Mapping[str, Any]) -> InputError | None:
+    try:
+        Config.from_dict(content)
+    except InputError as error:
+        return error
+    return None
 
 
 def _errors(content: object) -> Iterator[str]:
@@ -89,11 +160,8 @@ def _parts(entry: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
             yield name | {key: value}
 
 
-def _error_in(content: Mapping[str, Any]) -> Iterator[str]:
-    try:
-        Config.from_dict(content)
-    except InputError as error:
-        yield str(error)
+def _error_in(content: Mapping[str, Any]) -> list[str]:
+    return [str(error)] if (error := _first_error(content)) else []
 
 
 def _doubts_on_actions(config: Config) -> Iterator[str]:

@@ -1,23 +1,26 @@
 """The search for the smallest changes that start a job. Each is proved by a dry run."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import attrs
 
 from batchsched.cluster import Cluster, Job, Task
-from batchsched.cluster.status import ALLOCATED, BOUND
+from batchsched.cluster.status import ALLOCATED, BOUND, OCCUPYING, TERMINATING
+from batchsched.framework.explanation.abridging import abridged
 from batchsched.framework.explanation.building import cause_of, job_of
 from batchsched.framework.explanation.causes import Cause
 from batchsched.framework.explanation.diagnosis import action_notes
 from batchsched.framework.explanation.values import Gate
 from batchsched.inspect.changes import Change
 from batchsched.inspect.dry_run import DryRun, dry_run
+from batchsched.inspect.pods import as_placed, stand_ins
 from batchsched.inspect.remedies import PRECEDENCE, Remedy, remedies
-from batchsched.inspect.remedies.waiting_job import some
+from batchsched.inspect.variants import reconfigured
 from batchsched.inspect.volcano import Difference, in_decisions
-from batchsched.model import JobPhase
+from batchsched.model import Info, JobPhase, TaskPhase
 from batchsched.scheduler import Scheduler
 
 _MOST_FIXES = 5
@@ -27,7 +30,6 @@ _BASE_WORK = 1500
 _CYCLES_OF_WORK = 3
 _WORK_OF_A_TRIAL = 12
 _NODES_PER_TURN = 25
-_TASKS_PER_TURN = 15
 
 
 @attrs.frozen
@@ -46,10 +48,13 @@ class Fix:
     differences: Sequence[Difference] = ()
 
     def __str__(self) -> str:
-        effects = [f"evicts {some(self.evicts)}"] * bool(self.evicts)
-        effects += [f"delays {some(self.delays)}"] * bool(self.delays)
+        return abridged(self._in_full())
+
+    def _in_full(self) -> str:
+        effects = [f"evicts {', '.join(self.evicts)}"] * bool(self.evicts)
+        effects += [f"delays {', '.join(self.delays)}"] * bool(self.delays)
         effects += [f"under Volcano, also {difference.closest}" for difference in self.differences]
-        return str(self.change) + f" ({'; '.join(effects)})" * bool(effects)
+        return self.change.description + f" ({'; '.join(effects)})" * bool(effects)
 
 
 def cause_in_turn(ours: DryRun, subject: Task | Job, at_end: Cause) -> Cause:
@@ -82,11 +87,11 @@ class FixSearch:
     """Tries single changes first. One that only uncovers another cause is then built upon."""
 
     def __init__(
-        self, origin: Scheduler, fork: Scheduler, now: float, ours: DryRun, subject: Task | Job
+        self, fork: Scheduler, ours: DryRun, subject: Task | Job, classes: Mapping[str, int] | None
     ):
-        self._origin = origin
-        self._fork: Scheduler | None = fork
-        self._now = now
+        self._fork = fork
+        self._classes = classes
+        self._now = ours.session.clock
         self._name = subject.name
         self._is_task = isinstance(subject, Task)
         self._placed = 0 if isinstance(subject, Task) else subject.counts.placed
@@ -99,6 +104,10 @@ class FixSearch:
         self._steps += self._next_steps(ours, _Step((), ""), cause)
 
     def run(self) -> list[Fix]:
+        # Admission alone starts nothing: the pods that would then be made must fit too.
+        if isinstance(subject := self._subject(self._fork.cluster), Job):
+            for pod in stand_ins(self._fork.cluster, subject):
+                self._fork.cluster.apply(pod)
         while self._steps and self._work > 0 and len(self._found) < _MOST_FIXES:
             step = self._steps.popleft()
             if not any(kinds <= step.kinds for kinds in self._found):
@@ -162,7 +171,11 @@ class FixSearch:
     def _next_steps(self, trial: DryRun, step: _Step, cause: Cause) -> list[_Step]:
         job = job_of(self._subject(trial.session._state.cluster))
         fresh = (
-            [remedy for remedy in remedies(trial, job, cause) if remedy.kind not in step.kinds]
+            [
+                remedy
+                for remedy in remedies(trial, job, cause, self._classes)
+                if remedy.kind not in step.kinds
+            ]
             if job
             else []
         )
@@ -180,28 +193,27 @@ class FixSearch:
 
     @contextmanager
     def _changed(self, change: Change) -> Iterator[Scheduler]:
-        """A fork costs as much as loading, so one serves until a change cannot be taken back."""
-        if self._fork is None:
-            self._fork = self._origin.fork()
-            self._work -= len(self._fork.cluster.tasks) // _TASKS_PER_TURN
-        fork = self._fork
-        cluster = fork.cluster
+        """A fork costs as much as loading, so one serves all trials, and each is taken back."""
+        cluster = self._fork.cluster
+        touched = [*change.remove, *((type(info), info.name) for info in change.apply)]
         earlier = {
-            (type(info), info.name): cluster._records(type(info)).get(info.name)
-            for info in change.apply
+            (kind, name): _report(cluster._records(kind).get(name)) for kind, name in touched
         }
-        infos = {key: getattr(record, "info", record) for key, record in earlier.items()}
         change._make(cluster)
         self._work -= len(cluster.nodes) // _NODES_PER_TURN
-        if change.config is not None:
-            fork = Scheduler(cluster, change.config)
-            fork._state.store.update(self._fork.store)
-        yield fork
-        if change.remove:
-            self._fork = None
-            return
-        for (kind, name), info in infos.items():
+        yield self._fork if change.config is None else reconfigured(self._fork, change.config)
+        for (kind, name), info in earlier.items():
             cluster.remove(kind, name) if info is None else cluster.apply(info)
+
+
+def _report(record: Any) -> Info | None:
+    """What the host would say to put an object back as the books show it."""
+    if isinstance(record, Task) and record.status in OCCUPYING:
+        leaving = TaskPhase.TERMINATING if record.status is TERMINATING else record.info.phase
+        started = record.started if record._since.time is not None else record.info.started
+        return attrs.evolve(as_placed(record.info, record), phase=leaving, started=started)
+    info: Info | None = getattr(record, "info", record)
+    return info
 
 
 def _starters(run: DryRun) -> set[str]:

@@ -14,13 +14,16 @@ def find(cluster: Cluster, name: str) -> str:
     """The full name of the job or task that `name` stands for.
 
     The namespace may be left out, and a unique prefix is enough. A prefix that fits only one job
-    and its tasks stands for the job. Raises `NotFoundError` with the nearest or the rival names.
+    and its tasks stands for the job, as does the name of their `owner`.
+    Raises `NotFoundError` with the nearest or the rival names.
     """
     check_cluster(cluster)
     if not isinstance(name, str):
         raise InputError(f"expected a name, got {name!r:.60}", field="name")
     jobs, tasks = cluster.jobs, cluster.tasks
     found = _matches(name, [*jobs, *tasks])
+    if not any(name in (match, match.rpartition("/")[2]) for match in found):
+        found = _jobs_of_workload(cluster, name) or found
     if len(found) > 1:
         owners = {
             job.name if (job := match in tasks and tasks[match].job) else match for match in found
@@ -31,6 +34,18 @@ def find(cluster: Cluster, name: str) -> str:
         if len(owners) == 1 and found[0] not in jobs:
             return found[0]  # their job is missing, so they all wait for the same reason
     return _only("job or task", name, found, [*jobs, *tasks])
+
+
+def _jobs_of_workload(cluster: Cluster, name: str) -> list[str]:
+    """A controller names a job after its workload's uid, which nobody types."""
+    return sorted(
+        {
+            task.job.name
+            for task in cluster.tasks.values()
+            if task.job and (owner := (task.info.owner or "").partition("/")[2])
+            if name in (owner, f"{task.info.namespace}/{owner}")
+        }
+    )
 
 
 def resolve(kind: str, name: str, known: Collection[str]) -> str:

@@ -48,7 +48,7 @@ def settle(
         cycles += 1
         binds += result.binds
         evictions += result.evictions
-        leaving = _terminating(scheduler.cluster)
+        leaving = terminating(scheduler.cluster)
         settled = not (result.binds or result.evictions or leaving)
         if settled or cycles == max_cycles:
             return Settlement(
@@ -62,6 +62,6 @@ def settle(
             scheduler.cluster.remove(TaskInfo, name)
 
 
-def _terminating(cluster: Cluster) -> list[str]:
+def terminating(cluster: Cluster) -> list[str]:
     tasks = cluster.tasks.values() if cluster._books.terminating else ()
     return [task.name for task in tasks if task.status is TaskStatus.TERMINATING]

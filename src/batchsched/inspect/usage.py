@@ -1,6 +1,6 @@
 """Who holds what: by queue, and by node."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -11,8 +11,13 @@ from batchsched.cluster.status import OCCUPYING, REQUESTED
 from batchsched.cluster.table import HUGE, Mask, NodeTable
 from batchsched.framework import Session
 from batchsched.framework.runtime import cycle
+from batchsched.inspect.gpus import SIZES, GpuPool, gpu_model, gpu_resource
+from batchsched.inspect.pods import awaits_pods
+from batchsched.inspect.taints import CORDON, hard_taints, is_fault, is_ready
 from batchsched.inspect.validation import check_cluster, check_scheduler
 from batchsched.model import Resource
+from batchsched.model.frozen import EMPTY
+from batchsched.model.growing import Growing
 from batchsched.model.resource import SLOTS
 from batchsched.scheduler import Scheduler, _time
 
@@ -23,7 +28,7 @@ class QueueUsage:
 
     Attributes:
         deserved: Its share, or None if no plugin gives it one.
-        waiting: What its pending and gated tasks request.
+        waiting: What its pending and gated tasks request, and its jobs that have no pods yet.
         limit: The most that it may hold whatever others ask for, in the resources listed.
         fault: Why it has no place in the tree, or that it does not exist.
     """
@@ -44,7 +49,7 @@ class QueueUsage:
 
 
 @attrs.frozen(kw_only=True)
-class NodeUsage:
+class NodeUsage(Growing):
     """A node with its `tasks`, and its shared `cards`, of which `idle_cards` have no task.
 
     Attributes:
@@ -52,6 +57,10 @@ class NodeUsage:
         overdrawn: What its tasks request beyond what it has.
         stranded: The part of `free` that no task of the cluster could use.
         stranded_by: For each stranded resource, why.
+        ready: False if it has the taint of a node that is not ready or unreachable.
+        taints: Those that keep tasks away.
+        gpu_model: As its labels name it, else the resource; empty if it has no GPUs.
+        gpu_fits: How many more tasks of 1, 2, 4 and 8 GPUs it has room for.
     """
 
     name: str
@@ -65,6 +74,10 @@ class NodeUsage:
     stranded_by: Mapping[str, str]
     cards: int
     idle_cards: int
+    ready: bool = True
+    taints: Sequence[str] = ()
+    gpu_model: str = ""
+    gpu_fits: Mapping[int, int] = EMPTY
 
 
 def queues(scheduler: Scheduler, now: float | None = None) -> list[QueueUsage]:
@@ -88,6 +101,7 @@ def _subtree(top: Queue) -> Iterator[Queue]:
 def _queue_usage(session: Session, queue: Queue) -> QueueUsage:
     jobs = [job for below in _subtree(queue) for job in below.jobs]
     deserved = session.deserved(queue) if queue._known else None
+    unborn = [job.info.min_resources for job in jobs if awaits_pods(job) and job.info.min_resources]
     return QueueUsage(
         name=queue.name,
         parent=queue.ancestors[0].name if queue.ancestors else None,
@@ -98,7 +112,7 @@ def _queue_usage(session: Session, queue: Queue) -> QueueUsage:
         waiting_jobs=sum(_waits(job) for job in jobs),
         deserved=None if deserved is None else as_resource(deserved),
         allocated=queue.allocated,
-        waiting=(queue.requested - queue.allocated).positive(),
+        waiting=sum(unborn, (queue.requested - queue.allocated).positive()),
         limit=Resource.from_units(_limit(session, queue, deserved)),
         guarantee=queue.info.guarantee,
         fault=queue.fault if queue._known else "it does not exist",
@@ -107,7 +121,7 @@ def _queue_usage(session: Session, queue: Queue) -> QueueUsage:
 
 def _waits(job: Job) -> bool:
     """A job that runs may still be Pending in what the host last said."""
-    return job.counts.valid > job.counts.ready if job.tasks else job._waits
+    return job.counts.valid > job.counts.ready if job.tasks else awaits_pods(job)
 
 
 def _limit(session: Session, queue: Queue, deserved: Units | None) -> Units:
@@ -124,8 +138,8 @@ def _limit(session: Session, queue: Queue, deserved: Units | None) -> Units:
 def nodes(cluster: Cluster) -> list[NodeUsage]:
     """All nodes as they stand, by name.
 
-    A free resource is stranded if the node is cordoned, or if no running or waiting task that
-    asks for it has requests that fit in what the node has free.
+    A free resource is stranded if the node is cordoned or has a fault's taint, or if no running or
+    waiting task that asks for it has requests that fit in what the node has free.
     """
     check_cluster(cluster)
     table = cluster._books.table
@@ -158,13 +172,16 @@ def _fits(table: NodeTable, demand: Units) -> Mask:
 def _node_usage(node: Node, usable: Mapping[str, Mask], least: Mapping[str, Units]) -> NodeUsage:
     idle = node.idle
     free = idle.positive()
-    causes = {}
+    causes, outage = {}, _outage(node)
     for resource in sorted(free.keys() - {SLOTS}):
-        if node.info.unschedulable:
-            causes[resource] = "cordoned"
+        if outage:
+            causes[resource] = outage
         elif resource in usable and not usable[resource][node._row]:
             causes[resource] = _why_stranded(node, resource, least[resource])
     held = {share.card for task in node.tasks.values() for share in task.cards}
+    gpu = gpu_resource(node.allocatable.positive())
+    starved = gpu is None or outage or causes.get(gpu, "").startswith("too little")
+    usable_gpus = 0 if starved else int(free[gpu or ""])
     return NodeUsage(
         name=node.name,
         cordoned=node.info.unschedulable,
@@ -177,7 +194,41 @@ def _node_usage(node: Node, usable: Mapping[str, Mask], least: Mapping[str, Unit
         stranded_by=causes,
         cards=len(node.info.cards),
         idle_cards=sum(card.healthy and card.name not in held for card in node.info.cards),
+        ready=is_ready(node.info),
+        taints=tuple(str(taint) for taint in hard_taints(node.info) if taint != CORDON),
+        gpu_model=gpu_model(node.info),
+        gpu_fits={size: usable_gpus // size for size in SIZES} if gpu else {},
     )
+
+
+def _outage(node: Node) -> str:
+    if not is_ready(node.info):
+        return "not ready"
+    if node.info.unschedulable:
+        return "cordoned"
+    return "a fault's taint" * any(map(is_fault, hard_taints(node.info)))
+
+
+def gpu_pools(usages: Iterable[NodeUsage]) -> list[GpuPool]:
+    by_model: dict[str, list[NodeUsage]] = {}
+    for node in usages:
+        if node.gpu_model:
+            by_model.setdefault(node.gpu_model, []).append(node)
+    return [
+        GpuPool(
+            model=model,
+            nodes=len(members),
+            gpus=sum(_gpus(node.allocatable) for node in members),
+            free=sum(_gpus(node.free) for node in members),
+            usable=sum(node.gpu_fits[1] for node in members),
+            fits={size: sum(node.gpu_fits[size] for node in members) for size in SIZES},
+        )
+        for model, members in sorted(by_model.items())
+    ]
+
+
+def _gpus(amounts: Resource) -> int:
+    return int(amounts[gpu_resource(amounts.positive()) or "gpu"])
 
 
 def _why_stranded(node: Node, resource: str, least: Units) -> str:

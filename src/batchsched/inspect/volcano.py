@@ -1,17 +1,16 @@
 """Where an outcome rests on one of our guarantees, so that Volcano would decide otherwise."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 
 import attrs
 
 from batchsched.cluster import Job, Task
-from batchsched.errors import ConfigWarning
 from batchsched.framework import Claim, Plugin, Session, VictimUnit
 from batchsched.framework.explanation.eviction import listed
 from batchsched.framework.extension.config import Config, PluginEntry
 from batchsched.inspect.dry_run import DryRun, dry_run
 from batchsched.inspect.validation import check_scheduler
+from batchsched.inspect.variants import rebuilt, reconfigured
 from batchsched.scheduler import Scheduler, _time
 
 FLAGS = {"preempt": "enablePreemptable", "reclaim": "enableReclaimable"}
@@ -77,7 +76,7 @@ def in_decisions(ours: DryRun) -> Iterator[Difference]:
         if gangs:
             names = sorted(gangs)
             instead = (
-                f"it evicts all of {', '.join(names[:3])}{' and others' * (len(names) > 3)}; "
+                f"it evicts all of {', '.join(names)}; "
                 f"in Volcano's {action}, gang offers only tasks beyond minMember"
             )
             yield Difference(job.name, instead, closest, tuple(names))
@@ -91,9 +90,7 @@ def among_waiting(fork: Scheduler, now: float, waiting: set[Job]) -> Iterator[Di
         return
     config, unasked = _first_tier_only(fork.config)
     if unasked:
-        variant = Scheduler(fork.cluster, config)
-        variant._state.store.update(fork.store)
-        with dry_run(variant, now) as theirs:
+        with dry_run(reconfigured(fork, config), now) as theirs:
             found = list(_served_past_later_tiers(theirs, waiting, unasked))
         yield from found
     if fork.cluster._books.nominees:
@@ -180,11 +177,3 @@ def _first_tier_only(config: Config) -> tuple[Config, dict[str, list[str]]]:
             PluginEntry(f"volcano-{kind}", stand_in, frozenset(FLAGS.values()) - {flag})
         )
     return rebuilt(config, tiers=tiers), unasked
-
-
-def rebuilt(config: Config, **changes: object) -> Config:
-    """The configuration with other `actions` or `tiers`, and without repeating its warnings."""
-    parts = {"actions": [action for _, action in config._actions], "tiers": config._tiers}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConfigWarning)
-        return Config(**(parts | changes), nomination_timeout=config.nomination_timeout)  # type: ignore[arg-type]

@@ -14,8 +14,6 @@ from batchsched.framework.explanation.values import Explanation, Gate, Place
 from batchsched.framework.extension.session import Session
 from batchsched.model import JobPhase
 
-_NAMED_AHEAD = 3
-
 
 def explain(session: Session, subject: Task | Job) -> Explanation:
     job, cause = job_of(subject), cause_of(session, subject)
@@ -76,7 +74,7 @@ def _place(session: Session, job: Job) -> Place | None:
         if other is not job and other._waits and (other.counts.pending or not other._tasks)
     ]
     ahead = [name for key, name in sorted(waiting) if key < own]
-    return Place(job.queue.name, len(ahead) + 1, len(waiting) + 1, tuple(ahead[:_NAMED_AHEAD]))
+    return Place(job.queue.name, len(ahead) + 1, len(waiting) + 1, tuple(ahead))
 
 
 def _job_state(job: Job) -> str:

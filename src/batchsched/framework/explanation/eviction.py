@@ -25,7 +25,6 @@ from batchsched.model import JobPhase
 
 _FOR_LACK_OF_ROOM = (Gate.ADMISSION, Gate.QUEUE, Gate.NODES, Gate.GANG, Gate.TOPOLOGY)
 _MOST_JUDGED = 2000
-_MOST_VERDICTS = 6
 
 
 def eviction_outlook(session: Session, job: Job, cause: Cause) -> tuple[str, ...]:
@@ -91,10 +90,8 @@ def _try_evicting(session: Session, job: Job) -> str | None:
     return None
 
 
-def listed(tasks: Sequence[Task], most: int = 4) -> str:
-    names = sorted(task.name for task in tasks)
-    more = f" and {len(names) - most:,} more" * (len(names) > most)
-    return ", ".join(names[:most]) + more or "nobody"
+def listed(tasks: Sequence[Task]) -> str:
+    return ", ".join(sorted(task.name for task in tasks)) or "nobody"
 
 
 def _verdict_counts(session: Session, job: Job, cause: Cause, kinds: set[str]) -> Iterator[str]:
@@ -106,10 +103,8 @@ def _verdict_counts(session: Session, job: Job, cause: Cause, kinds: set[str]) -
     verdicts = Counter(_verdict(session, job, cause, kinds, task) for task in judged)
     which = "the" if len(judged) == len(holders) else "the nearest"
     yield f"cannot help; of {which} {len(judged):,} task{'s' * (len(judged) > 1)} in its way:"
-    for verdict, count in verdicts.most_common(_MOST_VERDICTS):
+    for verdict, count in verdicts.most_common():
         yield f"  {count:,}: {verdict}"
-    if others := sum(count for _, count in verdicts.most_common()[_MOST_VERDICTS:]):
-        yield f"  {others:,}: other reasons"
 
 
 def _tasks_in_the_way(session: Session, job: Job, cause: Cause) -> list[Task]:

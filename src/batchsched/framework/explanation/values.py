@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
+from batchsched.framework.explanation.abridging import abridged, abridged_lines
 from batchsched.model import Resource
 from batchsched.model.frozen import EMPTY
 from batchsched.model.growing import Growing
@@ -52,7 +53,7 @@ class Miss(Growing):
 
 @attrs.frozen
 class Place(Growing):
-    """A job's `position` among the `length` that wait in its `queue`, and the first `ahead`."""
+    """A job's `position` among the `length` that wait in its `queue`, and those `ahead`."""
 
     queue: str
     position: int
@@ -123,7 +124,7 @@ def sections(explanation: Explanation) -> Iterator[Section]:
 
 
 def render(headline: str, parts: Iterator[Section]) -> str:
-    text = [headline]
+    text = [abridged(headline)]
     for title, lines in parts:
-        text += ["", title, *(f"  {line}" for line in lines)] if lines else []
+        text += ["", title, *(f"  {line}" for line in abridged_lines(lines))] if lines else []
     return "\n".join(text)

@@ -11,6 +11,7 @@ from batchsched.framework.explanation.eviction import possible_rows
 from batchsched.framework.explanation.values import Gate
 from batchsched.inspect.changes import Change
 from batchsched.inspect.remedies.waiting_job import WaitingJob
+from batchsched.inspect.taints import is_fault
 from batchsched.model import (
     HostPort,
     NodeAffinity,
@@ -54,8 +55,14 @@ def raise_priority(waiting: WaitingJob) -> Iterator[Change]:
     levels = {other.info.priority + 1 for other in others if other is not job}
     levels = {level for level in levels if level > job.info.priority}
     for level in sorted({min(levels), max(levels)}) if levels else ():
-        description = f"raise its priority from {job.info.priority} to {level}"
-        yield waiting.job_change(description, priority=level)
+        classes = sorted((value, name) for name, value in (waiting.priority_classes or {}).items())
+        priority, name = next((known for known in classes if known[0] >= level), (level, ""))
+        description = f"raise its priority from {job.info.priority} to {priority}"
+        if waiting.priority_classes is not None:
+            description += (
+                f" with the PriorityClass {name}" if name else " with a new PriorityClass"
+            )
+        yield waiting.job_change(description, priority=priority)
 
 
 def tolerate(waiting: WaitingJob) -> Iterator[Change]:
@@ -72,8 +79,7 @@ def tolerate(waiting: WaitingJob) -> Iterator[Change]:
         taints = waiting.session._context.table.nodes[row].info.taints
         hard = (taint for taint in taints if taint.effect is not TaintEffect.PREFER_NO_SCHEDULE)
         key = tuple(taint for taint in hard if not tolerated(taint, own))
-        # Kubernetes' own taints mark nodes that are sick or on their way out.
-        if not any(taint.key.startswith("node.kubernetes.io/") for taint in key):
+        if not any(map(is_fault, key)):
             gains[key] = gains.get(key, 0) + int(takes[row])
     for taints in sorted(gains, key=lambda key: -gains[key])[:2]:
         more = [Toleration(taint.key, taint.value, effect=taint.effect) for taint in taints]

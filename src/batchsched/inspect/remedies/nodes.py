@@ -3,16 +3,16 @@
 import itertools
 from collections.abc import Iterator
 
-import attrs
 import numpy as np
 
+from batchsched.cluster.table import HUGE
 from batchsched.framework.explanation.eviction import possible_rows
 from batchsched.inspect.changes import Change, cordoned
-from batchsched.inspect.remedies.waiting_job import WaitingJob, some
-from batchsched.model import NodeInfo
+from batchsched.inspect.new_nodes import NodeFactory
+from batchsched.inspect.remedies.waiting_job import WaitingJob
+from batchsched.model import TaskInfo
+from batchsched.model.resource import SLOTS
 from batchsched.plugins.rules.description import Schedulable, Tolerable
-
-_HOSTNAME = "kubernetes.io/hostname"
 
 
 def uncordon(waiting: WaitingJob) -> Iterator[Change]:
@@ -30,27 +30,27 @@ def uncordon(waiting: WaitingJob) -> Iterator[Change]:
     # Which domain a node serves is not known here, so all are the second guess.
     for count in dict.fromkeys((min(enough, len(rows)), len(rows))) if len(rows) else ():
         opened = [cordoned(nodes[row].info, False) for row in sorted(rows[:count])]
-        yield Change(f"uncordon {some([info.name for info in opened])}", apply=opened)
+        yield Change(f"uncordon {', '.join(info.name for info in opened)}", apply=opened)
 
 
 def add_nodes(waiting: WaitingJob) -> Iterator[Change]:
-    """More of the kind of node that holds the most such tasks."""
-    task, table = waiting.cause.task, waiting.session._context.table
-    rows = possible_rows(waiting.session, waiting.cause) if task else []
+    """More of the kind of node that holds the most such tasks, beside its DaemonSets' pods."""
+    session, task = waiting.session, waiting.cause.task
+    rows = possible_rows(session, waiting.cause) if task else []
     if task is None or not rows or not (waiting.unplaced_task or waiting.unadmitted):
         return
-    holds = np.min(
-        [table.columns(name).allocatable[rows] // float(n) for name, n in task.demand.items()], 0
+    table = session._context.table
+    sizes = [table.columns(name).allocatable[rows] // float(n) for name, n in task.demand.items()]
+    model = table.nodes[rows[int(np.min(sizes, 0).argmax())]].info
+    supply = NodeFactory(session._state.cluster).nodes(model)
+    first = next(supply)
+    daemons = [pod.requests.units for pod in first if isinstance(pod, TaskInfo)]
+    each = min(
+        (room - sum(units.get(name, name == SLOTS) for units in daemons)) // amount
+        for name, amount in task.demand.items()
+        for room in [model.allocatable.units.get(name, HUGE)]
     )
-    model = table.nodes[rows[int(holds.argmax())]].info
-    each = int(holds.max()) if waiting.session._context.shape(task).is_plain else 1
-    count = -(-waiting.missing // max(each, 1))
-    names = (f"{model.name}-new-{i}" for i in itertools.count(1))
-    unused = (name for name in names if name not in waiting.session.nodes)
-    added = [_copy(model, name) for name in itertools.islice(unused, count)]
-    yield Change(f"add {count:,} node{'s' * (count > 1)} like {model.name}", apply=added)
-
-
-def _copy(model: NodeInfo, name: str) -> NodeInfo:
-    labels = {**model.labels, _HOSTNAME: name} if _HOSTNAME in model.labels else model.labels
-    return attrs.evolve(model, name=name, labels=labels, usage=None)
+    if each > 0:
+        count = -(-waiting.missing // (each if session._context.shape(task).is_plain else 1))
+        added = itertools.chain(first, *itertools.islice(supply, count - 1))
+        yield Change(f"add {count:,} node{'s' * (count > 1)} like {model.name}", apply=list(added))

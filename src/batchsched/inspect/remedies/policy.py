@@ -12,7 +12,7 @@ from batchsched.framework.explanation.values import Gate
 from batchsched.framework.extension.config import PluginEntry
 from batchsched.inspect.changes import Change
 from batchsched.inspect.remedies.waiting_job import WaitingJob
-from batchsched.inspect.volcano import rebuilt
+from batchsched.inspect.variants import rebuilt
 from batchsched.model import QueueInfo, Resource
 from batchsched.model.resource import SLOTS
 from batchsched.plugins.overcommit import Overcommit

@@ -26,9 +26,10 @@ from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.sources import VictimSource
 from batchsched.framework.explanation.eviction import possible_rows
 from batchsched.framework.extension.config import PluginEntry
-from batchsched.framework.placement.placer import occupy_if_fits
+from batchsched.framework.placement.placer import Placer, occupy_if_fits
 from batchsched.inspect.changes import Change, Removal
-from batchsched.inspect.remedies.waiting_job import WaitingJob, some
+from batchsched.inspect.pods import as_placed, is_daemon
+from batchsched.inspect.remedies.waiting_job import WaitingJob
 from batchsched.model import JobInfo, JobPhase, TaskInfo
 
 _LARGEST_GANG = 256
@@ -60,10 +61,16 @@ class _AnyVictim(Plugin):
         return not job.reaches_minimum("placed") or not job.counts.pipelined
 
 
-def stop_tasks(waiting: WaitingJob) -> Iterator[Change]:
+def make_way(waiting: WaitingJob) -> Iterator[Change]:
+    """Move the tasks in its way if they all fit elsewhere, or else stop them."""
     if waiting.cause.task is None or waiting.missing > _LARGEST_GANG:
         return
-    stopped = _victims(waiting, []) or _victims(waiting, _unevictable(waiting))
+    stopped, moved = _victims(waiting, [])
+    if not stopped and (unevictable := _unevictable(waiting)):
+        stopped, moved = _victims(waiting, unevictable)
+    if moved:
+        moves = ", ".join(f"{info.name} to {info.node}" for info in moved)
+        yield Change(f"move {moves}", apply=moved)
     if not stopped:
         return
     jobs = {task.job for task in stopped if task.job}
@@ -74,11 +81,11 @@ def stop_tasks(waiting: WaitingJob) -> Iterator[Change]:
     removals += sorted((JobInfo, job.name) for job in ended)
     names = sorted(f"job {job.name}" for job in ended)
     names += sorted(f"{task.name} on {task.node}" for task in singles)
-    yield Change(f"stop or wait for {some(names)}", remove=removals)
+    yield Change(f"stop or wait for {', '.join(names)}", remove=removals)
 
 
 def _may_end(session: Session, task: Task) -> bool:
-    system = task.info.critical or task.info.namespace == "kube-system"
+    system = task.info.critical or task.info.namespace == "kube-system" or is_daemon(task.info)
     new = task._since is session._context.journal.moment
     return task.status in (BOUND, STUCK) and not (system or new)
 
@@ -95,7 +102,8 @@ def _unevictable(waiting: WaitingJob) -> list[Task]:
     ]
 
 
-def _victims(waiting: WaitingJob, imagined_gone: list[Task]) -> list[Task]:
+def _victims(waiting: WaitingJob, imagined_gone: list[Task]) -> tuple[list[Task], list[TaskInfo]]:
+    """Those that must go, and their reports from their new nodes if each can have one."""
     session, job = waiting.session, waiting.job
     context = session._context
     journal = context.journal
@@ -104,7 +112,7 @@ def _victims(waiting: WaitingJob, imagined_gone: list[Task]) -> list[Task]:
         for task in imagined_gone:
             journal.vanish(task)
         if not Planner(context, statement._victims, _AllQueues(), job).make_room(None):
-            return []
+            return [], []
         moved = journal.moved_since(mark)
         victims = [task for task in moved if task.status is TERMINATING]
         placed = [task for task in moved if task.job is job]
@@ -114,7 +122,20 @@ def _victims(waiting: WaitingJob, imagined_gone: list[Task]) -> list[Task]:
             if not _still_fit(context, [member for member in placed if member.node == task.node]):
                 journal.unwind(before)
                 victims.append(task)
-        return victims
+        return victims, _relocated(context, sorted(victims, key=lambda task: task.name))
+
+
+def _relocated(context: Context, tasks: list[Task]) -> list[TaskInfo]:
+    """Only our own tasks outside a topology can be moved one by one."""
+    if not all(task.job and not (task.job.info.topology or task.subgroup) for task in tasks):
+        return []
+    for task in tasks:
+        context.journal.release(task)
+    placer = Placer(context, times=(FUTURE,))
+    largest_first = sorted(tasks, key=lambda task: sorted(task.demand.items()), reverse=True)
+    if not all(placer.put(task, None, 0) for task in largest_first):
+        return []
+    return [as_placed(task.info, task) for task in tasks]
 
 
 def _still_fit(context: Context, members: list[Task]) -> bool:

@@ -1,6 +1,6 @@
 """What proposers know of a waiting job."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -13,8 +13,6 @@ from batchsched.framework.explanation.causes import Cause
 from batchsched.framework.explanation.eviction import gang_demand
 from batchsched.framework.placement.gang import in_order
 from batchsched.inspect.changes import Change, as_reported
-
-_NAMED = 3
 
 
 @attrs.frozen
@@ -34,6 +32,7 @@ class WaitingJob:
     cause: Cause
     unadmitted: bool
     rivals: frozenset[Job]
+    priority_classes: Mapping[str, int] | None
 
     @property
     def demand(self) -> Mapping[str, int]:
@@ -74,7 +73,3 @@ class WaitingJob:
     def job_change(self, description: str, **fields: Any) -> Change:
         info = as_reported(self.job, attrs.evolve(self.job.info, **fields))
         return Change(description, apply=[info])
-
-
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
