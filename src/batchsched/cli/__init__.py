@@ -20,6 +20,9 @@ _COMMANDS = {
     "queues": "show what each queue deserves, holds and waits for",
     "nodes": "show free, overdrawn and stranded resources",
     "diff": "show who starts, stops or is evicted if something changes",
+    "capacity": "count how many more of a workload fit, and say what limits that",
+    "scale": "find the cheapest nodes for the waiting jobs, and those that can go",
+    "forecast": "say when each waiting job will start",
     "check-config": "find errors and conflicts in a scheduler configuration",
     "simulate": "replay a trace under one or more policies",
 }

@@ -18,6 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="volcano-scheduler.conf, a file with its ConfigMap, a preset, or - for standard input",
     )
     parser.add_argument("--strict", action="store_true", help="exit with 1 if there are warnings")
+    parser.add_argument(
+        "--for", dest="target", choices=["volcano"], help="also warn of names that only we know"
+    )
     add_output_argument(parser)
 
 
@@ -25,7 +28,8 @@ def run(options: argparse.Namespace) -> int:
     """The exit status is 2 if the configuration does not load."""
     name = options.file
     is_preset = name in PRESETS and not os.path.isfile(name)
-    check = inspect.check_config(PRESETS[name] if is_preset else formats.read_config(name))
+    content = PRESETS[name] if is_preset else formats.read_config(name)
+    check = inspect.check_config(content, for_volcano=options.target == "volcano")
     if options.output == "json":
         print_json({"file": name} | attrs.asdict(check))
     else:

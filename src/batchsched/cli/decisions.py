@@ -6,7 +6,8 @@ from typing import TypeVar
 
 from batchsched import Bind, Cluster, CycleResult
 from batchsched.cli.output import Cell, Styled, heading, say, table
-from batchsched.inspect import Difference, Settlement
+from batchsched.framework.explanation.abridging import abridged
+from batchsched.inspect import Change, Difference, Settlement
 
 T = TypeVar("T")
 
@@ -39,7 +40,7 @@ def print_decisions(result: CycleResult | Settlement, *, everything: bool) -> No
         for eviction in result.evictions
     ]
     binds: list[list[Cell]] = [
-        [Styled("bind", "green"), bind.task, bind.node, _cards(bind)] for bind in result.binds
+        [Styled("bind", "green"), bind.task, bind.node, _assigned(bind)] for bind in result.binds
     ]
     nominations: list[list[Cell]] = [
         [Styled("pipeline", "yellow"), nomination.task, nomination.node, "room is held for it"]
@@ -59,7 +60,7 @@ def print_waiting(cluster: Cluster, reasons: Mapping[str, str], *, everything: b
         groups.setdefault((job.name if job else name, reason), []).append(name)
     if not groups:
         return
-    heading("Pending")
+    heading("Pending, as the cluster stands after these decisions")
     listed = shown(list(groups.items()), everything=everything)
     for (_, reason), names in listed:
         more = f" and {len(names) - 1:,} more of its job" * (len(names) > 1)
@@ -73,9 +74,19 @@ def print_differences(differences: Sequence[Difference], *, everything: bool) ->
         heading("Volcano would differ")
     listed = shown(differences, everything=everything)
     for difference in listed:
-        say(str(difference), indent=2)
+        say(str(difference) if everything else abridged(str(difference)), indent=2)
     print_hidden(len(differences) - len(listed), "differences")
 
 
-def _cards(bind: Bind) -> str:
-    return ", ".join(f"card {share.card}" for share in bind.cards)
+def _assigned(bind: Bind) -> str:
+    parts = [f"card {share.card}" for share in bind.cards]
+    parts += [f"device {held.device}" for held in bind.devices]
+    return ", ".join(parts + [f"volume {held.volume}" for held in bind.volumes if held.volume])
+
+
+def change_as_json(change: Change) -> dict[str, object]:
+    return {
+        "change": change.description,
+        "applies": [{"kind": type(info).__name__, "name": info.name} for info in change.apply],
+        "removes": [{"kind": kind.__name__, "name": name} for kind, name in change.remove],
+    }

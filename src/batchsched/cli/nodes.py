@@ -2,12 +2,17 @@
 
 import argparse
 
+import attrs
+
 from batchsched import Resource, inspect
 from batchsched.cli.amounts import in_order, rounded
 from batchsched.cli.decisions import add_all_argument, print_hidden, shown
-from batchsched.cli.loading import add_dump_arguments, read_cluster, remarks
+from batchsched.cli.loading import Remarks, add_dump_arguments, read_cluster
 from batchsched.cli.output import Cell, Styled, print_json, say, table
 from batchsched.inspect import NodeUsage
+from batchsched.inspect.gpus import SIZES, GpuPool
+from batchsched.inspect.taints import DEAD, NOT_READY, is_ready
+from batchsched.inspect.usage import OUTAGES, gpu_pools
 from batchsched.model.resource import CPU, MEMORY
 
 
@@ -17,10 +22,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    dump, cluster = read_cluster(options)
+    remarks = Remarks()
+    dump, cluster = read_cluster(options, remarks)
+    for name in dump._facts.not_ready:  # the condition may come before the taint
+        if is_ready(info := cluster.nodes[name].info):
+            cluster.apply(attrs.evolve(info, taints=[*info.taints, NOT_READY]))
     nodes = inspect.nodes(cluster)
+    pools = gpu_pools(nodes)
     if options.output == "json":
-        print_json({"nodes": nodes} | remarks(dump))
+        print_json({"nodes": nodes, "gpus": pools} | remarks.as_json())
         return 0
     totals = {
         field: sum((getattr(node, field) for node in nodes), Resource())
@@ -41,8 +51,13 @@ def run(options: argparse.Namespace) -> int:
         right=(1, 2, 3, 4),
     )
     say()
-    troubled_first = sorted(nodes, key=lambda node: (not node.overdrawn, not node.stranded))
-    listed = sorted(shown(troubled_first, everything=options.all), key=lambda node: node.name)
+    _print_pools(pools)
+    troubled_first = sorted(
+        nodes, key=lambda node: (node.ready, not node.overdrawn, not node.stranded)
+    )
+    listed = sorted(
+        shown(troubled_first, everything=options.all), key=lambda node: (node.gpu_model, node.name)
+    )
     table(
         [
             [node.name, *_free(node, resources), str(node.tasks), _remarks(node, resources)]
@@ -53,6 +68,32 @@ def run(options: argparse.Namespace) -> int:
     )
     print_hidden(len(nodes) - len(listed), "nodes")
     return 0
+
+
+def _print_pools(pools: list[GpuPool]) -> None:
+    if pools:
+        rows = [
+            [
+                pool.model,
+                *(
+                    f"{n:,}"
+                    for n in (pool.nodes, pool.gpus, pool.free, pool.usable, *pool.fits.values())
+                ),
+            ]
+            for pool in pools
+        ]
+        sizes = [f"{size}-GPU" for size in SIZES]
+        header = [
+            "GPU MODEL",
+            "NODES",
+            "GPUS",
+            "FREE",
+            "USABLE",
+            f"ROOM FOR {sizes[0]}",
+            *sizes[1:],
+        ]
+        table(rows, header, right=range(1, len(header)))
+        say()
 
 
 def _free(node: NodeUsage, resources: list[str]) -> list[Cell]:
@@ -67,9 +108,12 @@ def _free(node: NodeUsage, resources: list[str]) -> list[Cell]:
 
 
 def _remarks(node: NodeUsage, resources: list[str]) -> str:
-    notes = ["cordoned"] * node.cordoned + [f"overdrawn by {node.overdrawn}"] * bool(node.overdrawn)
+    notes = ["not ready"] * (not node.ready) + ["cordoned"] * node.cordoned
+    if taints := [taint for taint in node.taints if not taint.startswith(DEAD)]:
+        notes.append(f"tainted {', '.join(taints)}")
+    notes += [f"overdrawn by {node.overdrawn}"] * bool(node.overdrawn)
     for name, cause in node.stranded_by.items():
-        if not node.cordoned and name in resources:
+        if cause not in OUTAGES and name in resources:
             notes.append(f"{name} stranded: {cause}")
     if node.cards:
         notes.append(f"{node.idle_cards} of {node.cards} shared cards idle")

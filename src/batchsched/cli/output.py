@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple, TextIO
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _PATIENCE = 1.0
 _NARROWEST = 20
+_BAR = 16
 _STATUS_WIDTH = 60
 _ERASE = "\r" + " " * _STATUS_WIDTH + "\r"
 
@@ -94,10 +95,19 @@ def warn(message: str) -> None:
 
 
 @contextlib.contextmanager
-def progress(activity: str) -> Iterator[None]:
-    """Show on a terminal what is going on, once it has taken a while."""
+def progress(activity: str) -> Iterator[Callable[[int, int], None]]:
+    """Show on a terminal what is going on, once it has taken a while.
+
+    It gives a function that takes how much of how much is done, and then shows a bar.
+    """
+    bar = ""
+
+    def advance(count: int, total: int) -> None:
+        nonlocal bar
+        bar = f" [{'#' * (_BAR * count // max(total, 1)):{_BAR}}] {count}/{total}"
+
     if not _shows_progress():
-        yield
+        yield advance
         return
     start, done = time.monotonic(), threading.Event()
     label = _plain(activity, sys.stderr)[: _STATUS_WIDTH - 12]
@@ -106,14 +116,14 @@ def progress(activity: str) -> Iterator[None]:
         shown = False
         while not done.wait(0.25 if shown else _PATIENCE):
             shown = True
-            status = f"\r{label}... {time.monotonic() - start:.0f} s"
+            status = f"\r{label}...{bar} {time.monotonic() - start:.0f} s"
             print(status, end="", file=sys.stderr, flush=True)
         print(_ERASE * shown, end="", file=sys.stderr, flush=True)
 
     ticker = threading.Thread(target=tick, daemon=True)
     ticker.start()
     try:
-        yield
+        yield advance
     finally:
         done.set()
         ticker.join()

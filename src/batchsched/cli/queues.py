@@ -19,7 +19,7 @@ def run(options: argparse.Namespace) -> int:
     loaded = load(options)
     queues = inspect.queues(loaded.scheduler, loaded.now)
     if options.output == "json":
-        print_json({"queues": queues} | loaded.remarks)
+        print_json({"queues": queues} | loaded.remarks.as_json())
         return 0
     total = loaded.scheduler.cluster._books.total()
     rows: list[list[Cell]] = []

@@ -5,19 +5,20 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-import attrs
-
 from batchsched import Cluster, CycleResult
 from batchsched.cli.decisions import (
     add_all_argument,
     print_decisions,
     print_differences,
+    print_hidden,
     print_waiting,
+    shown,
 )
 from batchsched.cli.loading import add_dump_arguments, load
-from batchsched.cli.output import print_json, progress, say, warn
+from batchsched.cli.output import Styled, heading, print_json, progress, say, warn
 from batchsched.inspect import Settlement, settle, volcano_differences
 from batchsched.inspect.settling import MAX_CYCLES
+from batchsched.inspect.usage import podless_reasons
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     """The exit status is 1 if the cluster did not settle."""
-    loaded = load(options)
+    loaded = load(options, strict=True)
     scheduler = loaded.scheduler
     result: CycleResult | Settlement
     with progress("Scheduling"):
@@ -49,15 +50,17 @@ def run(options: argparse.Namespace) -> int:
         else:
             result = scheduler.run_cycle(loaded.now)
         decided = time.perf_counter()
-        reasons = scheduler.reasons()
+        reasons, podless = scheduler.reasons(), podless_reasons(scheduler, loaded.now)
     explaining = time.perf_counter() - decided + start - begun
     seconds = {"load": loaded.seconds, "cycle": decided - start, "reasons": explaining}
     if options.output == "json":
         answer = _as_json(scheduler.cluster, result, reasons)
-        answer |= {"differences": differences} | loaded.remarks
+        answer |= {"differences": differences} | loaded.remarks.as_json()
+        answer["podless"] = [{"job": job, "reason": why} for job, why in podless.items()]
         print_json(answer | ({"seconds": seconds} if options.timings else {}))
     else:
         _print(scheduler.cluster, result, reasons, everything=options.all)
+        _print_podless(podless, everything=options.all)
         print_differences(differences, everything=options.all)
         if options.timings:
             say()
@@ -71,13 +74,27 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
+def _print_podless(reasons: Mapping[str, str], *, everything: bool) -> None:
+    if reasons:
+        heading("Groups whose pods do not exist yet")
+    listed = shown(list(reasons.items()), everything=everything)
+    for job, reason in listed:
+        say(Styled(job, "yellow"))
+        say(reason, indent=2)
+    print_hidden(len(reasons) - len(listed), "groups")
+
+
 def _as_json(
     cluster: Cluster, result: CycleResult | Settlement, reasons: Mapping[str, str]
 ) -> dict[str, Any]:
     answer: dict[str, Any] = {
         "binds": [
             {"task": bind.task, "node": bind.node}
-            | ({"cards": [attrs.asdict(card) for card in bind.cards]} if bind.cards else {})
+            | {
+                part: held
+                for part in ("cards", "devices", "volumes")
+                if (held := getattr(bind, part))
+            }
             for bind in result.binds
         ],
         "pipelined": [

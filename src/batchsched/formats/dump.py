@@ -22,7 +22,7 @@ from batchsched.formats.groups import MIN_MEMBER_KEY, implied_pod_group, read_gr
 from batchsched.formats.inventory import Inventory, Manifest
 from batchsched.formats.kinds import BACKGROUND, READERS, owner_kind, update_context
 from batchsched.formats.objects import read_priority_class
-from batchsched.formats.pods import controller
+from batchsched.formats.pods import controller, read_pod
 from batchsched.model import Info, JobInfo, TaskInfo
 from batchsched.model.constraints import TaskTerm
 from batchsched.model.frozen import FrozenMap

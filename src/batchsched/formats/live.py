@@ -37,7 +37,8 @@ class LiveCluster:
         if not any(map(os.path.isfile, path.split(os.pathsep))):
             raise InputError("no such kubeconfig", source=path)
         try:
-            self._client = config.new_client_from_config(path, context, persist_config=False)
+            connect: Any = config.new_client_from_config
+            self._client = connect(path, context, persist_config=False)
         except Exception as error:  # the client lets every error of YAML and of files through
             raise InputError(" ".join(str(error).split()), source=path) from None
         self.source: str = self._client.configuration.host
@@ -101,7 +102,7 @@ class LiveCluster:
         from urllib3.exceptions import HTTPError
 
         # Its discoverer would ask for every group, and write a cache to the disk.
-        client = DynamicClient(self._client, discoverer=lambda *_: None)
+        client = DynamicClient(self._client, discoverer=lambda *_: None)  # type: ignore[no-untyped-call]
         try:
             pairs = list((query or {}).items())
             response = client.request(

@@ -1,4 +1,4 @@
-"""What the API server's quotas and Volcano's webhooks would refuse, before any scheduler sees it."""
+"""What the API server's quotas and Volcano's webhooks would refuse, before any scheduler can."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,7 @@ _MUST_BE_STATED = {
 
 
 class PodAdmission:
-    """Admits new pods one by one. A task whose `owner` is not stated is no pod, and always passes."""
+    """Admits new pods one by one. A task whose `owner` is not stated is no pod, and passes."""
 
     def __init__(self, cluster: Cluster, deleted: Iterable[TaskInfo] = ()):
         self._cluster = cluster
@@ -101,10 +101,11 @@ def _above_ancestors(queue: Queue, changed: Queue) -> Iterator[str]:
     for name, amount in queue.info.capability.units.items():
         capped = (above for above in queue.ancestors if above.info.capability.units.get(name))
         nearest = next(capped, None)
-        if nearest and nearest.name != ROOT_QUEUE and changed in (queue, nearest):
-            if amount > (most := nearest.info.capability.units[name]):
-                own, theirs = (f"the capability of {each.name}" for each in (queue, nearest))
-                yield _above(name, own, amount, theirs, most)
+        if nearest is None or nearest.name == ROOT_QUEUE or changed not in (queue, nearest):
+            continue
+        if amount > (most := nearest.info.capability.units[name]):
+            own, theirs = (f"the capability of {each.name}" for each in (queue, nearest))
+            yield _above(name, own, amount, theirs, most)
 
 
 def _overpromised(parent: Queue) -> Iterator[str]:

@@ -6,7 +6,7 @@ import attrs
 
 from batchsched.cluster import Job, Task
 from batchsched.cluster.status import BOUND, TERMINATING
-from batchsched.framework.explanation import Explanation
+from batchsched.framework.explanation import Explanation, Gate
 from batchsched.framework.explanation.building import cause_of, describe, job_of
 from batchsched.framework.explanation.causes import Cause
 from batchsched.framework.explanation.eviction import eviction_outlook, listed
@@ -16,7 +16,7 @@ from batchsched.inspect.dry_run import DryRun, dry_run
 from batchsched.inspect.fixing import Fix, FixSearch, cause_in_turn
 from batchsched.inspect.hints import node_hints
 from batchsched.inspect.names import find
-from batchsched.inspect.pods import awaits_pods
+from batchsched.inspect.pods import awaits_pods, is_held_by_kueue
 from batchsched.inspect.traps import Trap, traps
 from batchsched.inspect.validation import check_scheduler
 from batchsched.inspect.volcano import Difference
@@ -81,7 +81,10 @@ def explain(
         elif isinstance(subject, Task):
             ours.rewind_to_placing(subject)
         explanation = attrs.evolve(describe(session, subject, cause), eviction=eviction)
-        if cause is None and decisions:
+        if cause and any(is_held_by_kueue(task.info) for task in _members(subject)):
+            held = f"Kueue holds it, until its own quotas admit it; {cause.reason}"
+            explanation = attrs.evolve(explanation, reason=held)
+        elif cause is None and decisions:
             explanation = attrs.evolve(explanation, reason=_outcome(ours, subject))
     differences += volcano.among_waiting(fork, now, waiting)
     turned_away = cause.task.info if cause and cause.task and cause.turned_away else None
@@ -111,7 +114,7 @@ def _notes(job: Job | None, in_turn: Cause | None, at_end: Cause | None) -> Iter
     if in_turn and at_end and in_turn.placed != at_end.placed:
         yield (
             f"In its turn it finds room for {in_turn.placed}. Later jobs then take some of that, "
-            f"so after the cycle, which is what `schedule` shows, there is room for {at_end.placed}."
+            f"so after the cycle, as `schedule` shows it, there is room for {at_end.placed}."
         )
 
 
@@ -157,7 +160,7 @@ def parts(finding: Finding) -> Iterator[Section]:
         if title.startswith("Nodes turned away"):
             yield "Their labels and taints", finding.hints
     yield "A known trap", [str(trap) for trap in finding.traps]
-    if finding.explanation.gate is not None:
+    if finding.fixes or finding.explanation.gate not in (None, Gate.GATES):
         fixes = [f"- {fix._in_full()}" for fix in finding.fixes] or [
             "none of the changes that were tried"
         ]

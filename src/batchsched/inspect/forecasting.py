@@ -172,7 +172,8 @@ class _Future:
             self.starts.append(Start(job.name, seconds, margin))
 
     def _finish_until(self, time: float) -> None:
-        cluster, jobs = self._cluster, {}
+        cluster = self._cluster
+        jobs: dict[Job | None, None] = {}
         while self._ends and self._ends[0][0] <= time:
             _, name, run = heapq.heappop(self._ends)
             if self._runs[name] == run:

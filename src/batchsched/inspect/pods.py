@@ -3,6 +3,7 @@
 import attrs
 
 from batchsched.cluster import Cluster, Job, Task
+from batchsched.formats.facts import KUEUE
 from batchsched.inspect.taints import is_fault
 from batchsched.model import JobPhase, Resource, TaskInfo, TaskPhase, Toleration
 from batchsched.model.resource import SLOTS
@@ -11,6 +12,10 @@ from batchsched.model.resource import SLOTS
 def is_daemon(task: TaskInfo) -> bool:
     """Whether it lives as long as its node: a DaemonSet's pod, or the mirror of a static one."""
     return (task.owner or "").startswith(("DaemonSet/", "Node/"))
+
+
+def is_held_by_kueue(task: TaskInfo) -> bool:
+    return any(gate.startswith(KUEUE) for gate in task.gates)
 
 
 def replacement(task: TaskInfo) -> TaskInfo:

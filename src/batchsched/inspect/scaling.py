@@ -180,7 +180,7 @@ class _Search:
         most = np.zeros((len(room), len(firsts)))
         for column, task in enumerate(firsts):
             eligible = session.eligible(task)
-            # Amounts alone do not say how many such tasks share a node, so the first guess is one.
+            # Amounts do not say how many such tasks share a node, so one is the guess.
             simple = session.reach(task) is Reads.NODE_DESCRIPTION and not task.info.card_requests
             most[slice(None) if eligible is None else eligible, column] = math.inf if simple else 1
         rows = [session.nodes[name]._row for name in samples]

@@ -5,8 +5,9 @@ import re
 from batchsched.model import NodeInfo, Taint, TaintEffect
 
 CORDON = Taint("node.kubernetes.io/unschedulable")
+NOT_READY = Taint("node.kubernetes.io/not-ready")
+DEAD = (NOT_READY.key, "node.kubernetes.io/unreachable")
 
-_DEAD = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 # Beyond Kubernetes' own there is no standard, so this goes by the words that operators use.
 _FAULT = re.compile(
     r"^node\.(cloudprovider\.)?kubernetes\.io/|health|xid|(?<!de)fault|fail|error|broken|degrad"
@@ -25,7 +26,7 @@ def hard_taints(node: NodeInfo) -> list[Taint]:
 
 
 def is_ready(node: NodeInfo) -> bool:
-    return not any(taint.key in _DEAD for taint in node.taints)
+    return not any(taint.key in DEAD for taint in node.taints)
 
 
 def is_in_service(node: NodeInfo) -> bool:

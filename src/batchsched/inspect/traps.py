@@ -117,7 +117,7 @@ def _idle_shares(session: Session, job: Job, cause: Cause) -> Iterator[Trap]:
 
 
 def _inflated_shares(session: Session, job: Job, cause: Cause) -> Iterator[Trap]:
-    """Its queue has less than another, which is within a share of room that partly does not work."""
+    """Its queue has less than another, which is within a share of partly useless room."""
     own = session.deserved(job.queue)
     if cause.gate not in _FOR_ROOM or cause.task is None or not own:
         return

@@ -1,5 +1,6 @@
 """Who holds what: by queue, and by node."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
@@ -10,6 +11,7 @@ from batchsched.cluster.amounts import Units, as_resource
 from batchsched.cluster.status import OCCUPYING, REQUESTED
 from batchsched.cluster.table import HUGE, Mask, NodeTable
 from batchsched.framework import Session
+from batchsched.framework.explanation.causes import job_cause
 from batchsched.framework.runtime import cycle
 from batchsched.inspect.gpus import SIZES, GpuPool, gpu_model, gpu_resource
 from batchsched.inspect.pods import awaits_pods
@@ -20,6 +22,9 @@ from batchsched.model.frozen import EMPTY
 from batchsched.model.growing import Growing
 from batchsched.model.resource import SLOTS
 from batchsched.scheduler import Scheduler, _time
+
+OUTAGES = ("not ready", "cordoned", "a fault's taint")
+"""The causes that strand all of a node."""
 
 
 @attrs.frozen(kw_only=True)
@@ -89,6 +94,17 @@ def queues(scheduler: Scheduler, now: float | None = None) -> list[QueueUsage]:
         return [
             _queue_usage(session, below) for top in (*tops, *missing) for below in _subtree(top)
         ]
+
+
+def podless_reasons(scheduler: Scheduler, now: float) -> dict[str, str]:
+    """Why each job that has no tasks yet waits. `Scheduler.reasons` knows only tasks."""
+    jobs = [job for _, job in sorted(scheduler.cluster.jobs.items()) if awaits_pods(job)]
+    if not jobs:
+        return {}
+    with cycle.dry_session(scheduler._state, now) as session:
+        causes = {job.name: job_cause(session, job) if job._waits else None for job in jobs}
+    admitted = "it is admitted, and waits for its controller to create its pods"
+    return {name: cause.reason if cause else admitted for name, cause in causes.items()}
 
 
 def _subtree(top: Queue) -> Iterator[Queue]:
@@ -202,11 +218,9 @@ def _node_usage(node: Node, usable: Mapping[str, Mask], least: Mapping[str, Unit
 
 
 def _outage(node: Node) -> str:
-    if not is_ready(node.info):
-        return "not ready"
-    if node.info.unschedulable:
-        return "cordoned"
-    return "a fault's taint" * any(map(is_fault, hard_taints(node.info)))
+    faulty = any(map(is_fault, hard_taints(node.info)))
+    holds = not is_ready(node.info), node.info.unschedulable, faulty
+    return next(itertools.compress(OUTAGES, holds), "")
 
 
 def gpu_pools(usages: Iterable[NodeUsage]) -> list[GpuPool]:

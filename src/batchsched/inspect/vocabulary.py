@@ -1,4 +1,4 @@
-"""The names in a configuration that Volcano itself does not know, as of its sources of August 2026."""
+"""The names in a configuration that Volcano does not know, by its sources of August 2026."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

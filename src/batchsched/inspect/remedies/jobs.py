@@ -10,6 +10,7 @@ from batchsched.cluster import Task, TaskStatus
 from batchsched.framework.explanation.eviction import possible_rows
 from batchsched.framework.explanation.values import Gate
 from batchsched.inspect.changes import Change
+from batchsched.inspect.pods import is_held_by_kueue
 from batchsched.inspect.remedies.waiting_job import WaitingJob
 from batchsched.inspect.taints import is_fault
 from batchsched.model import (
@@ -34,6 +35,9 @@ _GIBIBYTE = 2**30
 
 def lift_gates(waiting: WaitingJob) -> Iterator[Change]:
     gated = [task.info for task in waiting.job.tasks.values() if task.status is TaskStatus.GATED]
+    # To lift Kueue's gate by hand would go around its quotas.
+    if any(map(is_held_by_kueue, gated)):
+        return
     if gated and (waiting.cause.gate is Gate.GATES or waiting.cause.task is None):
         gates = ", ".join(sorted({gate for info in gated for gate in info.gates}))
         lifted = [attrs.evolve(info, gates=()) for info in gated]
