@@ -31,6 +31,7 @@ nav:
   - Using it:
       - embedding.md
       - operators.md
+      - planning.md
       - simulation.md
       - coming-from-volcano.md
   - Policies:

@@ -56,12 +56,14 @@ metadata:
   name: sweep-0
   namespace: lab
   annotations: {scheduling.k8s.io/group-name: sweep}
+  ownerReferences: [{apiVersion: kubeflow.org/v1, kind: PyTorchJob, name: sweep, controller: true}]
 spec:
   schedulerName: volcano
   nodeName: gpu-a
   containers:
     - {name: main, resources: {limits: {nvidia.com/gpu: 4, cpu: 16}}}
-status: {phase: Running}
+  activeDeadlineSeconds: 21600
+status: {phase: Running, startTime: "2026-08-01T08:30:00Z"}
 ---
 apiVersion: v1
 kind: Pod
@@ -69,12 +71,14 @@ metadata:
   name: sweep-1
   namespace: lab
   annotations: {scheduling.k8s.io/group-name: sweep}
+  ownerReferences: [{apiVersion: kubeflow.org/v1, kind: PyTorchJob, name: sweep, controller: true}]
 spec:
   schedulerName: volcano
   nodeName: gpu-b
   containers:
     - {name: main, resources: {limits: {nvidia.com/gpu: 2, cpu: 16}}}
-status: {phase: Running}
+  activeDeadlineSeconds: 21600
+status: {phase: Running, startTime: "2026-08-01T08:30:00Z"}
 ---
 apiVersion: scheduling.volcano.sh/v1beta1
 kind: PodGroup
@@ -88,12 +92,20 @@ metadata:
   name: ranker-0
   namespace: shop
   annotations: {scheduling.k8s.io/group-name: ranker}
+  labels: {app: ranker}
+  ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: ranker, controller: true}]
 spec:
   schedulerName: volcano
   nodeName: gpu-c
   containers:
     - {name: main, resources: {limits: {nvidia.com/gpu: 4, cpu: 62}}}
 status: {phase: Running}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: ranker, namespace: shop}
+spec: {minAvailable: 1, selector: {matchLabels: {app: ranker}}}
+status: {disruptionsAllowed: 0}
 ---
 apiVersion: batch.volcano.sh/v1alpha1
 kind: Job

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[2] / "docs" / "operators.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = "".join((DOCS / name).read_text("utf-8") for name in ("operators.md", "planning.md"))
 EXAMPLES = dict(re.findall(r"```console\n\$ batchsched ([^\n]*)\n(.*?)```", PAGE, re.DOTALL))
 GPU = "nvidia.com/gpu"
 
@@ -128,7 +129,7 @@ def test_another_schedulers_pods_are_left_alone(run):
     [
         ("", "usage: batchsched"),
         ("shedule", "did you mean 'schedule'"),
-        ("schedule", "required: FILE"),
+        ("schedule", "give a FILE"),
         ("schedule absent.json", "absent.json"),
         ("schedule typos.conf", "typos.conf"),
         ("schedule cluster.yaml --now yesterday", "--now: 'yesterday' is not a time"),
@@ -141,6 +142,13 @@ def test_another_schedulers_pods_are_left_alone(run):
         ("diff cluster.yaml", "say what to change"),
         ("diff cluster.yaml --drain gpu-x", "no node is named 'gpu-x'"),
         ("diff cluster.yaml --set weight=4", "expected KIND/NAME.FIELD=VALUE"),
+        ("diff cluster.yaml --drain pool=x", "no node matches the selector 'pool=x'"),
+        ("diff cluster.yaml --drain a=(", "expected a label selector"),
+        ("diff cluster.yaml --drain gpu-a --fail-on wating", "did you mean 'waiting'"),
+        ("capacity cluster.yaml --like node-types.yaml", "node-types.yaml: holds no pod"),
+        ("scale cluster.yaml --node-types retrain.yaml", "retrain.yaml: holds no Node"),
+        ("forecast cluster.yaml --duration -1", "seconds above 0"),
+        ("nodes cluster.yaml --context x", "not both"),
         ("check-config cluster.yaml", "no ConfigMap"),
     ],
 )
@@ -187,4 +195,4 @@ def test_a_setting_warns_of_a_name_that_the_cluster_does_not_know(run, setting, 
     status, _, err = run("diff cluster.yaml --set", setting)
 
     assert status == 0
-    assert warning in err if warning else not err
+    assert warning in err if warning else "warning" not in err

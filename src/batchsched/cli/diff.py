@@ -65,8 +65,6 @@ def run(options: argparse.Namespace) -> int:
     with progress("Comparing"):
         change = _change(options, loaded)
         result = inspect.diff(loaded.scheduler, change, loaded.now)
-    for warning in result.warnings:
-        loaded.remarks.warn(warning)
     for quota in sorted(loaded.dump._facts.scoped_quotas):
         if any(f"quota {quota} " in reason for reason in result.blocked):
             loaded.remarks.assume(f"the quota {quota} has scopes, and is taken to cover these pods")
@@ -143,6 +141,7 @@ def _print(change: Change, result: Diff, *, everything: bool) -> None:
                 rows.append([Styled(effect.task, colour), effect.node, why])
             table(rows, indent=2)
             print_hidden(len(effects) - len(rows), "tasks")
+    _print_lines("Note", result.notes, everything=everything)
     print_differences(result.differences, everything=everything)
 
 
@@ -151,5 +150,5 @@ def _print_lines(title: str, lines: Sequence[str], *, everything: bool) -> None:
         heading(title)
     listed = shown(lines, everything=everything)
     for line in listed:
-        say(Styled(line if everything else abridged(line), "red"), indent=2)
+        say(line if everything else abridged(line), indent=2)
     print_hidden(len(lines) - len(listed), "lines")

@@ -4,6 +4,7 @@ import argparse
 import gc
 import os
 import time
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from batchsched.errors import ConfigError, InputError, suggestion
 from batchsched.formats.live import LiveCluster
 from batchsched.framework.explanation.abridging import abridged
 from batchsched.framework.extension.presets import PRESETS
+from batchsched.framework.runtime.doubts import warn_of_unenforced_limits
 from batchsched.inspect.configuration import without_unknown
 from batchsched.inspect.pods import awaits_pods
 from batchsched.inspect.taints import is_ready
@@ -29,8 +31,9 @@ class Remarks:
         self._skipped: dict[str, int] = {}
 
     def warn(self, message: str) -> None:
-        self._warnings.append(message)
-        warn(f"warning: {abridged(message)}")
+        if message not in self._warnings:  # each fork raises its configuration's doubts anew
+            self._warnings.append(message)
+            warn(f"warning: {abridged(message)}")
 
     def assume(self, message: str) -> None:
         self._assumptions.append(message)
@@ -125,6 +128,7 @@ def add_dump_arguments(
 def load(options: argparse.Namespace, *, strict: bool = False) -> Loaded:
     """Unless `strict`, a name in the configuration that we do not know is only a warning."""
     now, remarks = _time(options.now), Remarks()
+    warnings.showwarning = lambda message, *_, **__: remarks.warn(str(message))
     lenient = None if strict else remarks
     config = None if options.config is None else named_config(options.config, lenient)
     start = time.perf_counter()
@@ -139,7 +143,9 @@ def load(options: argparse.Namespace, *, strict: bool = False) -> Loaded:
         )
     for doubt in _doubts(dump, cluster, config):
         remarks.warn(doubt)
-    return Loaded(dump, Scheduler(cluster, config), now, seconds, remarks)
+    scheduler = Scheduler(cluster, config)
+    warn_of_unenforced_limits(scheduler._state)
+    return Loaded(dump, scheduler, now, seconds, remarks)
 
 
 def read_cluster(options: argparse.Namespace, remarks: Remarks) -> tuple[formats.Dump, Cluster]:
@@ -231,7 +237,7 @@ def _built(content: dict[str, Any], source: str, lenient: Remarks | None) -> Con
     if lenient is not None:
         content, unknown = without_unknown(content)
         for problem in unknown:
-            lenient.warn(f"{source}: left out of the answer: {problem}")
+            lenient.warn(f"{source}: left out of the answer: {problem.partition('; choose')[0]}")
     try:
         return Config.from_dict(content)
     except InputError as error:

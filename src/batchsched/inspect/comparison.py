@@ -58,7 +58,7 @@ class Diff(Growing):
         displaced: The names of those in `evicted` that come back and find no place.
         broken: Running gangs that fall below their minimum only with the change.
         blocked: Why Kubernetes or Volcano would refuse the change, or a part of it.
-        warnings: What else the change does that shows in no task's fate.
+        notes: What else the change does that shows in no task's fate.
     """
 
     starts: Sequence[Effect]
@@ -72,7 +72,7 @@ class Diff(Growing):
     displaced: Sequence[str] = ()
     broken: Sequence[BrokenGang] = ()
     blocked: Sequence[str] = ()
-    warnings: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
 
 def diff(
@@ -96,11 +96,11 @@ def diff(
     before, after = _running(plain.cluster), _running(changed.cluster)
     reasons = changed.reasons() | foreign_reasons | refused
     broken = tuple(_broken_gangs(origin, plain.cluster, changed.cluster))
-    warnings = list(_queues_above_capability(changed.cluster, change))
+    notes = list(_queues_above_capability(changed.cluster, change))
     nodes = [origin.nodes[name] for name in change._drained if name in origin.nodes]
     evictees = [task for node in nodes for task in draining.evictees(node)]
     for blocks, verdict in draining.budget_verdicts(changed.cluster, evictees, after):
-        (blocked if blocks else warnings).append(verdict)
+        (blocked if blocks else notes).append(verdict)
 
     causes = {eviction.task: eviction.cause for eviction in second.evictions}
     for task in evictees:
@@ -142,7 +142,7 @@ def diff(
         displaced=tuple(task for task in losers if task in running and task in reasons),
         broken=broken,
         blocked=tuple(blocked),
-        warnings=tuple(warnings),
+        notes=tuple(notes),
     )
 
 

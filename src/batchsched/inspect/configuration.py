@@ -92,7 +92,8 @@ def without_unknown(content: Any) -> tuple[Any, list[str]]:
         warnings.simplefilter("ignore", ConfigWarning)
         if isinstance(actions := content.get("actions"), str | list):
             names = actions.split(",") if isinstance(actions, str) else actions
-            result["actions"] = known(names, lambda name: {"actions": [name]})
+            # With no action left there is nothing to answer with.
+            result["actions"] = known(names, lambda name: {"actions": [name]}) or actions
         if isinstance(tiers := content.get("tiers"), list):
             result["tiers"] = [
                 {**tier, "plugins": known(tier.get("plugins"), lambda one: {"tiers": [[one]]})}

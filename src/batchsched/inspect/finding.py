@@ -105,10 +105,11 @@ def explain(
 
 def _notes(job: Job | None, in_turn: Cause | None, at_end: Cause | None) -> Iterator[str]:
     if job and awaits_pods(job):
-        count = max(job.info.min_available, 1)
+        count = job.info.min_available
+        pods = f"{count} equal pods" if count > 1 else "one pod"
         yield (
             "Its pods do not exist yet, so their selectors and tolerations are unknown. Changes "
-            f"are tried with its minimum resources in {count} equal pod{'s' * (count > 1)}. If a "
+            f"are tried with its minimum resources in {pods}. If a "
             "Volcano Job made it, add that to the input."
         )
     if in_turn and at_end and in_turn.placed != at_end.placed:

@@ -45,7 +45,7 @@ class Forecast(Growing):
     """The start of each of the waiting `jobs`, the soonest first.
 
     Attributes:
-        endless: The jobs that run with no known run time. They are taken to go on for ever.
+        endless: The jobs that hold room with no known run time. They are taken to keep it.
         overdue: The jobs that have already run for longer. They are taken to end now.
     """
 
@@ -93,12 +93,12 @@ class _Future:
         self._ends: list[tuple[float, str, int]] = []
         self._runs: dict[str, int] = {}
         self._evicted: set[str] = set()
-        self._endless: set[str] = set()
+        self._endless: dict[str, float] = {}
         self._overdue: set[str] = set()
         self._wake_at: float | None = None
         size = len(self._cluster.tasks) + len(self._cluster.nodes) + 1
         self._steps = min(max(_WORK // size, _FEWEST_STEPS), _MOST_STEPS)
-        self._hurried = False
+        self._hurried = self._cycles_run = False
         self._note_running(t for t in self._cluster.tasks.values() if t.status is TaskStatus.BOUND)
         self._finish_until(now)
 
@@ -118,7 +118,7 @@ class _Future:
                 if end < self._now:
                     self._overdue.add(whose)
             elif task.job:
-                self._endless.add(whose)
+                self._endless.setdefault(whose, self._now if self._cycles_run else -math.inf)
 
     def step(self) -> bool:
         """Decide at the present time, and go on to the next. False once there is no more to see."""
@@ -145,7 +145,7 @@ class _Future:
 
     def _cycle(self) -> bool:
         cluster, result = self._cluster, self._fork.run_cycle(self._now)
-        self._wake_at = result.wake_at
+        self._wake_at, self._cycles_run = result.wake_at, True
         bound = [cluster.tasks[bind.task] for bind in result.binds]
         for task in bound:
             cluster.apply(attrs.evolve(as_placed(task.info, task), started=self._now))
@@ -192,10 +192,20 @@ class _Future:
         for name in sorted(self.waiting):
             job = self._cluster.jobs.get(name)
             why = next((reasons[task] for task in job.tasks if task in reasons), "") if job else ""
-            unknown.append(Start(name, None, why=why or "its pods do not exist yet"))
+            unknown.append(
+                Start(
+                    name,
+                    None,
+                    why=f"it still waits once all known run times are over: {why}"
+                    if why
+                    else "its pods do not exist yet",
+                )
+            )
         known = sorted(self.starts, key=lambda start: (start.starts_in, start.job))
+        # A job that starts last keeps nobody waiting.
+        endless = {name for name, since in self._endless.items() if unknown or since < self._now}
         return Forecast(
             jobs=(*known, *unknown),
-            endless=tuple(sorted(self._endless & self._cluster.jobs.keys())),
+            endless=tuple(sorted(endless & self._cluster.jobs.keys())),
             overdue=tuple(sorted(self._overdue)),
         )

@@ -239,7 +239,7 @@ class _Search:
         return counts
 
     def _try(self, counts: Counts, removed: frozenset[str] = frozenset()) -> _Trial:
-        """Nodes to remove may have taken tasks at once, so that starts from the cluster as given."""
+        """Nodes to remove may have taken tasks in the base, so that starts from the origin."""
         change = self.change(counts, removed)
         if removed:
             fork = self._origin.fork(self._base.config)

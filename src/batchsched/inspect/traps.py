@@ -119,7 +119,8 @@ def _idle_shares(session: Session, job: Job, cause: Cause) -> Iterator[Trap]:
 def _inflated_shares(session: Session, job: Job, cause: Cause) -> Iterator[Trap]:
     """Its queue has less than another, which is within a share of partly useless room."""
     own = session.deserved(job.queue)
-    if cause.gate not in _FOR_ROOM or cause.task is None or not own:
+    reclaims = any("reclaim" in action.evicts for _, action in session.config._actions)
+    if cause.gate not in _FOR_ROOM or cause.task is None or not (own and reclaims):
         return
     eligible = session.eligible(cause.task)
     unusable = [
