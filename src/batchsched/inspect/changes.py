@@ -52,7 +52,8 @@ def _removals(items: Iterable[Removal]) -> tuple[Removal, ...]:
 class Change(Growing):
     """Objects to `remove`, as (kind, name); then objects to `apply`; and another `config`.
 
-    `a + b` makes both changes. Where they describe the same object, `b` holds.
+    `a + b` makes both changes. Where they describe the same object, `b` holds. `drained` names
+    the nodes whose tasks are removed by eviction, so that `diff` asks their budgets.
     """
 
     description: str
@@ -61,7 +62,7 @@ class Change(Growing):
         default=(), kw_only=True, converter=_removals, repr=False
     )
     config: Config | None = attrs.field(default=None, kw_only=True, repr=False)
-    _drained: tuple[str, ...] = attrs.field(default=(), kw_only=True, repr=False, alias="_drained")
+    drained: tuple[str, ...] = attrs.field(default=(), kw_only=True, repr=False)
 
     @classmethod
     def drain(cls, cluster: Cluster, node: str) -> "Change":
@@ -73,16 +74,16 @@ class Change(Growing):
         check_cluster(cluster)
         check_text("node", node)
         nodes = draining.nodes_named(cluster, node)
-        evictees = (task for drained in nodes for task in draining.evictees(drained))
+        evictees = (task for one in nodes for task in draining.evictees(one))
         tasks = [task for task in evictees if not draining.is_refused(cluster, task)]
         return cls(
-            f"drain {', '.join(drained.name for drained in nodes)}",
+            f"drain {', '.join(one.name for one in nodes)}",
             remove=[(TaskInfo, task.name) for task in tasks],
             apply=[
-                *(cordoned(drained.info, True) for drained in nodes),
+                *(cordoned(one.info, True) for one in nodes),
                 *(replacement(task.info) for task in tasks if draining.comes_back(task)),
             ],
-            _drained=tuple(drained.name for drained in nodes),
+            drained=tuple(one.name for one in nodes),
         )
 
     @classmethod
@@ -120,7 +121,7 @@ class Change(Growing):
             apply=[*kept, *other.apply],
             remove=[*self.remove, *other.remove],
             config=other.config or self.config,
-            _drained=tuple(dict.fromkeys(self._drained + other._drained)),
+            drained=tuple(dict.fromkeys(self.drained + other.drained)),
         )
 
     def __str__(self) -> str:

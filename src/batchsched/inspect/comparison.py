@@ -97,7 +97,7 @@ def diff(
     reasons = changed.reasons() | foreign_reasons | refused
     broken = tuple(_broken_gangs(origin, plain.cluster, changed.cluster))
     notes = list(_queues_above_capability(changed.cluster, change))
-    nodes = [origin.nodes[name] for name in change._drained if name in origin.nodes]
+    nodes = [origin.nodes[name] for name in change.drained if name in origin.nodes]
     evictees = [task for node in nodes for task in draining.evictees(node)]
     for blocks, verdict in draining.budget_verdicts(changed.cluster, evictees, after):
         (blocked if blocks else notes).append(verdict)
