@@ -70,9 +70,8 @@ def test_a_missing_permission_is_named(plane, run):
         "/apis/rbac.authorization.k8s.io/v1",
         edited_kubeconfig(plane, "guest", token=plane.guest),
     )
-    assert "no permission to list pods" in eventually(
-        lambda: (err := run("nodes --kubeconfig", config).err).count("pods") and err
-    )
+    refused = run("nodes --kubeconfig", config)
+    assert (refused.status, "no permission to list nodes" in refused.err) == (2, True), refused.err
 
     rules = [{"apiGroups": [""], "resources": ["pods", "nodes"], "verbs": ["list"]}]
     plane.call("post", f"{rbac}/clusterroles", {"metadata": {"name": "few"}, "rules": rules})

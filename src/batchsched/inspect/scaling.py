@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import attrs
 import numpy as np
 
-from batchsched.cluster import Cluster, Task, TaskStatus
+from batchsched.cluster import Cluster, Job, Task, TaskStatus
 from batchsched.errors import InputError
 from batchsched.framework import Reads, Session
 from batchsched.framework.runtime import cycle
@@ -29,6 +29,7 @@ from batchsched.inspect.validation import check_scheduler, listed_objects
 from batchsched.inspect.variants import without_eviction
 from batchsched.model import Info, NodeInfo, TaskInfo
 from batchsched.model.growing import Growing
+from batchsched.model.quantity import format_units
 from batchsched.scheduler import Scheduler, _time
 
 _WORK = 40_000
@@ -87,15 +88,12 @@ def scale(
         for node, count, price in zip(types, trial.counts, search.prices, strict=True)
         if count
     ]
-    waiting = {search.job_of[task] for task in search.wanted - trial.started}
-    reasons = trial.fork.reasons() if waiting else {}
-    unhelped = {search.job_of[task]: why for task, why in reasons.items() if task in search.wanted}
-    unhelped |= search.unknowable
+    unhelped = search.reasons(trial) | search.unknowable
     return Scaling(
         add=tuple(add),
         remove=tuple(sorted(trial.removed)),
         cost=search.cost(trial.counts),
-        helped=tuple(sorted(set(search.job_of.values()) - waiting)),
+        helped=tuple(sorted(set(search.job_of.values()) - unhelped.keys())),
         unhelped=dict(sorted(unhelped.items())),
         rounds=trial.rounds,
         change=search.change(trial.counts, trial.removed),
@@ -278,7 +276,17 @@ class _Search:
     def _may_start(self, trial: _Trial) -> frozenset[str]:
         """The tasks that still wait, less those that a stated capability keeps out."""
         tasks = [trial.fork.cluster.tasks[name] for name in self.wanted - trial.started]
-        return frozenset(task.name for task in tasks if not _is_capped(task))
+        capped = {
+            job for job in {task.job for task in tasks} if job and _capability_in_the_way(job)
+        }
+        return frozenset(task.name for task in tasks if task.job not in capped)
+
+    def reasons(self, trial: _Trial) -> dict[str, str]:
+        """Why each job still waits. That the nodes are full says little once they are chosen."""
+        waiting = sorted(self.wanted - trial.started, reverse=True)
+        reasons, tasks = trial.fork.reasons() if waiting else {}, trial.fork.cluster.tasks
+        by_job = {tasks[name].job: reasons.get(name, "it waits for its gang") for name in waiting}
+        return {job.name: _capability_in_the_way(job) or why for job, why in by_job.items() if job}
 
     def shrink(self, trial: _Trial) -> _Trial:
         def is_enough(counts: Counts) -> bool:
@@ -353,11 +361,14 @@ def _with(counts: Counts, position: int, count: int) -> Counts:
     return (*counts[:position], count, *counts[position + 1 :])
 
 
-def _is_capped(task: Task) -> bool:
-    queues = (task.job.queue, *task.job.queue.ancestors) if task.job else ()
-    return any(
-        queue.total.allocated.get(name, 0) + task.demand[name] > most
-        for queue in queues
-        for name, most in queue.info.capability.units.items()
-        if name in task.demand
-    )
+def _capability_in_the_way(job: Job) -> str | None:
+    """The stated capability that keeps the job from its minimum, or from one more task."""
+    needed, tasks = max(job.info.min_available - job.counts.placed, 1), job.missing_tasks
+    for queue in (job.queue, *job.queue.ancestors):
+        for name, most in queue.info.capability.units.items():
+            least = sum(sorted(task.demand.get(name, 0) for task in tasks)[:needed])
+            if least and (held := queue.total.allocated.get(name, 0)) + least > most:
+                figures = (format_units(name, amount) for amount in (held, least, most))
+                sums = "{} allocated + {} > {}".format(*figures)
+                return f"queue {queue.name!r} would exceed its capability: {name} {sums}"
+    return None
