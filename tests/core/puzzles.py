@@ -155,6 +155,8 @@ class Puzzle:
         residents = [task for task in self.residents if task.name not in without]
         members = [member for member in self.members if only is None or member.name in only]
         seen = set()
+        if self._lacks_room(residents):
+            return False
 
         def kind(member):
             return member.role, member.labels.get("part", ""), only[member.name] if only else ""
@@ -177,9 +179,30 @@ class Puzzle:
 
         return extend((), members)
 
+    def _lacks_room(self, residents):
+        """Only saves time: the smallest members that could make the minimum are too large."""
+        for name in ("cpu", GPU):
+            smallest = sorted(member.requests[name] for member in self.members)
+            room = sum(node.allocatable[name] for node in self.nodes)
+            room = min(room, self.quota or room) if name == "cpu" else room
+            held = sum(task.requests[name] for task in residents)
+            if sum(smallest[: self.job.min_available]) > max(room - held, 0):
+                return True
+        return False
+
     def fewest_victims(self):
         """How many residents must go for the gang to fit. None if no choice of them will do."""
         names = [task.name for task in self.residents]
+        attracted = any(
+            isinstance(rule, TaskAffinity | Spread)
+            for member in self.members
+            for rule in member.constraints
+        )
+        # Only a resident that some member's rule counts can be of use to the gang.
+        useful = [task.name for task in self.residents if attracted and task.labels["role"] == "a"]
+        keeps = [kept for n in range(len(useful) + 1) for kept in itertools.combinations(useful, n)]
+        if not any(self.fits(without=set(names) - set(kept)) for kept in keeps):
+            return None
         for count in range(len(names) + 1):
             if any(self.fits(without=gone) for gone in itertools.combinations(names, count)):
                 return count

@@ -50,6 +50,25 @@ def check_nominations(seed):
     return bool(nodes)
 
 
+def check_evicting(seed):
+    """Returns how many victims were taken, and the fewest that would have done."""
+    puzzle = Puzzle(seed, crowded=True)
+    puzzle.job = attrs.evolve(puzzle.job, min_available=len(puzzle.members))
+    scheduler = Scheduler(Cluster(puzzle.objects), PLACING.with_actions("allocate, preempt"))
+
+    result = scheduler.run_cycle(now=0)
+
+    victims = [eviction.task for eviction in result.evictions]
+    nodes = {decision.task: decision.node for decision in (*result.binds, *result.pipelined)}
+    if not nodes:
+        assert (victims, puzzle.fewest_victims()) == ([], None), seed
+        return 0, 0
+    assert puzzle.fits(without=victims, only=nodes), seed
+    fewest = puzzle.fewest_victims() if victims else 0
+    assert fewest or not victims, seed
+    return len(victims), fewest
+
+
 @pytest.mark.parametrize("check", [check_placing, check_nominations])
 def test_a_gang_starts_if_and_only_if_brute_force_finds_it_a_place(check):
     assert 15 < sum(map(check, range(80))) < 65
@@ -63,11 +82,16 @@ def test_many_workers_and_a_few_others_find_a_placement_with_no_room_to_spare(se
 
 
 if __name__ == "__main__":
-    for check in (check_placing, check_nominations):
-        started, wrong = 0, []
-        for seed in range(int(sys.argv[1])):
+    count, *names = sys.argv[1:]
+    for name in names or ("placing", "nominations", "evicting"):
+        answers, wrong = [], []
+        for seed in range(int(count)):
             try:
-                started += check(seed)
+                answers.append(globals()[f"check_{name}"](seed))
             except AssertionError:
                 wrong.append(seed)
-        print(f"{check.__name__}: {started} gangs started; wrong on the seeds {wrong}")
+        if name == "evicting":
+            taken, fewest = map(sum, zip(*answers, strict=True))
+            print(f"evicting: {taken} victims where {fewest} would do; wrong on the seeds {wrong}")
+        else:
+            print(f"{name}: {sum(answers)} gangs started; wrong on the seeds {wrong}", flush=True)

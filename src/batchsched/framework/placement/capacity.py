@@ -10,7 +10,7 @@ from batchsched.cluster import Queue
 from batchsched.cluster.amounts import Units
 from batchsched.cluster.table import HUGE, Column, Mask
 from batchsched.framework.api.node_columns import Nodes
-from batchsched.framework.api.rules import BoundedFilter, Fellows
+from batchsched.framework.api.rules import BoundedFilter, Fellows, Reads
 from batchsched.framework.api.values import Domain
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE, NOW, SOON, When, seen_by
@@ -149,6 +149,7 @@ class Capacity:
         return traits
 
     def _ask(self, check: Check, method: str, *arguments: object) -> Any:
+        self._context.reads_anything |= check.reads is Reads.ANYTHING
         nodes = Nodes(self._context.books, future=self._when is FUTURE)
         try:
             return getattr(check.rule, method)(seen_by(check, nodes, self._when), *arguments)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from batchsched.cluster import Job, Subgroup, Task
 from batchsched.cluster.status import PENDING, PIPELINED
 from batchsched.framework.api.values import Domain, Refusal
+from batchsched.framework.core.caches import cached
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE, NOW, When
 from batchsched.framework.core.order import sorted_tasks, subgroup_key
@@ -21,7 +22,9 @@ from batchsched.framework.placement.placer import Placer
 from batchsched.framework.placement.quorum import Quorum
 from batchsched.framework.placement.search import GangSearch
 
-_CROWDED = "a gang failed"
+_FAILED_AT = "the node table's version when a gang last failed"
+_LARGE = 32
+"""For so many tasks, the bounds cost next to nothing beside placing them."""
 
 
 def in_order(context: Context, job: Job, tasks: Iterable[Task]) -> list[Task]:
@@ -34,6 +37,11 @@ def in_order(context: Context, job: Job, tasks: Iterable[Task]) -> list[Task]:
             rank: dict[Subgroup | None, int] = {group: i for i, group in enumerate(groups)}
             ordered.sort(key=lambda task: rank.get(task.subgroup, len(rank)))
     return ordered
+
+
+def searched(context: Context) -> list[Sequence[Task]]:
+    """The tasks of each search in this session that succeeded, also in a trial that was undone."""
+    return cached(context.session_cache, searched, list)
 
 
 class GangPlacement:
@@ -64,14 +72,6 @@ class GangPlacement:
         """Whether a search ran out of steps, so that the gang may have fitted after all."""
         return self._gang_search is not None and self._gang_search.gave_up
 
-    def is_hopeless(self) -> bool:
-        """Whether a bound shows that `start` would fail. It spares putting the tasks in order."""
-        context, job = self._context, self._job
-        if job.counts.pending < 2 or _CROWDED not in context.action_cache:
-            return False
-        capacity = Capacity(context, self._placer.times[-1])
-        return not capacity.may_hold(job.queue, pending_kinds(context, job), Quorum.of(job))
-
     def start(self, tasks: Sequence[Task], within: Domain | None) -> bool:
         """Place as many of these pending tasks, in order, as the job's minimums need."""
         job = self._job
@@ -83,7 +83,7 @@ class GangPlacement:
 
         if job.info.topology is None:
             return attempt(within)
-        if self._bounds_first(members) and not members.may_fit(within):
+        if self._bounds_first(len(members.tasks)) and not members.may_fit(within):
             return False
         usable = job.missing_tasks if job._subgroups else tasks
         return self._domains().run(None, within, attempt, usable, members.quorum.tasks)
@@ -126,7 +126,7 @@ class GangPlacement:
         self, members: "_Members", within: Domain | None, greedy: Callable[[], bool]
     ) -> bool:
         context, mark = self._context, self._journal.mark()
-        bounded = self._bounds_first(members)
+        bounded = self._bounds_first(len(members.tasks))
         if bounded and not members.may_fit(within):
             return False
         nominees = self._job.counts.pipelined
@@ -135,7 +135,7 @@ class GangPlacement:
                 self._bind_instead(members, within, mark)
             return True
         self._undo(mark)
-        context.action_cache[_CROWDED] = True
+        context.action_cache[_FAILED_AT] = context.table.version
         if self._evicting or len(members.tasks) < 2 or not (bounded or members.may_fit(within)):
             return False
         return self._search_with(self._placer, members, within)
@@ -143,22 +143,26 @@ class GangPlacement:
     def _bind_instead(self, members: "_Members", within: Domain | None, mark: int) -> None:
         """The greedy order waits for terminating tasks. Another may need only the free room."""
         if len(members.tasks) > 1:
-            entries, now = (
-                self._journal.entries[mark:],
-                Placer(self._context, self._placer.filters, (NOW,)),
-            )
+            now = Placer(self._context, self._placer.filters, (NOW,))
+            entries = self._journal.entries[mark:]
             self._undo(mark)
             if not (members.may_fit(within, NOW) and self._search_with(now, members, within)):
                 self._journal.replay(entries)
 
     def _search_with(self, placer: Placer, members: "_Members", within: Domain | None) -> bool:
         self._gang_search = self._gang_search or GangSearch(self._context, self._job)
-        return self._gang_search.run(members.tasks, members.quorum, within, placer)
+        found = self._gang_search.run(members.tasks, members.quorum, within, placer)
+        if found:
+            searched(self._context).append(members.tasks)
+        return found
 
-    def _bounds_first(self, members: "_Members") -> bool:
-        if self._evicting or self._explaining or len(members.tasks) < 2:
+    def _bounds_first(self, tasks: int) -> bool:
+        if self._evicting or self._explaining:
             return False  # a reason comes from the trial that fails
-        return _CROWDED in self._context.action_cache or self._placer.times[0] is FUTURE
+        failed_at = self._context.action_cache.get(_FAILED_AT)
+        if tasks < 2:  # a trial costs little, so only while one job fails after another
+            return failed_at == self._context.table.version
+        return failed_at is not None or tasks >= _LARGE or self._placer.times[0] is FUTURE
 
     def _fill(self, tasks: Sequence[Task], within: Domain | None) -> bool:
         job = self._job
