@@ -250,7 +250,7 @@ def test_what_eviction_cannot_change_keeps_a_job_unadmitted(obstacle, tasks):
 
 
 def test_quota_freed_for_one_preemptor_makes_a_node_cheaper_for_the_next():
-    """Before `a`, n1 costs a priority of 2, as its own task frees too little quota."""
+    """For `a`, n1 costs a priority of 2, as its own task frees too little quota."""
     victims = evicted(
         [
             QueueInfo("default", capability=Resource(cpu=10)),
@@ -259,12 +259,12 @@ def test_quota_freed_for_one_preemptor_makes_a_node_cheaper_for_the_next():
             node("n3", 1),
         ],
         TaskInfo("cheap", Resource({"cpu": 1, GPU: 1}), node="n1", priority=1),
-        TaskInfo("first", Resource({"cpu": 6, GPU: 1}), node="n2", priority=2, started=9),
+        TaskInfo("large", Resource({"cpu": 6, GPU: 1}), node="n2", priority=2, started=9),
         TaskInfo("dear", Resource({"cpu": 3, GPU: 1}), node="n3", priority=2, started=5),
         [TaskInfo(name, Resource({"cpu": 2, GPU: 1}), priority=9) for name in "ab"],
     )
 
-    assert victims == {"first", "cheap"}
+    assert victims == {"dear", "cheap"}
 
 
 def test_a_victim_that_is_refused_to_one_job_may_go_for_the_next():

@@ -45,6 +45,7 @@ class GangPreempt(Action):
 
     only_places = True
     keeps_job_order = True
+    respect_gangs = True
     evicts = ("preempt",)
 
     def run(self, session: Session) -> None:

@@ -30,6 +30,7 @@ class GangReclaim(Action):
 
     only_places = True
     keeps_job_order = True
+    respect_gangs = True
     evicts = ("reclaim",)
 
     def run(self, session: Session) -> None:

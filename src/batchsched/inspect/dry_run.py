@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from batchsched.cluster import Job, Task
 from batchsched.cluster.status import ALLOCATED, BOUND, TERMINATING
-from batchsched.framework import Action, Session
+from batchsched.framework import Action, Session, Statement
 from batchsched.framework.eviction.victims import Victim
 from batchsched.framework.runtime import cycle
 from batchsched.framework.runtime.observer import StopCycle
@@ -36,7 +36,8 @@ class DryRun:
         self._action = ""
         self._places = False
         self._unadmitted: list[Job] = []
-        self._start = self._committed = 0
+        self._made_by: dict[Statement, str] = {}
+        self._start = 0
 
     def before_cycle(self, session: Session) -> None:
         self.session, context = session, session._context
@@ -61,13 +62,13 @@ class DryRun:
     def _close_action(self) -> None:
         admitted = (job for job in self._unadmitted if job.phase is not JobPhase.PENDING)
         self.admitted_by |= dict.fromkeys(admitted, self._action)
-        committed = self.session._statements.committed
-        for statement in committed[self._committed :]:
-            self.victims += [(self._action, victim) for victim in statement._victims.since()]
-        self._committed = len(committed)
+        for statement in self.session._statements.committed:
+            self._made_by.setdefault(statement, self._action)
 
     def _close(self) -> None:
         self._close_action()
+        for statement in self.session._statements.committed:
+            self.victims += [(self._made_by[statement], v) for v in statement._victims.since()]
         moved = self.session._context.journal.moved_since(self._start)
         self.placed = [task for task in moved if task.status in ALLOCATED]
 

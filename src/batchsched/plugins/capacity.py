@@ -75,13 +75,14 @@ class Capacity(Plugin):
         for limit in limits:
             taken = (limit.queue.total if limit.subtree else limit.queue.own).committed
             what = f"the limit of queue {limit.queue.name!r} ({limit.name})"
-            if vote := refusal(what, wanted, taken, limit.amounts):
+            if vote := refusal(what, wanted, taken, limit.amounts, limit.queue.name):
                 if not vote.lacking:
                     return vote
                 refusals.append(vote)
         if not refusals:
             return True
-        return Refusal(refusals[0].reason, [name for it in refusals for name in it.lacking])
+        lacking = frozenset[str]().union(*(vote.lacking for vote in refusals))
+        return attrs.evolve(refusals[0], lacking=lacking)
 
     def blocks(self, session: Session, job: Job) -> str | None:
         queue = job.queue

@@ -58,7 +58,7 @@ class Proportion(Plugin):
         wanted = job.info.min_resources.units if job.info.min_resources else {}
         limit = {name: _Ceilings.of(session)[queue, name] for name in wanted}
         what = f"the capacity of queue {queue.name!r}"
-        return refusal(what, wanted, queue.own.committed, limit) or True
+        return refusal(what, wanted, queue.own.committed, limit, queue.name) or True
 
     def blocks(self, session: Session, job: Job) -> str | None:
         return closed(job.queue)

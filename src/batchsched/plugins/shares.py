@@ -24,8 +24,10 @@ def combined(start: Units, parts: Iterable[Units], sign: int = 1) -> dict[str, i
     return total
 
 
-def refusal(what: str, wanted: Units, taken: Units, limit: Mapping[str, int]) -> Refusal | None:
-    """Refuse a job whose minimum, on top of what is `taken`, would pass a limit."""
+def refusal(
+    what: str, wanted: Units, taken: Units, limit: Units, queue: str | None = None
+) -> Refusal | None:
+    """Refuse a job whose minimum, on top of what a queue or all have `taken`, passes a limit."""
     over = [
         name
         for name, amount in wanted.items()
@@ -35,7 +37,12 @@ def refusal(what: str, wanted: Units, taken: Units, limit: Mapping[str, int]) ->
         return None
     figures = overrun(over, wanted, taken, limit)
     hopeless = any(wanted[name] > limit[name] for name in over)
-    return Refusal(f"its minimum resources exceed {what}: {figures}", () if hopeless else over)
+    return Refusal(
+        f"its minimum resources exceed {what}: {figures}",
+        () if hopeless else over,
+        amounts={name: taken.get(name, 0) + wanted[name] - limit[name] for name in over},
+        queue=queue,
+    )
 
 
 def overrun(names: Iterable[str], wanted: Units, taken: Units, limit: Units) -> str:

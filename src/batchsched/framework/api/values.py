@@ -9,9 +9,14 @@ import attrs
 from batchsched.cluster import Job, Queue, Task
 from batchsched.cluster.table import Rows
 from batchsched.model import Resource
+from batchsched.model.frozen import EMPTY, FrozenMap
 from batchsched.model.growing import Growing
 
 Kind = Literal["preempt", "reclaim"]
+
+
+def _frozen(amounts: Mapping[str, int]) -> Mapping[str, int]:
+    return FrozenMap(amounts)
 
 
 def _names(names: Iterable[str]) -> frozenset[str]:
@@ -27,11 +32,19 @@ def in_units(amounts: Mapping[str, int] | Resource) -> Mapping[str, int]:
 class Refusal(Growing):
     """A vote against admitting a job. If it is for lack of room, `lacking` names the resources.
 
-    Leave `lacking` empty if no eviction could ever change the vote.
+    Leave `lacking` empty if no eviction could ever change the vote. The rest only saves time.
+
+    Attributes:
+        amounts: By at least how much, in `Resource.units`, what is taken must fall.
+        queue: The name of the queue in or below which it must. None if it is on the nodes.
     """
 
     reason: str
     lacking: frozenset[str] = attrs.field(default=frozenset(), converter=_names)
+    amounts: Mapping[str, int] = attrs.field(
+        default=EMPTY, converter=_frozen, kw_only=True, eq=False
+    )
+    queue: str | None = attrs.field(default=None, kw_only=True, eq=False)
 
 
 @attrs.frozen

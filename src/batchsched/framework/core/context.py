@@ -24,9 +24,12 @@ class Context:
     Attributes:
         session: What hooks get as their first argument. Planners only pass it on.
         open_victims: Gives the tasks that the open statement has evicted, and may yet restore.
-        evictors: The jobs that a kept statement evicted for.
+        evictors: The jobs that a kept statement stopped running tasks for.
         commits: How many statements were kept.
-        victim_rollbacks: How many plans with victims were undone.
+        served_queues: The jobs that kept statements placed tasks of, by queue.
+        held_for: The nominees of earlier sessions that this one has bound or moved.
+        thwarted: The jobs that failed to reclaim, although sums gave them a chance.
+        vetoed: The jobs that may not evict, since a waiting job would take their room.
         reads_anything: Whether a rule was used that may depend on the world outside.
         binds_nominees: Whether any action has tried to bind a nominee.
         late_changes: Whether anything changed after the actions had run.
@@ -40,8 +43,12 @@ class Context:
         self.journal = Journal(books, now)
         self.open_victims: Callable[[], list[Task]] = list
         self.evictors: set[Job] = set()
-        self.commits = self.victim_rollbacks = 0
         self.reads_anything = self.binds_nominees = self.late_changes = False
+        self.served_queues: dict[Queue, dict[Job, None]] = {}
+        self.held_for: set[Task] = set()
+        self.thwarted: dict[Job, None] = {}
+        self.vetoed: set[Job] = set()
+        self.commits = 0
         self.follow_books()
 
     def follow_books(self) -> None:
@@ -83,8 +90,8 @@ class Context:
 
     def victim_table(self) -> VictimTable:
         caches = self.caches
-        caches.victim_table = caches.victim_table or VictimTable(self.books)
-        caches.victim_table.refresh()
+        caches.victim_table = caches.victim_table or VictimTable(self.books, self.journal.moment)
+        caches.victim_table.refresh(self.journal.moment)
         return caches.victim_table
 
     def starts_whole(self, job: Job) -> bool:

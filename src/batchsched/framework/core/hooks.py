@@ -175,6 +175,7 @@ class HookTable:
         self.subgroup_key = ask.all("subgroup_key", "enabledSubJobOrder")
         self.task_key = ask.all("task_key", "enableTaskOrder")
         self.victim_queue_key = ask.all("victim_queue_key")
+        self.victim_cost = ask.all("victim_cost")
         self.admits = ask.tiers("admits", "enableJobEnqueued")
         self.blocks = ask.all("blocks")
         self.limits = ask.all("limits", "enabledAllocatable", many=True)
@@ -195,6 +196,11 @@ class HookTable:
         self.priority_leads = bool(ordering) and ordering[0].plugin.orders_by_priority is True
         self.admits_all = not any(action.decides_admission for action in actions)
         self.evicts = any(action.evicts for action in actions)
+        self.eviction_kinds = {kind: action for action in actions for kind in action.evicts}
+        """The last action of each kind of eviction."""
+        evicting = (position for position, action in enumerate(actions) if action.evicts)
+        self.first_evicting = next(evicting, len(actions))
+        self.last_evicting = next((action for action in reversed(actions) if action.evicts), None)
         self.parks = _can_park(actions)
         self.serves_in_order = all(action.keeps_job_order for action in actions)
 

@@ -1,6 +1,6 @@
 """Every change that a session makes, with the value that it replaced."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
 from batchsched.cluster import Job, Task
@@ -49,6 +49,10 @@ class Journal:
     def restate(self, task: Task, status: TaskStatus, since: Moment) -> None:
         """The task stays where it is, with another status."""
         self.move(task, (status, task.node, task.assignment, since))
+
+    def was_unissued(self, states: Mapping[Task, State]) -> bool:
+        """Whether this session gave any of these states."""
+        return any([state[3] is self.moment for state in states.values()])
 
     def replay(self, entries: Iterable[JournalEntry]) -> None:
         """Make again what was unwound, from the state in which it was first made."""

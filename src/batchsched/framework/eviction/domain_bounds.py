@@ -4,19 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 
-from batchsched.cluster import Queue
 from batchsched.cluster.table import HUGE, Mask, NodeTable, Rows
 from batchsched.framework.api.values import Domain
-from batchsched.framework.core.victim_table import VictimTable
+from batchsched.framework.core.victim_table import Floats, Selection
+from batchsched.framework.eviction.cost import COUNTS, NO_COST, Cost
+from batchsched.framework.eviction.needs import ROUNDING
 from batchsched.framework.eviction.placer import EvictingPlacer
-from batchsched.framework.eviction.victims import Cost
 from batchsched.framework.placement.domains import Want
-
-Floats = NDArray[np.float64]
-
-_ROUNDING = 1e-12
 
 
 def domain_cost_bounds(
@@ -28,41 +23,33 @@ def domain_cost_bounds(
     """
     context, table = placer.context, placer.context.table
     domain_of = _partition(tier, table.size) if len(tier) > 1 else None
-    if domain_of is None or placer._source.own_tasks:
-        return [((), domain) for domain in tier]
+    if domain_of is None or placer.selector.source.own_tasks:
+        return [(NO_COST[COUNTS], domain) for domain in tier]
     if want.allowed is not None:
         domain_of[~want.allowed] = len(tier)
-    ranks, ceiling = _victim_queues(placer, want)
-    victim_table = context.victim_table()
-    stock = _Stock(table, victim_table, want, domain_of, len(tier))
+    candidates = placer.claims.widest_scope(want.examples).selection(context)
+    candidates = candidates.where(np.lexsort((candidates.priority, candidates.row)))
+    stock = _Stock(table, candidates, want, domain_of, len(tier))
     free = stock.missing <= 0
-    found: list[tuple[Cost, Domain]] = [((), tier[i]) for i in np.flatnonzero(free).tolist()]
+    found = [(NO_COST[COUNTS], tier[i]) for i in np.flatnonzero(free).tolist()]
 
-    chosen = np.flatnonzero(
-        victim_table.selection(frozenset(ranks), ceiling).mask
-        & (domain_of[victim_table.row] < len(tier))
-    )
+    chosen = np.flatnonzero(stock.domain < len(tier))
     viable = ~free & stock.suffice(chosen)
     chosen = chosen[viable[stock.domain[chosen]]]
     if not len(chosen):
         return found
-    rank = np.zeros(len(tier))
-    if any(ranks.values()):
-        of_holder = np.array([ranks.get(it, 0) for it in victim_table._queues], float)[
-            victim_table._queue
-        ]
-        rank = stock.threshold(
-            chosen[np.lexsort((of_holder[chosen], victim_table.row[chosen]))], of_holder
-        )
-        chosen = chosen[of_holder[chosen] <= rank[stock.domain[chosen]]]
-    level = stock.threshold(chosen, victim_table.priority)
-    chosen = chosen[victim_table.priority[chosen] <= level[stock.domain[chosen]]]
-    breaks = ~stock.suffice(chosen[victim_table.surplus[chosen]])
-    youngest = stock.highest(chosen, victim_table.started[chosen])
+    ranks = candidates.rank
+    rank = stock.threshold(chosen[np.lexsort((ranks[chosen], candidates.row[chosen]))], ranks)
+    chosen = chosen[ranks[chosen] <= rank[stock.domain[chosen]]]
+    level = stock.threshold(chosen, candidates.priority)
+    chosen = chosen[candidates.priority[chosen] <= level[stock.domain[chosen]]]
+    breaks = ~stock.suffice(chosen[candidates.gang_size[chosen] == 0])
+    youngest = stock.highest(chosen, candidates.started[chosen])
     count = np.where(youngest == np.inf, 0, stock.fewest(chosen))  # a nominee is not stopped
-    costs = np.column_stack([rank, level, breaks, count, -youngest])
+    nothing = np.zeros(len(tier))
+    costs = np.column_stack([rank, level, nothing, nothing, breaks, count])
     order = np.flatnonzero(viable)
-    order = order[np.lexsort(costs[order].T[::-1])]
+    order = order[np.lexsort((-youngest[order], *costs[order].T[::-1]))]
     return found + [(tuple(costs[i].tolist()), tier[i]) for i in order.tolist()]
 
 
@@ -77,29 +64,16 @@ def _partition(tier: Sequence[Domain], size: int) -> Rows | None:
     return domain_of if np.count_nonzero(domain_of < len(tier)) == len(rows) else None
 
 
-def _victim_queues(placer: EvictingPlacer, want: Want) -> tuple[Mapping[Queue, int], float]:
-    """The rank of each queue that victims may come from, and their highest priority."""
-    ranks: dict[Queue, int] = {}
-    ceiling = -np.inf
-    claims = [placer.claim(task, placer.context.shape(task)) for task in want.examples]
-    for claim in {claim.lacking: claim for claim in claims}.values():
-        narrower = frozenset[Queue]()
-        for rank, scope in enumerate(placer._source.scopes(placer.context, claim)):
-            ranks |= {it: min(rank, ranks.get(it, rank)) for it in scope.queues - narrower}
-            narrower, ceiling = scope.queues, max(ceiling, scope.ceiling)
-    return ranks, ceiling
-
-
 class _Stock:
-    """How many wanted tasks each domain could take with some `chosen` holders gone.
+    """How many wanted tasks each domain could take with some `chosen` candidates gone.
 
-    Those are positions in `VictimTable`, in the order of their nodes.
+    Those are positions among the candidates, in the order of their nodes.
     """
 
     def __init__(
-        self, table: NodeTable, victim_table: VictimTable, want: Want, domain_of: Rows, size: int
+        self, table: NodeTable, candidates: Selection, want: Want, domain_of: Rows, size: int
     ):
-        self._victim_table = victim_table
+        self._candidates = candidates
         self._want = want
         self._domain_of = domain_of
         self._size = size
@@ -109,38 +83,37 @@ class _Stock:
             if room.min() < HUGE:
                 self._room[resource] = np.where(room < HUGE, room, np.inf)
         self._free = self._takes(self._room, table.size)
-        self.domain = domain_of[victim_table.row]
+        self.domain = domain_of[candidates.row]
         self.missing = want.count - self._by_domain(self._free)
 
     def _takes(self, room: Mapping[str, Floats], size: int) -> Floats:
         takes = np.full(size, float(self._want.count))
         for resource, amounts in room.items():
-            takes = np.minimum(takes, amounts * ((1 + _ROUNDING) / self._want.demand[resource]))
+            takes = np.minimum(takes, amounts * ((1 + ROUNDING) / self._want.demand[resource]))
         return cast(Floats, np.floor(np.maximum(takes, 0)))
 
     def _by_domain(self, column: Floats) -> Floats:
         return cast(Floats, np.bincount(self._domain_of, column, self._size + 1)[: self._size])
 
     def suffice(self, chosen: Rows) -> Mask:
-        rows, size = self._victim_table.row[chosen], len(self._free)
+        rows, size = self._candidates.row[chosen], len(self._free)
         room = {
-            resource: amounts
-            + np.bincount(rows, self._victim_table.amounts(resource)[chosen], size)
+            resource: amounts + np.bincount(rows, self._candidates.amounts(resource)[chosen], size)
             for resource, amounts in self._room.items()
         }
         return self._by_domain(self._takes(room, size)) >= self._want.count
 
     def threshold(self, chosen: Rows, values: Floats) -> Floats:
-        """The value up to which each domain's holders must go. It ascends within each node."""
+        """The value up to which each domain's candidates must go. It ascends within each node."""
         if (candidates := values[chosen]).min() == candidates.max():
             return np.full(self._size, candidates[0])
-        rows = self._victim_table.row[chosen]
+        rows = self._candidates.row[chosen]
         opens = np.diff(rows, prepend=-1) != 0
         first = np.flatnonzero(opens)[np.cumsum(opens) - 1]
         room = {}
         for resource, amounts in self._room.items():
-            running = np.concatenate([[0], np.cumsum(self._victim_table.amounts(resource)[chosen])])
-            room[resource] = amounts[rows] + running[1:] - running[first] + _ROUNDING * running[-1]
+            running = np.concatenate([[0], np.cumsum(self._candidates.amounts(resource)[chosen])])
+            room[resource] = amounts[rows] + running[1:] - running[first] + ROUNDING * running[-1]
         takes = self._takes(room, len(rows))
         gains = takes - np.where(opens, self._free[rows], np.roll(takes, 1))
         useful, gains = chosen[gains > 0], gains[gains > 0]
@@ -161,6 +134,6 @@ class _Stock:
         for resource, amounts in self._room.items():
             wanted = float(self._want.demand[resource] * self._want.count)
             lack = wanted - self._by_domain(np.maximum(amounts, 0))
-            largest = self.highest(chosen, self._victim_table.amounts(resource)[chosen])
+            largest = self.highest(chosen, self._candidates.amounts(resource)[chosen])
             fewest = np.maximum(fewest, np.ceil(lack / np.maximum(largest, 1)))
         return fewest

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from batchsched.cluster import Job, Subgroup, Task
 from batchsched.framework.api.values import Domain
 from batchsched.framework.core.context import Context
+from batchsched.framework.eviction.cost import COUNTS, LEVEL, NO_COST, Cost
 from batchsched.framework.eviction.domain_bounds import domain_cost_bounds
 from batchsched.framework.eviction.placer import EvictingPlacer
-from batchsched.framework.eviction.victims import Cost
 from batchsched.framework.placement.domains import (
     RIVALS,
     Attempt,
@@ -27,6 +27,8 @@ class EvictingDomainSearch(DomainSearch):
     def __init__(self, context: Context, job: Job, placer: EvictingPlacer):
         super().__init__(context, job)
         self._placer = placer
+        self.chosen: Domain | None = None
+        """The domain of the job as a whole."""
 
     def _choose(
         self,
@@ -40,7 +42,7 @@ class EvictingDomainSearch(DomainSearch):
         context, placer = self._context, self._placer
         want = wanted(context, tasks, needed)
         mark, score = self._journal.mark(), self._score
-        exact = want.needed == 1 and context.within_limits(want.examples[0])
+        exact = want.needed == 1
         failures = 0
         for tier in tiers:
             workable: list[tuple[Cost, Domain]] = []
@@ -48,25 +50,23 @@ class EvictingDomainSearch(DomainSearch):
             for floor, domain in promising:
                 if workable and _settles(workable, floor, exact=exact, among=len(promising)):
                     break
-                self._undo_evictions(mark, score)
+                self._return_to(mark, score)
                 if self._try(attempt, domain):
-                    workable.append((placer.cost_since(mark), domain))
+                    workable.append((placer.selector.cost_since(mark), domain))
                     continue
-                context.victim_rollbacks += placer.placed_any
                 failures += 1
+                if placer.selector.should_screen:
+                    return None
                 if failures == RIVALS and not workable and self._is_futile(attempt, within, want):
                     return None
             if workable:
-                _, best = min(workable, key=lambda it: it[0])
+                _, best = min(workable, key=lambda trial: trial[0])
+                self.chosen = best if group is None else self.chosen
                 if best is workable[-1][1] and self._journal.mark() > mark:
                     return best
-                self._undo_evictions(mark, score)
+                self._return_to(mark, score)
                 return best if self._try(attempt, best) else None
         return None
-
-    def _undo_evictions(self, mark: int, score: float) -> None:
-        self._context.victim_rollbacks += self._journal.mark() > mark
-        self._return_to(mark, score)
 
     def _is_futile(self, attempt: Attempt, within: Domain | None, want: Want) -> bool:
         """A share, a budget or a protection that stops it on all nodes stops it on fewer too."""
@@ -74,7 +74,7 @@ class EvictingDomainSearch(DomainSearch):
             return False  # where the first task lands then decides where the others may
         mark, score = self._journal.mark(), self._score
         works = attempt(within)
-        self._undo_evictions(mark, score)
+        self._return_to(mark, score)
         return not works
 
 
@@ -83,9 +83,9 @@ def _settles(
 ) -> bool:
     """Whether to stop short of a domain that will cost about `floor`, or more."""
     best = min(cost for cost, _ in workable)
-    if floor[:2] < best[:2]:
+    if floor[LEVEL] < best[LEVEL]:
         return len(workable) >= RIVALS and not exact
     if among <= RIVALS:
-        return not best
+        return best == NO_COST
     # Among many, the victims' youth only sets the order of the trials.
-    return best[:4] <= floor[:4] or len(workable) >= _CLOSE_RIVALS
+    return best[COUNTS] <= floor or len(workable) >= _CLOSE_RIVALS

@@ -1,139 +1,147 @@
-"""Placing one task in room that others must give up."""
+"""Placing one task in room that others must give up. The queue's limits are settled afterwards."""
 
-from batchsched.cluster import Job, Node, Task
-from batchsched.cluster.amounts import Units
-from batchsched.cluster.table import HUGE
+from collections.abc import Hashable
+
+import numpy as np
+
+from batchsched.cluster import Job, Node, Queue, Task
+from batchsched.cluster.table import Mask
+from batchsched.framework.api.node_columns import Nodes
 from batchsched.framework.api.values import Claim, Domain
-from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE
 from batchsched.framework.core.shapes import Shape
-from batchsched.framework.eviction.scope import Scope
-from batchsched.framework.eviction.search import cheapest_node
-from batchsched.framework.eviction.selector import Problem
-from batchsched.framework.eviction.solver import Solver
-from batchsched.framework.eviction.sources import VictimSource
-from batchsched.framework.eviction.victims import Cost, Victims, cost_of
+from batchsched.framework.eviction.claims import Claims
+from batchsched.framework.eviction.node_bounds import node_bounds
+from batchsched.framework.eviction.scope import Scope, without_jobs
+from batchsched.framework.eviction.search import Search
+from batchsched.framework.eviction.selector import VictimSelector
+from batchsched.framework.eviction.solver import Problem
+from batchsched.framework.eviction.sources import lends
 from batchsched.framework.placement.placer import Placer, occupy
 
-_NONE = frozenset[str]()
+_MOST_SEARCHES = 256
 
 
 class EvictingPlacer(Placer):
-    """`goal` is what the job will hold once its gang is whole."""
+    """Serves one plan.
 
-    def __init__(
-        self, context: Context, victims: Victims, source: VictimSource, job: Job, goal: Units
-    ):
-        super().__init__(context, times=(FUTURE,))
-        self._victims = victims
-        self._source = source
-        self._job = job
-        self._goal = goal
-        self._victim_hooks = context.hooks.victim_hooks[source.kind]
-        self._ranks: list[tuple[int, int]] = []
+    Attributes:
+        failed: The tasks that found no place.
+    """
+
+    def __init__(self, selector: VictimSelector, claims: Claims):
+        super().__init__(selector.context, times=(FUTURE,))
+        self.selector = selector
+        self.claims = claims
         self.failed: dict[Task, None] = {}
-        self.placed_any = False
-        self._has_room = False
-        """Whether only its queue's limits keep the current task out."""
+        self._searches: dict[Hashable, Search] = {}
+        self._lenders: dict[Queue, None] = {}
 
     def put(self, task: Task, within: Domain | None, more: int) -> bool:
-        context = self.context
+        context, mark = self.context, self.context.journal.mark()
         shape, rows = context.shape(task), None if within is None else within.rows
-        row = context.rankings.best_row(shape, FUTURE, rows)
-        self._has_room = row >= 0
-        if self._has_room and context.within_limits(task):
-            placed = occupy(context, task, context.table.nodes[row], FUTURE)
-        else:
-            placed = task.info.may_preempt and self._evict_for(task, shape, within, more)
-        self.placed_any |= placed
-        if not placed:
-            self.failed[task] = None
-        return placed
+        node: Node | None = None
+        if task.info.may_preempt or context.within_limits(task):
+            row = context.rankings.best_row(shape, FUTURE, rows)
+            if row >= 0:
+                node = context.table.nodes[row]
+            elif task.info.may_preempt:
+                node = self._clear_node(task, shape, within)
+        if node is not None and occupy(context, task, node, FUTURE):
+            return True
+        context.journal.unwind(mark)
+        self.failed[task] = None
+        return False
 
-    def claim(self, task: Task, shape: Shape) -> Claim:
-        """The claim at its widest: it lacks whatever its queue or any node is short of."""
-        context, held = self.context, self._job._allocated
-        demand = {
-            name: n for name, goal in self._goal.items() if (n := goal - held.get(name, 0)) > 0
-        }
-        for name, amount in task.demand.items():
-            if demand.get(name, 0) < amount:
-                demand[name] = amount
-        if self._source.kind == "preempt" or not shape.is_plain:
-            return Claim(self._source.kind, self._job, task, demand, frozenset(task.demand))
+    def share_searches(self) -> None:
+        """Let later jobs go on from here. Only for a plan that stands, and met no refusal."""
+        shared = self._shared()
+        if len(shared) >= _MOST_SEARCHES:
+            shared.clear()
+        shared.update(self._searches)
 
-        def short_somewhere() -> frozenset[str]:
-            least = {it: context.table.columns(it).future.min(initial=HUGE) for it in task.demand}
-            return frozenset(it for it, amount in task.demand.items() if least[it] < amount)
+    def _shared(self) -> dict[Hashable, Search]:
+        return self.context.for_action("searches", dict)
 
-        lacking = context.for_action(("short", shape.core), short_somewhere)
-        return Claim("reclaim", self._job, task, demand, lacking.union(context.excess(task)))
-
-    def barred(self, claim: Claim) -> frozenset[str]:
-        """The resources that the claim may not evict for."""
-        return _NONE.union(
-            *[hook(self.context.session, claim) for hook in self._victim_hooks.beyond_share]
-        )
-
-    def _evict_for(self, task: Task, shape: Shape, within: Domain | None, more: int) -> bool:
-        context, source = self.context, self._source
-        claim = self.claim(task, shape)
-        barred = self.barred(claim)
-        if claim.lacking <= barred or not (widening := source.scopes(context, claim)):
-            return False
-        problem = Problem(
-            context, self._victims, source, self._victim_hooks, claim, task, shape, barred
-        )
+    def _clear_node(self, task: Task, shape: Shape, within: Domain | None) -> Node | None:
+        context, claims, selector = self.context, self.claims, self.selector
+        claim = claims.of(task, shape)
+        barred = claims.barred(claim)
+        if claim.lacking <= barred:
+            return None
+        scope = self._still_lending(claim, claims.scope(claim))
+        if not scope.queues:
+            return None
+        problem = Problem(selector, claims.culprits(claim), claim, task, shape, barred)
+        passing, from_afar = self._cross_node_verdicts(problem)
         mark = context.journal.mark()
-        more = more if more and len(widening) == 1 and self._all_alike() else 0
-        rank, node = 0, self._clear_node(problem, widening[0], within, more)
-        if node is None and len(widening) > 1:
-            rank, node = self._bisect(problem, widening, within)
-        if node is None or not occupy(context, task, node, FUTURE):
-            context.journal.unwind(mark)
-            return False
-        while self._ranks and self._ranks[-1][0] >= mark:
-            self._ranks.pop()  # undone since
-        self._ranks.append((mark, rank))
-        return True
+        for narrow in scope.widening(context):
+            search = self._search(problem, narrow, within, from_afar=from_afar)
+            if node := search.run(problem, narrow, passing):
+                if len(scope.queues) > 1:
+                    victims = selector.victims.since(mark)
+                    self._lenders.update(dict.fromkeys([victim.job.queue for victim in victims]))
+                return node
+        return None
 
-    def _all_alike(self) -> bool:
-        def alike() -> bool:
-            return len({self.context.shapes.of(task) for task in self._job.missing_tasks}) == 1
+    def _still_lending(self, claim: Claim, scope: Scope) -> Scope:
+        """Without the queues that the plan has already taken down to their shares."""
+        if claim.kind != "reclaim":
+            return scope
+        foreign = (queue for queue in self._lenders if queue is not claim.job.queue)
+        spent = {queue for queue in foreign if not lends(self.context, claim, queue)}
+        if not spent:
+            return scope
+        left = {queue: reach for queue, reach in scope.queues.items() if queue not in spent}
+        return scope.with_queues(left)
 
-        return self.context.for_action(("alike", self._job), alike)
+    def _cross_node_verdicts(self, problem: Problem) -> tuple[Mask | None, bool]:
+        """The nodes that pass the filters which no victim can sway, and whether any can be."""
+        passing, from_afar = None, False
+        for check in problem.shape.cross_node_filters:
+            view = Nodes(self.context.books, future=True)
+            verdict = check.run(view)
+            if check.rule.eviction_helps and problem.culprits.may_change(view):
+                from_afar = True
+            else:
+                passing = verdict if passing is None else passing & verdict
+        return passing, from_afar
 
-    def _bisect(
-        self, problem: Problem, widening: list[Scope], within: Domain | None
-    ) -> tuple[int, Node | None]:
-        """Find the narrowest scope that suffices, knowing that the first does not."""
-        journal, mark = self.context.journal, self.context.journal.mark()
-        fails, works, trying = 0, len(widening), len(widening) - 1
-        while works - fails > 1:
-            node = self._clear_node(problem, widening[trying], within, 0)
-            fails, works = (trying, works) if node is None else (fails, trying)
-            if node is not None and works - fails == 1:
-                return works, node
-            journal.unwind(mark)
-            trying = (fails + works) // 2
-        if works == len(widening):
-            return works, None
-        return works, self._clear_node(problem, widening[works], within, 0)
-
-    def _clear_node(
-        self, problem: Problem, scope: Scope, within: Domain | None, more: int
-    ) -> Node | None:
-        context, rows = self.context, None if within is None else within.rows
-        if self._has_room:
-            mark = context.journal.mark()
-            if not Solver(problem, scope, None).solve():
-                return None
-            if (row := context.rankings.best_row(problem.shape, FUTURE, rows)) >= 0:
-                return context.table.nodes[row]
-            context.journal.unwind(mark)
-        return cheapest_node(problem, scope, within, more)
-
-    def cost_since(self, mark: int) -> Cost:
-        victims = self._victims.since(mark)
-        rank = max((it for at, it in self._ranks if at >= mark), default=0)
-        return (rank, *cost_of(victims)[:4]) if victims else ()
+    def _search(
+        self, problem: Problem, scope: Scope, within: Domain | None, *, from_afar: bool
+    ) -> Search:
+        context, core, source = self.context, problem.shape.core, self.selector.source
+        job: Job | None = scope.claimant
+        own = scope.queues.get(scope.claimant.queue)
+        if not scope.own_tasks and (own is None or own.ceiling < scope.claimant.info.priority):
+            job = None  # it sees the same candidates as any other job with this scope
+        whose = job, tuple(scope.queues.items()), scope.spared, scope.best_effort
+        key = core, source, problem.barred, within, from_afar, whose
+        search = self._searches.get(key)
+        if search is None and key in self._shared():
+            search = self._shared()[key].copy()
+        if search is None or not search.catch_up():
+            rows = np.ones(context.table.size, dtype=bool)
+            if within is not None and within.rows is not None:
+                rows[:] = False
+                rows[within.rows] = True
+            if (allowed := core.allowed(context.books)) is not None:
+                rows &= allowed
+            candidates = scope.selection(context)
+            if not scope.own_tasks and candidates.unissued.any():
+                candidates = without_jobs(candidates, [scope.claimant, *context.evictors])
+            whole = source.respect_gangs or bool(
+                context.hooks.victim_hooks[source.kind].victim_unit
+            )
+            bounds = node_bounds(
+                context,
+                candidates,
+                rows,
+                core.demand,
+                problem.barred,
+                whole_gangs=whole,
+                from_afar=from_afar,
+            )
+            search = Search(context, rows, bounds, from_afar=from_afar)
+        self._searches[key] = search
+        return search

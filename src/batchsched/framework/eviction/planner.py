@@ -1,24 +1,35 @@
-"""Making room for a whole gang, or for none of it."""
+"""Making room for a whole gang, or for none of it.
+
+A plan has up to five steps, and most end at the first.
+
+1. Sums and counts of slots say whether it could work with every candidate gone.
+2. If the gang fits the room that is or will be free, it evicts nobody.
+3. Each member takes the node with the cheapest victims. Then come those that free quota.
+4. If that fails where greed may be to blame, or succeeds among few candidates, whole sets of
+   victims are searched.
+5. Victims that the gang does not need, in these places or in others, are given back.
+"""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from batchsched.cluster import Job, Task
-from batchsched.cluster.amounts import Sums, add
-from batchsched.cluster.status import PENDING, PIPELINED
+from batchsched.cluster.status import PENDING
 from batchsched.framework.api.values import Domain
 from batchsched.framework.core.context import Context
-from batchsched.framework.core.fit import FUTURE
 from batchsched.framework.eviction.admission import passes_without_victims
+from batchsched.framework.eviction.alternatives import Alternatives
+from batchsched.framework.eviction.claims import Claims
 from batchsched.framework.eviction.domain_search import EvictingDomainSearch
-from batchsched.framework.eviction.exhaustive import EvictAllFallback
+from batchsched.framework.eviction.needs import Need, Room
 from batchsched.framework.eviction.placer import EvictingPlacer
-from batchsched.framework.eviction.reprieve import Reprieve
+from batchsched.framework.eviction.plan import Plan, place_in_freed_room
+from batchsched.framework.eviction.precheck import could_succeed, need_of
+from batchsched.framework.eviction.quota import free_limits, free_share
+from batchsched.framework.eviction.screening import is_unbounded, out_of_reach
 from batchsched.framework.eviction.selector import VictimSelector
 from batchsched.framework.eviction.sources import VictimSource
 from batchsched.framework.eviction.victims import Victim, Victims
 from batchsched.framework.placement.gang import GangPlacement, in_order
-from batchsched.framework.placement.placer import Placer, occupy_if_fits
 from batchsched.model import JobPhase
 
 SolutionTest = Callable[[Sequence[Victim]], bool]
@@ -26,6 +37,12 @@ SolutionTest = Callable[[Sequence[Victim]], bool]
 
 
 class Planner:
+    """Success leaves the victims evicted and the gang nominated, failure the books as they were.
+
+    Attributes:
+        plan: What it made, if it placed any task.
+    """
+
     def __init__(
         self,
         context: Context,
@@ -34,111 +51,177 @@ class Planner:
         job: Job,
         accepts: SolutionTest | None = None,
     ):
-        self._accepts = accepts
         self._context = context
         self._journal = context.journal
         self._victims = victims
         self._source = source
         self._job = job
+        self._accepts = accepts
         self._mark = context.journal.mark()
+        self.plan: Plan | None = None
 
     def make_room(self, within: Domain | None) -> bool:
         context, job = self._context, self._job
         context.limits(job.queue)  # shares are fixed before anyone is evicted
         unadmitted = job.phase is JobPhase.PENDING
-        if unadmitted:
-            if not all(it.lacking for it in context.refusals(job, past_lack_of_room=True)):
-                return False
-            if not job.counts.pending or not job.reaches_minimum("valid"):
-                return passes_without_victims(context, self._victims, self._source, job)
-        if context.blocked(job) is not None or not self._plan(within):
+        if unadmitted and not (job.counts.pending and job.reaches_minimum("valid")):
+            return self._is_refused_only_for_room() and self._passes_admission()
+        if (need := need_of(context, job)) is None:
+            return False
+        claims = Claims(context, self._source, job, need)
+        if not self._follows_a_success(need) and not could_succeed(context, claims, need, within):
+            return False
+        if context.blocked(job) is not None or (
+            unadmitted and not self._is_refused_only_for_room()
+        ):
+            return False
+        if not self._plan(claims, need, within):
+            if self._source.kind == "reclaim" and context.evictors:
+                context.thwarted[job] = None
             return False
         if not unadmitted or self._victims.since(self._mark):
             return True
-        self._journal.unwind(self._mark)  # it fits, so only other jobs' reservations are in its way
-        return passes_without_victims(context, self._victims, self._source, job) and self._plan(
-            within
-        )
-
-    def _plan(self, within: Domain | None) -> bool:
-        context, job = self._context, self._job
-        tasks = in_order(context, job, job._tasks.values())
-        # Those that may not evict must find room before their fellows take it.
-        tasks.sort(key=lambda task: task.info.may_preempt)
-        goal: Sums = dict(job._allocated)
-        for task in tasks[: max(job.info.min_available - job.counts.placed, 0)]:
-            add(goal, task.demand)
-        placer = EvictingPlacer(context, self._victims, self._source, job, goal)
-        gang = GangPlacement(context, job, placer, EvictingDomainSearch(context, job, placer))
-        starts = context.starts_whole(job) and not job.reaches_minimum("placed")
-        if starts and not (gang.start(tasks, within) or self._otherwise(placer, tasks, within)):
-            context.victim_rollbacks += placer.placed_any
+        # It fits, so only other jobs' reservations are in its way.
+        placing = self._journal.entries[self._mark :]
+        self._journal.unwind(self._mark)
+        if not self._passes_admission():
+            self.plan = None
             return False
-        for task in tasks:
-            if task.status is PENDING and context.starves(job):
-                gang.grow(task, within)
-        placed = [task for task in self._journal.moved_since(self._mark) if task.job is job]
-        placed = [task for task in placed if task.status is PIPELINED]
-        if placed and self._spare(placed) and self._is_accepted():
+        self._journal.replay(placing)
+        return True
+
+    def _is_refused_only_for_room(self) -> bool:
+        refusals = self._context.refusals(self._job, past_lack_of_room=True)
+        return all(refusal.lacking for refusal in refusals)
+
+    def _passes_admission(self) -> bool:
+        selector = VictimSelector(self._context, self._victims, self._source, self._job)
+        return passes_without_victims(selector)
+
+    def _likeness(self, need: Need) -> object:
+        job, kinds = self._job, [(kind.shape, len(kind.tasks)) for kind in need.kinds]
+        return self._source, job.queue, job.info.priority, kinds
+
+    def _follows_a_success(self, need: Need) -> bool:
+        """After a job just like it has made room, the sums would most likely say yes."""
+        last = self._context.action_cache.get(Planner)
+        return last is not None and last == (self._likeness(need), self._context.commits)
+
+    def _plan(self, claims: Claims, need: Need, within: Domain | None) -> bool:
+        context, job = self._context, self._job
+        selector = VictimSelector(context, self._victims, self._source, job)
+        tasks = _hardest_first(selector, in_order(context, job, job._tasks.values()), need.tasks)
+        claim = claims.first
+        plan = Plan(selector, claim, tasks, within)
+        plan.borrows = bool(claims.barred_at_first)
+        attempt = _Attempt(plan, claims, need, tasks)
+        made = not is_unbounded(context, claims, claim) and attempt.run()
+        if not made and (selector.should_screen or not attempt.has_run):
+            self._journal.unwind(self._mark)
+            claims.spare(out_of_reach(selector, claims.scope(claim), claim))
+            selector.screened = True
+            made = could_succeed(context, claims, need, within) and attempt.run()
+        if made and (self._accepts is None or self._accepts(plan.victims)):
+            if not selector.refusals and not selector.screened:
+                attempt.placer.share_searches()
+            context.action_cache[Planner] = self._likeness(need), context.commits + 1
+            self.plan = plan
             return True
-        context.victim_rollbacks += placer.placed_any
         self._journal.unwind(self._mark)
         return False
 
-    def _is_accepted(self) -> bool:
-        return self._accepts is None or self._accepts(self._victims.since(self._mark))
 
-    def _otherwise(self, placer: EvictingPlacer, tasks: list[Task], within: Domain | None) -> bool:
-        """Start the gang another way, if choosing victims member by member may be to blame."""
-        context, job = self._context, self._job
-        if not placer.failed or not (placer.placed_any or context.excess(tasks[0])):
+class _Attempt:
+    def __init__(self, plan: Plan, claims: Claims, need: Need, tasks: list[Task]):
+        self._plan = plan
+        self._selector = selector = plan.selector
+        self._context = selector.context
+        self._journal = selector.context.journal
+        self._claims = claims
+        self._need = need
+        self._tasks = tasks
+        self._within = plan.within
+        self.placer = EvictingPlacer(selector, claims)
+        self.has_run = False
+
+    def run(self) -> bool:
+        context, plan, job = self._context, self._plan, self._plan.job
+        self.has_run, plan.within = True, self._within
+        starts = context.starts_whole(job) and not job.reaches_minimum("placed")
+        if starts and not self._start():
             return False
-        context.victim_rollbacks += 1
-        shapes = {context.shape(task) for task in tasks}
-        hardest_first = sorted(tasks, key=lambda task: task not in placer.failed)
-        if len(shapes) > 1 and GangPlacement(
-            context, job, placer, EvictingDomainSearch(context, job, placer)
-        ).start(hardest_first, within):
-            return True
-        claim = placer.claim(hardest_first[0], context.shape(hardest_first[0]))
-        if placer.barred(claim) & claim.lacking or not all(it.info.may_preempt for it in tasks):
+        start, failed = self._journal.mark(), set[object]()
+        for task in self._tasks if job.counts.pending else ():
+            if task.status is PENDING and context.starves(job):
+                kind = context.shape(task), task.info.priority, task.info.may_preempt, task.subgroup
+                if kind not in failed and not self._grow(task):
+                    failed.add(kind)
+        if self._selector.should_screen or not plan.placed:
             return False
-        interchangeable = len(shapes) == 1 and not any(shape.cross_node_filters for shape in shapes)
-        for scope in self._source.scopes(context, claim)[-1:]:
-            if interchangeable and not scope.is_small:
-                return False
-            gang = GangPlacement(context, job, Placer(context, times=(FUTURE,)))
-            selector = VictimSelector(context, self._victims, self._source, claim)
-            clearing = EvictAllFallback(context, selector, partial(gang.start, tasks, within))
-            return clearing.run(scope.all_tasks(context, job), thoroughly=scope.is_small)
-        return False
-
-    def _spare(self, placed: Sequence[Task]) -> bool:
-        """Give back needless victims. False if a later victim took what an earlier task needs."""
-        context = self._context
-        wanted: dict[str, Sums] = {}
-        for task in placed:
-            wanted.setdefault(task.node or "", {}).update(dict.fromkeys(task.demand, 0))
-        nothing_more = {name: 0 for amounts in wanted.values() for name in amounts}
-
-        def holds() -> bool:
-            within_limits = not any(
-                it.excess(nothing_more) for it in context.limits(self._job.queue)
-            )
-            return within_limits and self._filters_hold(placed)
-
-        if self._victims.since(self._mark):
-            if not holds():
-                return False
-            Reprieve(context, self._victims, self._source, wanted, holds).run(self._mark)
+        if self._journal.mark() > start:
+            plan.spare()
         return True
 
-    def _filters_hold(self, placed: Sequence[Task]) -> bool:
-        context = self._context
-        if all(context.shape(task).is_plain for task in placed):
+    def _start(self) -> bool:
+        context, plan, need = self._context, self._plan, self._need
+        if Room(context).holds(need) and place_in_freed_room(context, self._tasks, self._within):
             return True
-        nodes = [context.books.nodes[task.node or ""] for task in placed]
-        for task in placed:
-            self._journal.release(task)
-        pairs = zip(placed, nodes, strict=True)
-        return all(occupy_if_fits(context, task, node, FUTURE) for task, node in pairs)
+        alternatives = Alternatives(plan, self._claims, need, self._tasks)
+        if self._start_greedily(self._within):
+            alternatives.improve()
+            return True
+        if self._selector.should_screen:
+            return False
+        for domain in alternatives.domains():
+            if self._start_greedily(domain):
+                plan.within = self._within
+                alternatives.improve()
+                return True
+        return alternatives.find(self.placer.failed)
+
+    def _start_greedily(self, within: Domain | None) -> bool:
+        context, plan = self._context, self._plan
+        search = EvictingDomainSearch(context, plan.job, self.placer)
+        gang = GangPlacement(context, plan.job, self.placer, search)
+        if gang.start(self._tasks, within) and self._settle_quota():
+            plan.within = search.chosen or self._within
+            plan.spare()
+            return True
+        self._journal.unwind(plan.mark)
+        return False
+
+    def _grow(self, task: Task) -> bool:
+        context, plan, mark = self._context, self._plan, self._journal.mark()
+        search = EvictingDomainSearch(context, plan.job, self.placer)
+        gang = GangPlacement(context, plan.job, self.placer, search)
+        if gang.grow(task, self._within) and self._settle_quota():
+            plan.within = search.chosen or plan.within
+            return True
+        self._journal.unwind(mark)
+        return False
+
+    def _settle_quota(self) -> bool:
+        """Evict for the queue's limits and share. False too if a victim was a member's partner."""
+        plan, claims, selector = self._plan, self._claims, self._selector
+        resources, limits = plan.resources(), self._context.limits(plan.job.queue)
+        excess = {name for limit in limits for name in limit.excess(resources)}
+        if excess or plan.past_share():
+            claim = claims.widest(
+                [task for task in plan.placed if task.info.may_preempt] or plan.placed
+            )
+            scope = claims.scope(claim)
+            if not claims.barred_at_first.isdisjoint(excess):
+                return False
+            if not free_limits(selector, scope, claim, resources):
+                return False
+            if not free_share(selector, scope, claim, plan.past_share):
+                return False
+        return not plan.victims or plan.holds()
+
+
+def _hardest_first(selector: VictimSelector, tasks: list[Task], needed: int) -> list[Task]:
+    """Those that may not evict must find room before their fellows take it; then the largest."""
+    first, size = tasks[:needed], selector.pricing.size
+    if not selector.claimant._subgroups:
+        first.sort(key=lambda task: -size(task.demand))
+    return sorted([*first, *tasks[needed:]], key=lambda task: task.info.may_preempt)

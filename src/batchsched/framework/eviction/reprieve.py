@@ -1,31 +1,28 @@
 """Giving back the victims that a placement does not need."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 from batchsched.cluster import Task
 from batchsched.cluster.amounts import Units
 from batchsched.cluster.status import ALLOCATED
-from batchsched.framework.core.context import Context
+from batchsched.framework.core.victim_table import Reach
+from batchsched.framework.eviction.cost import SIZE, Cost, cost_of
+from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.selector import VictimSelector
-from batchsched.framework.eviction.sources import VictimSource
-from batchsched.framework.eviction.victims import Victim, Victims
+from batchsched.framework.eviction.victims import Victim
 
 
 class Reprieve:
     """Each node in `wanted` must keep that much room, and `holds` must stay true."""
 
     def __init__(
-        self,
-        context: Context,
-        victims: Victims,
-        source: VictimSource,
-        wanted: Mapping[str, Units],
-        holds: Callable[[], bool],
+        self, selector: VictimSelector, wanted: Mapping[str, Units], holds: Callable[[], bool]
     ):
-        self._context = context
-        self._journal = context.journal
-        self._victims = victims
-        self._source = source
+        self._selector = selector
+        self._context = selector.context
+        self._journal = selector.context.journal
+        self._victims = selector.victims
         self._wanted = wanted
         self._holds = holds
 
@@ -34,15 +31,15 @@ class Reprieve:
         chosen, room = self._victims.since(mark), self._room()
         if all([victim.ends is None and _crowds([victim], room) for victim in chosen]):
             return
-        for bundle in _bundles(chosen):
+        for bundle in bundles_of(chosen):
             if self._restore(bundle, room) or self._take_only_surplus(bundle):
                 room = self._room()
 
     def _room(self) -> dict[str, Units]:
         nodes = self._context.books.nodes
         return {
-            name: {it: nodes[name]._future(it) - amount for it, amount in amounts.items()}
-            for name, amounts in self._wanted.items()
+            node: {name: nodes[node]._future(name) - amount for name, amount in amounts.items()}
+            for node, amounts in self._wanted.items()
         }
 
     def _restore(self, bundle: list[Victim], room: Mapping[str, Units]) -> bool:
@@ -66,16 +63,19 @@ class Reprieve:
         for victim in bundle:
             self._victims.restore(victim)
         restored = self._journal.mark()
-        for task in sorted(tasks, key=lambda it: (_bulk(it), it.name)):
+        for task in sorted(tasks, key=lambda task: (_bulk(task), task.name)):
             self._victims.evict(job, [task], claim, gang=False)
         singles = self._victims.since(restored)
-        needed = [it for it in singles if not self._restore([it], self._room())]
+        needed = [single for single in singles if not self._restore([single], self._room())]
         self._journal.unwind(restored)
-        selector = VictimSelector(self._context, self._victims, self._source, claim)
-        selector.find_tier(tasks)
+        selector = self._selector
+        selector.find_tier(claim, tasks)
         going = [task for victim in needed for task in victim.before]
+        reach = Reach(int(max(victim.price.rank for victim in bundle)), math.inf, math.inf)
+        scope = Scope(selector.claimant, {job.queue: reach}, selector.source.own_tasks)
         spared = len(going) < len(tasks) and all(
-            task.status not in ALLOCATED or selector.take_smallest(task, may_break=False)
+            task.status not in ALLOCATED
+            or selector.take_smallest(scope, claim, task, may_break=False)
             for task in going
         )
         if spared and self._holds():
@@ -88,20 +88,20 @@ def _bulk(task: Task) -> list[int]:
     return list(task.demand.values())
 
 
-def _bundles(victims: Sequence[Victim]) -> list[list[Victim]]:
+def bundles_of(victims: Sequence[Victim]) -> list[list[Victim]]:
     """Members of a gang that went whole can only come back together."""
     ended = {victim.ends for victim in victims}
     bundles: dict[object, list[Victim]] = {}
     for victim in reversed(victims):
         group = next(iter(victim.before)).subgroup
-        key = next((it for it in (victim.job, group) if it and it in ended), victim)
+        key = next((gang for gang in (victim.job, group) if gang and gang in ended), victim)
         bundles.setdefault(key, []).append(victim)
     return sorted(bundles.values(), key=_dearness, reverse=True)
 
 
-def _dearness(bundle: list[Victim]) -> tuple[int, ...]:
-    priority = max(victim.priority for victim in bundle)
-    return priority, any(it.breaks for it in bundle), sum(len(it.before) for it in bundle)
+def _dearness(bundle: list[Victim]) -> Cost:
+    breaks = any([victim.breaks for victim in bundle])
+    return cost_of([victim.price for victim in bundle], breaks, 0)[SIZE]
 
 
 def _crowds(bundle: list[Victim], room: Mapping[str, Units]) -> bool:

@@ -1,78 +1,143 @@
-"""Whose tasks a job may consider as victims at all."""
+"""Whose tasks a job may consider as victims at all, and in which order."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import attrs
+import numpy as np
 
 from batchsched.cluster import Job, Queue, Task
-from batchsched.cluster.status import BOUND, PIPELINED
+from batchsched.cluster.status import ALLOCATED, BOUND, PIPELINED
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.order import task_index
-from batchsched.framework.core.victim_table import is_evictable
+from batchsched.framework.core.victim_table import UNISSUED_RANK, Reach, Selection
 from batchsched.model.resource import SLOTS
 
-_FEW = 16
+Level = tuple[float, float]
+"""The part of a victim's cost that no number of cheaper victims outweighs: rank, then priority."""
+
+UNISSUED: Level = (UNISSUED_RANK, -math.inf)
 
 
-@attrs.frozen(cache_hash=True)
+@attrs.frozen(eq=False)
 class Scope:
-    """Tasks in `queues` up to a priority, or only those of the job `own` up to a task priority."""
+    """The tasks of some `queues`, in the order of their ranks, as far as the `claimant` reaches.
 
-    queues: frozenset[Queue]
-    ceiling: float
-    own: Job | None = None
+    With `own_tasks` they are the claimant's own, and the ceiling is one of task priority.
+    The `spared` jobs are known to be out of reach.
+    """
+
+    claimant: Job
+    queues: Mapping[Queue, Reach]
+    own_tasks: bool = False
     best_effort: bool = False
+    spared: frozenset[Job] = frozenset()
 
-    def covered(self, tasks: Iterable[Task], claimant: Job) -> Iterator[Task]:
-        queues, ceiling, own = self.queues, self.ceiling, self.own
-        for task in filter(is_evictable, tasks):
+    def covered(self, context: Context, tasks: Iterable[Task]) -> Iterator[Task]:
+        queues, claimant, own = self.queues, self.claimant, self.own_tasks
+        moment = context.journal.moment
+        for task in tasks:
             job = task.job
-            if job is None or (self.best_effort and not task.best_effort):
+            if job is None or (job is claimant) is not own or task.status not in ALLOCATED:
                 continue
-            if own is not None:
-                if job is own and task.status is BOUND and task.info.priority <= ceiling:
+            reach = queues.get(job.queue)
+            if reach is None or (self.best_effort and not task.best_effort) or job in self.spared:
+                continue
+            info = task.info
+            if task._since is moment:
+                settled = own or job in context.evictors
+                if not settled and job.info.priority <= reach.unissued_ceiling:
                     yield task
-            elif job is not claimant and job.queue in queues and job.info.priority <= ceiling:
-                yield task
+            elif info.preemptable and job.info.preemptable:
+                if own:
+                    if task.status is BOUND and info.priority <= reach.ceiling:
+                        yield task
+                elif job.info.priority <= reach.ceiling:
+                    yield task
 
-    def level(self, task: Task) -> int:
-        return task.job.info.priority if self.own is None and task.job else task.info.priority
+    def level(self, context: Context, task: Task) -> Level:
+        job = task.job or self.claimant
+        if task._since is context.journal.moment:
+            return UNISSUED
+        return self.queues[job.queue].rank, (task if self.own_tasks else job).info.priority
 
-    def in_order(self, context: Context, tasks: Iterable[Task], claimant: Job) -> list[Task]:
+    def levels(self, context: Context, tasks: Iterable[Task]) -> list[Level]:
+        return [self.level(context, task) for task in tasks]
+
+    def in_order(self, context: Context, tasks: Iterable[Task]) -> list[Task]:
         """The covered ones, cheapest first."""
         keys = context.for_action("victim keys", _VictimKeys)
-        covered = sorted(self.covered(tasks, claimant), key=keys.__getitem__)
-        if self.own is not None:
-            covered.sort(key=self.level)
+        covered = sorted(self.covered(context, tasks), key=keys.__getitem__)
+        if len(self.queues) > 1 or self.own_tasks or UNISSUED in self.levels(context, covered):
+            covered.sort(key=lambda task: self.level(context, task))
         return covered
 
-    def by_level(self, context: Context) -> list[list[Task]]:
-        """Tasks on all nodes, level by level. `covered` tells which of them still count."""
-        if self.own is not None:
-            tasks = self.in_order(context, self.own._tasks.values(), self.own)
-            return [list(level) for _, level in itertools.groupby(tasks, self.level)]
+    def selection(self, context: Context) -> Selection:
+        """Those on known nodes as columns. It may hold a few that `covered` leaves out."""
+        table = context.victim_table()
+        if not self.own_tasks:
+            tasks = table.select(list(self.queues.items()))
+            return without_jobs(tasks, self.spared) if self.spared else tasks
+        priority = self.claimant.info.priority
+        tasks = table.select([(self.claimant.queue, Reach(0, priority, -math.inf))])
+        return tasks.where(tasks.job == id(self.claimant))
 
-        def listed() -> list[list[Task]]:
-            victim_table = context.victim_table()
-            tasks = victim_table.tasks[
-                victim_table.selection(self.queues, self.ceiling).mask
-            ].tolist()
-            # The open statement's victims may yet be restored.
-            tasks += context.open_victims()
-            tasks.sort(key=context.for_action("victim keys", _VictimKeys).__getitem__)
-            return [list(level) for _, level in itertools.groupby(tasks, self.level)]
+    def jobs(self, queue: Queue) -> list[Job]:
+        """The jobs of that queue that may have covered tasks, on any node or on a lost one."""
+        if self.own_tasks:
+            return [self.claimant]
+        highest = max(self.queues[queue][1:])
+        jobs = (job for job in queue._jobs if job.counts.placed and job.info.priority <= highest)
+        return [job for job in jobs if job is not self.claimant and job not in self.spared]
 
-        return context.for_action((self, context.victim_rollbacks), listed)
+    def with_queues(self, queues: Mapping[Queue, Reach]) -> "Scope":
+        return Scope(self.claimant, queues, self.own_tasks, self.best_effort, self.spared)
 
-    @property
-    def is_small(self) -> bool:
-        """Whether it covers so few tasks that sets of them can be searched."""
-        return sum([queue._own.allocated.get(SLOTS, 0) for queue in self.queues]) <= _FEW
+    def up_to(self, rank: float, priority: float) -> "Scope":
+        """Without the victims that would raise a cost of that level."""
+        queues = {}
+        for queue, reach in self.queues.items():
+            if reach.rank < rank:
+                queues[queue] = reach
+            elif reach.rank == rank:
+                queues[queue] = reach._replace(ceiling=min(reach.ceiling, priority))
+        return self.with_queues(queues)
 
-    def all_tasks(self, context: Context, claimant: Job) -> list[Task]:
-        return list(self.covered(itertools.chain(*self.by_level(context)), claimant))
+    def few(self, context: Context, most: int) -> list[Task] | None:
+        """All its tasks in order, on lost nodes too. None if there are more than `most`."""
+        sums, held = context.books.preemptable, 0
+        for queue, reach in () if self.own_tasks else self.queues.items():
+            held += sums.up_to(queue, reach.ceiling).get(SLOTS, 0)
+            if held > 8 * most:
+                return None
+        jobs = (job for queue in self.queues for job in self.jobs(queue))
+        covered = self.covered(context, (task for job in jobs for task in job._tasks.values()))
+        tasks = list(itertools.islice(covered, max(most + 1, 0)))
+        return self.in_order(context, tasks) if len(tasks) <= most else None
+
+    def sparing(self, jobs: frozenset[Job]) -> "Scope":
+        return attrs.evolve(self, spared=jobs) if jobs else self
+
+    def widening(self, context: Context) -> Iterator["Scope"]:
+        """It with its first rank, and then ever more. All have the tasks that can be taken back."""
+        reaches = self.queues.items()
+        last, rank = max([reach.rank for _, reach in reaches], default=0), 0
+        while rank < last:
+            queues = {
+                queue: reach if reach.rank <= rank else reach._replace(ceiling=-math.inf)
+                for queue, reach in reaches
+                if reach.rank <= rank or queue in context.served_queues
+            }
+            if queues:
+                yield self.with_queues(queues)
+            rank = 4 * rank + 3
+        yield self
+
+
+def without_jobs(tasks: Selection, jobs: Collection[Job]) -> Selection:
+    return tasks.where(~np.isin(tasks.job, np.fromiter(map(id, jobs), float, len(jobs))))
 
 
 class _VictimKeys(dict[Task, tuple[Any, ...]]):

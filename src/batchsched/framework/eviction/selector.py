@@ -1,114 +1,182 @@
-"""Which victims a claim may take, one at a time."""
+"""Which victims a job may take: as which units, and with whose consent."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 import attrs
 
 from batchsched.cluster import Job, Task
-from batchsched.cluster.status import ALLOCATED, PIPELINED
-from batchsched.framework.api.values import Claim, VictimUnit
+from batchsched.cluster.status import ALLOCATED, BOUND
+from batchsched.framework.api.values import Claim, Kind, VictimUnit
 from batchsched.framework.core.context import Context
-from batchsched.framework.core.hooks import Hook, VictimHooks
-from batchsched.framework.core.shapes import Shape
+from batchsched.framework.core.hooks import Hook
+from batchsched.framework.core.order import job_key
+from batchsched.framework.eviction.cost import Cost, Price, Pricing, cost_of
+from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.sources import VictimSource
 from batchsched.framework.eviction.victims import (
     Victims,
+    is_running,
     prohibition,
-    protection,
+    protection_from_claims,
     surplus_with,
     whole_with,
 )
 
+_MOST_REFUSED_NODES = 4
 _TASK, _GANG = VictimUnit.TASK, VictimUnit.GANG
 
 
-@attrs.define
-class Problem:
-    """A task that needs room. It may not evict for the resources in `barred`."""
-
-    context: Context
-    victims: Victims
-    source: VictimSource
-    victim_hooks: VictimHooks
-    claim: Claim
-    task: Task
-    shape: Shape
-    barred: frozenset[str]
-
-
 class VictimSelector:
-    """Notes in `refused` whether a gang or protection said no, and in `judged` if the claim did."""
+    """Serves one plan.
 
-    def __init__(self, context: Context, victims: Victims, source: VictimSource, claim: Claim):
-        self._context = context
-        self._victims = victims
-        self._source = source
-        self._tiers = context.hooks.victim_hooks[source.kind].justifies
-        self._tier: Sequence[Hook] | None = self._tiers[0] if len(self._tiers) == 1 else None
+    Attributes:
+        refusals: How often a plugin or a gang has said no.
+        refused_nodes: On how many nodes they did.
+        screened: Whether the jobs that cannot lose anything are known, and out of the scope.
+    """
+
+    def __init__(self, context: Context, victims: Victims, source: VictimSource, claimant: Job):
+        self.context = context
+        self.victims = victims
+        self.source = source
+        self.claimant = claimant
+        self.pricing = Pricing(context, claimant, lenders=source.kind == "reclaim")
+        self.refusals = self.refused_nodes = 0
+        self.screened = False
+        self._tiers = {kind: source.justifiers(context, kind) for kind in ("preempt", "reclaim")}
+        self._deciding = {kind: tiers[0] if tiers else () for kind, tiers in self._tiers.items()}
+        self.has_tiers = any([len(tiers) > 1 for tiers in self._tiers.values()])
         self._units: dict[Job, VictimUnit] = {}
-        self.claim = claim
-        self.refused = self.judged = False
+        self._behind: dict[Job, bool] = {}
 
-    def find_tier(self, candidates: Iterable[Task]) -> None:
-        """The first tier of plugins that yields any victim among these decides."""
-        if self._tier is None:
-            candidates = list(candidates)
-            for tier in self._tiers:
-                self._tier = tier
-                for task in candidates:
-                    if task.job and any(self._permitted(task.job, it) for it in self.units(task)):
-                        return
-            self._tier = None
+    @property
+    def should_screen(self) -> bool:
+        """Whether asking about every job once would be quicker than going on node by node."""
+        return self.refused_nodes > _MOST_REFUSED_NODES and not self.screened
+
+    def unit(self, job: Job, task: Task) -> VictimUnit:
+        """How the job may lose this task. One that has not started cannot start in part."""
+        if not is_running(self.context, task) and self.context.starts_whole(job):
+            return _GANG
+        unit = self._units.get(job)
+        if unit is None:
+            unit = self._units[job] = self.source.unit(self.context, self.claimant, job)
+        return unit
 
     def units(self, task: Task, *, may_break: bool = True) -> Iterator[list[Task]]:
         """The sets of tasks that could go if this one must, the smaller first."""
         job = task.job
         if job is None or task.status not in ALLOCATED:
             return
-        unit = self._unit(job, task)
+        unit = self.unit(job, task)
         if unit is _TASK:
             if may_break or surplus_with(job, task) == [task] or not job.reaches_minimum():
                 yield [task]
             return
         if surplus := surplus_with(job, task):
             yield surplus
-        if may_break and unit is _GANG and job is not self.claim.job:
-            yield whole_with(job, task)
+        if may_break and unit is _GANG and job is not self.claimant:
+            yield whole_with(self.context, job, task)
         elif may_break and surplus is None:
-            self.refused = True
+            self.refusals += 1
 
-    def take(self, tasks: list[Task]) -> bool:
+    def find_tier(self, claim: Claim, candidates: Sequence[Task]) -> None:
+        """The first tier of plugins that yields any victim among these decides."""
+        for kind, tiers in self._tiers.items():
+            if len(tiers) > 1:
+                judged = [task for task in candidates if self._kind(task) == kind]
+                for tier in tiers:
+                    self._deciding[kind] = tier
+                    if any(self.permits(claim, unit) for t in judged for unit in self.units(t)):
+                        break
+
+    def permits(self, claim: Claim, tasks: list[Task]) -> bool:
+        claim = self._claim_against(claim, tasks[0])
+        unprotected = protection_from_claims(self.context, tasks, claim.kind) is None
+        if unprotected and self._is_entitled(claim, tasks, self._deciding[claim.kind]):
+            return True
+        self.refusals += 1
+        return False
+
+    def screen(self, claim: Claim, tasks: Iterable[Task]) -> Literal["protected", "refused"] | None:
+        """Why none of these tasks of one job could go even as the only victim, if that is so."""
+        context, protected, asked = self.context, None, set[Task]()
+        for task in tasks:
+            if task in asked or (unit := next(self.units(task), None)) is None:
+                continue
+            against = self._claim_against(claim, task)
+            if protection_from_claims(context, unit, against.kind) is None:
+                if any([self._is_entitled(against, unit, t) for t in self._tiers[against.kind]]):
+                    return None
+                protected = False
+            elif protected is None:
+                protected = True
+            asked.update(unit)
+            if len(asked) == (task.job or self.claimant).counts.placed:
+                break
+        # Another claim may reach tasks that this one does not.
+        everyone = bool(asked) and len(asked) == (task.job or self.claimant).counts.placed
+        return "protected" if protected and everyone else "refused"
+
+    def take(
+        self, scope: Scope, claim: Claim, tasks: list[Task], price: Price | None = None
+    ) -> bool:
         job = tasks[0].job
-        if job is None or not self._permitted(job, tasks):
+        if job is None or not self.permits(claim, tasks):
             return False
-        self._victims.evict(job, tasks, self.claim, gang=self._unit(job, tasks[0]) is not _TASK)
+        price = price or self.pricing.price(scope, job, tasks)
+        gang = self.unit(job, tasks[0]) is not _TASK
+        self.victims.evict(job, tasks, self._claim_against(claim, tasks[0]), gang=gang, price=price)
         return True
 
-    def take_smallest(self, task: Task, *, may_break: bool = True) -> bool:
-        return any(map(self.take, self.units(task, may_break=may_break)))
+    def take_smallest(
+        self, scope: Scope, claim: Claim, task: Task, *, may_break: bool = True
+    ) -> bool:
+        return any(self.take(scope, claim, unit) for unit in self.units(task, may_break=may_break))
 
-    def take_each(self, tasks: Iterable[Task]) -> Iterator[Task]:
-        """Evict all that may go, pausing after each."""
-        return filter(self.take_smallest, tasks)
+    def take_if_unit(
+        self, scope: Scope, claim: Claim, tasks: list[Task], price: Price | None = None
+    ) -> bool:
+        """Take tasks that were a unit when they were chosen, if earlier victims left them one."""
+        return tasks in self.units(tasks[0]) and self.take(scope, claim, tasks, price)
 
-    def _unit(self, job: Job, task: Task) -> VictimUnit:
-        if task.status is PIPELINED and self._context.starts_whole(job):
-            return _GANG
-        unit = self._units.get(job)
-        if unit is None:
-            unit = self._units[job] = self._source.unit(self._context, job)
-        return unit
+    def cost_since(self, mark: int) -> Cost:
+        victims = self.victims.since(mark)
+        below = self.pricing.below_shares(dict.fromkeys([victim.job.queue for victim in victims]))
+        breaks = sum([victim.breaks for victim in victims])
+        return cost_of([victim.price for victim in victims], breaks, below)
 
-    def _permitted(self, job: Job, tasks: list[Task]) -> bool:
-        context, claim = self._context, self.claim
-        if protection(context, tasks, claim.kind) is not None:
-            self.refused = True
-            return False
-        for justifies in self._tier or ():
+    def _kind(self, task: Task) -> Kind:
+        return self.source.kind_against(self.claimant, task.job or self.claimant)
+
+    def _claim_against(self, claim: Claim, task: Task) -> Claim:
+        kind = self._kind(task)
+        return claim if kind == claim.kind else attrs.evolve(claim, kind=kind)
+
+    def _is_entitled(self, claim: Claim, tasks: list[Task], tier: Sequence[Hook]) -> bool:
+        context, job = self.context, tasks[0].job or self.claimant
+        justified = bool(tier)
+        for justifies in tier:
             if not justifies(context.session, claim, tasks):
+                justified = self._jumped_the_line(job, tasks)
                 break
-        else:
-            if self._tier and prohibition(context, claim, job, tasks) is None:
-                return True
-        self.refused = self.judged = True
-        return False
+        return justified and prohibition(context, claim, job, tasks) is None
+
+    def _jumped_the_line(self, job: Job, tasks: list[Task]) -> bool:
+        """Whether they have just been placed, for a job that stood behind the claimant."""
+        context, journal = self.context, self.context.journal
+        if tasks[0]._since is not journal.moment or job.queue is not self.claimant.queue:
+            return False
+        if any(task._since is not journal.moment or task in context.held_for for task in tasks):
+            return False
+        if job not in self._behind:
+            mark = journal.mark()
+            for other in (job, self.claimant):
+                for task in other._tasks.values():
+                    new = task._since is journal.moment and task not in context.held_for
+                    if new and (task.status is BOUND or task in context.books.nominees):
+                        journal.release(task)
+            self._behind[job] = job_key(context, self.claimant) < job_key(context, job)
+            journal.unwind(mark)
+        return self._behind[job]

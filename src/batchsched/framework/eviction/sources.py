@@ -3,17 +3,22 @@
 import abc
 import itertools
 import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import ClassVar
 
 import attrs
 
 from batchsched.cluster import Job, Queue
+from batchsched.cluster.amounts import Sums, Units, add
 from batchsched.framework.api.values import Claim, Kind, VictimUnit
 from batchsched.framework.core.context import Context
-from batchsched.framework.core.hooks import first_answer
+from batchsched.framework.core.hooks import Hook, first_answer
 from batchsched.framework.core.order import queue_rank
+from batchsched.framework.core.victim_table import Reach
 from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.victims import unit_of
+from batchsched.model import JobPhase
 from batchsched.model.resource import SLOTS
 
 
@@ -23,19 +28,39 @@ class VictimSource(abc.ABC):
 
     kind: ClassVar[Kind]
     own_tasks: ClassVar[bool] = False
+    mixes: ClassVar[bool] = False
     respect_gangs: bool = False
     evict_whole: bool = True
 
     @abc.abstractmethod
-    def scopes(self, context: Context, claim: Claim) -> list[Scope]:
-        """Ever wider sets of candidates. A narrower one that suffices is cheaper."""
+    def reaches(self, context: Context, claim: Claim) -> Mapping[Queue, Reach]:
+        """How far the claim reaches into each queue, in the order of their ranks."""
 
-    def unit(self, context: Context, job: Job) -> VictimUnit:
-        """How that job may be taken apart."""
+    def scope(self, context: Context, claim: Claim) -> Scope:
+        best_effort = claim.task is not None and claim.task.best_effort
+        return Scope(claim.job, self.reaches(context, claim), self.own_tasks, best_effort)
+
+    def barred(self, context: Context, claim: Claim) -> frozenset[str]:
+        """The resources that the claim may not evict for."""
+        return frozenset()
+
+    def past_share(self, context: Context, claim: Claim) -> frozenset[str]:
+        """The resources in which the claimant's own queue must shrink before others may lose."""
+        return frozenset()
+
+    def kind_against(self, claimant: Job, victim: Job) -> Kind:
+        return self.kind
+
+    def justifiers(self, context: Context, kind: Kind) -> Sequence[Sequence[Hook]]:
+        """The tiers of hooks, one of which must agree on each victim."""
+        return context.hooks.victim_hooks[kind].justifies
+
+    def unit(self, context: Context, claimant: Job, victim: Job) -> VictimUnit:
+        """How the victim may be taken apart."""
         hooks = context.hooks.victim_hooks[self.kind]
-        unit = unit_of(job, hooks.victim_unit)
+        unit = unit_of(victim, hooks.victim_unit)
         if self.respect_gangs:
-            unit = max(unit_of(job, hooks.victim_unit_regardless), VictimUnit.GANG)
+            unit = max(unit_of(victim, hooks.victim_unit_regardless), VictimUnit.GANG)
         return unit if self.evict_whole or unit is VictimUnit.TASK else VictimUnit.SURPLUS
 
 
@@ -45,11 +70,14 @@ class SameQueue(VictimSource):
 
     kind: ClassVar[Kind] = "preempt"
 
-    def scopes(self, context: Context, claim: Claim) -> list[Scope]:
+    def reaches(self, context: Context, claim: Claim) -> Mapping[Queue, Reach]:
+        job = claim.job
         if not context.hooks.victim_hooks["preempt"].justifies:
-            return []
-        ceiling = highest_victim(context, claim.job)
-        return [Scope(frozenset([claim.job.queue]), ceiling, None, _best_effort(claim))]
+            return {}
+        ceiling = highest_victim(context, job)
+        # An admitted job also goes before what was just placed for the equals behind it in line.
+        equals = -math.inf if job.phase is JobPhase.PENDING else job.info.priority
+        return {job.queue: Reach(0, ceiling, max(ceiling, equals))}
 
 
 @attrs.frozen(kw_only=True)
@@ -59,11 +87,10 @@ class OwnTasks(VictimSource):
     kind: ClassVar[Kind] = "preempt"
     own_tasks: ClassVar[bool] = True
 
-    def scopes(self, context: Context, claim: Claim) -> list[Scope]:
-        job, task = claim.job, claim.task
-        if task is None or not context.hooks.victim_hooks["preempt"].justifies:
-            return []
-        return [Scope(frozenset([job.queue]), task.info.priority - 1, job, task.best_effort)]
+    def reaches(self, context: Context, claim: Claim) -> Mapping[Queue, Reach]:
+        if claim.task is None or not context.hooks.victim_hooks["preempt"].justifies:
+            return {}
+        return {claim.job.queue: Reach(0, claim.task.info.priority - 1, -math.inf)}
 
 
 @attrs.frozen(kw_only=True)
@@ -72,16 +99,107 @@ class OtherQueues(VictimSource):
 
     kind: ClassVar[Kind] = "reclaim"
 
-    def scopes(self, context: Context, claim: Claim) -> list[Scope]:
-        widening, included = [], frozenset[Queue]()
-        for rank in _ranked(context, claim.job.queue, unshielded(context, claim)):
-            included = included.union(rank)
-            widening.append(Scope(included, math.inf, None, _best_effort(claim)))
-        return widening
+    def reaches(self, context: Context, claim: Claim) -> Mapping[Queue, Reach]:
+        ranked = _ranked(context, claim.job.queue, unshielded(context, claim))
+        return {
+            queue: Reach(rank, math.inf if queue.info.reclaimable else -math.inf, math.inf)
+            for rank, queues in enumerate(ranked)
+            for queue in queues
+        }
+
+    def barred(self, context: Context, claim: Claim) -> frozenset[str]:
+        hooks = context.hooks.victim_hooks["reclaim"].beyond_share
+        return frozenset[str]().union(*[hook(context.session, claim) for hook in hooks])
 
 
-def _best_effort(claim: Claim) -> bool:
-    return claim.task is not None and claim.task.best_effort
+@attrs.frozen(kw_only=True)
+class AnyQueue(VictimSource):
+    """Both together: the claimant's own queue first, which also brings it within its share."""
+
+    kind: ClassVar[Kind] = "reclaim"
+    mixes: ClassVar[bool] = True
+    own: SameQueue
+    others: OtherQueues
+
+    def reaches(self, context: Context, claim: Claim) -> Mapping[Queue, Reach]:
+        theirs = self.others.reaches(context, claim).items()
+        later = {queue: reach._replace(rank=reach.rank + 1) for queue, reach in theirs}
+        return {**self.own.reaches(context, claim), **later}
+
+    def barred(self, context: Context, claim: Claim) -> frozenset[str]:
+        queue = claim.job.queue
+        held = held_within(context, self.own.scope(context, claim), queue)
+        if not held:
+            return frozenset(claim.demand)  # there is nothing to mix
+        with holding_less(queue, held):
+            return self.others.barred(context, claim)
+
+    def past_share(self, context: Context, claim: Claim) -> frozenset[str]:
+        return self.others.barred(context, claim)
+
+    def kind_against(self, claimant: Job, victim: Job) -> Kind:
+        return "preempt" if victim.queue is claimant.queue else "reclaim"
+
+    def unit(self, context: Context, claimant: Job, victim: Job) -> VictimUnit:
+        source = self.own if victim.queue is claimant.queue else self.others
+        return source.unit(context, claimant, victim)
+
+
+def sources_for(
+    context: Context, kind: Kind, own_tasks: bool, respect_gangs: bool, evict_whole: bool
+) -> list[VictimSource]:
+    """What `Statement.make_room` tries in turn. The later of the two kinds also tries their mix."""
+    key = sources_for, kind, own_tasks, respect_gangs, evict_whole
+
+    def build() -> list[VictimSource]:
+        rules = {kind: {"respect_gangs": respect_gangs, "evict_whole": evict_whole}}
+        cls = OtherQueues if kind == "reclaim" else OwnTasks if own_tasks else SameQueue
+        alone, hooks = cls(**rules[kind]), context.hooks
+        other: Kind = "preempt" if kind == "reclaim" else "reclaim"
+        last = hooks.last_evicting
+        if (
+            alone.own_tasks
+            or other not in hooks.eviction_kinds
+            or not last
+            or kind not in last.evicts
+        ):
+            return [alone]
+        action = hooks.eviction_kinds[other]
+        rules[other] = {
+            "respect_gangs": getattr(action, "respect_gangs", False),
+            "evict_whole": getattr(action, "evict_whole", True),
+        }
+        own, others = SameQueue(**rules["preempt"]), OtherQueues(**rules["reclaim"])
+        return [alone, AnyQueue(own=own, others=others)]
+
+    return context.for_action(key, build)
+
+
+def held_within(context: Context, scope: Scope, queue: Queue) -> Sums:
+    """At most what the scope's tasks of that queue hold, on lost nodes too."""
+    reach = scope.queues.get(queue)
+    if reach is None:
+        return {}
+    if scope.own_tasks:
+        return dict(scope.claimant._allocated)
+    held = context.books.preemptable.up_to(queue, reach.ceiling)
+    for job in context.served_queues.get(queue, ()):
+        if job.info.priority <= reach.unissued_ceiling and job not in context.evictors:
+            add(held, job._allocated)
+    return held
+
+
+@contextmanager
+def holding_less(queue: Queue, amounts: Units) -> Iterator[None]:
+    """Show plugins the queue as if it had lost that much, without moving any task."""
+    accounts = list(queue._accounts)
+    for account in accounts:
+        add(account.allocated, amounts, -1)
+    try:
+        yield
+    finally:
+        for account in accounts:
+            add(account.allocated, amounts)
 
 
 def highest_victim(context: Context, job: Job) -> float:
@@ -93,34 +211,34 @@ def highest_victim(context: Context, job: Job) -> float:
 
 def unshielded(context: Context, claim: Claim) -> list[Queue]:
     """The queues that the claim may reclaim anything from."""
-    victim_hooks = context.hooks.victim_hooks["reclaim"]
     return [
         queue
         for queue in context.books.queues.known.values()
         if queue is not claim.job.queue
         and queue._own.allocated.get(SLOTS)
-        and queue.info.reclaimable
-        and first_answer(victim_hooks.shields, context.session, claim, queue) is None
-        and any(
-            [
-                all([it(context.session, claim, queue) for it in tier])
-                for tier in victim_hooks.reclaims_from
-            ]
-        )
+        and (queue.info.reclaimable or queue in context.served_queues)
+        and lends(context, claim, queue)
     ]
+
+
+def lends(context: Context, claim: Claim, queue: Queue) -> bool:
+    hooks, session = context.hooks.victim_hooks["reclaim"], context.session
+    if first_answer(hooks.shields, session, claim, queue) is not None:
+        return False
+    return any(
+        [all([hook(session, claim, queue) for hook in tier]) for tier in hooks.reclaims_from]
+    )
 
 
 def _ranked(context: Context, claimant: Queue, queues: list[Queue]) -> list[list[Queue]]:
     if len(queues) < 2:
         return [queues] if queues else []
-    hooks = context.hooks.victim_queue_key
+    hooks, session = context.hooks.victim_queue_key, context.session
     keys = {
-        queue: (
-            [key(context.session, claimant, queue) for key in hooks],
-            queue_rank(context, queue),
-        )
+        queue: ([key(session, claimant, queue) for key in hooks], queue_rank(context, queue))
         for queue in queues
     }
+    queues.sort(key=lambda queue: queue.name)
     queues.sort(key=lambda queue: keys[queue][1], reverse=True)
     queues.sort(key=lambda queue: keys[queue][0])
     return [list(rank) for _, rank in itertools.groupby(queues, keys.__getitem__)]

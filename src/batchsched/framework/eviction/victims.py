@@ -1,10 +1,9 @@
 """Evicting and restoring tasks, and what their protections and gangs allow."""
 
 import bisect
-import math
+import itertools
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
-from typing import Any
 
 import attrs
 
@@ -14,27 +13,32 @@ from batchsched.cluster.task import State
 from batchsched.framework.api.values import Claim, Kind, VictimUnit
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.hooks import Hook, first_answer
-from batchsched.framework.core.order import task_index
 from batchsched.framework.core.victim_table import is_evictable
-
-Cost = tuple[Any, ...]
+from batchsched.framework.eviction.cost import FREE, Price
 
 _position = attrgetter("position")
-_priority = attrgetter("priority")
 
 
 @attrs.define(eq=False)
 class Victim:
-    """Tasks of one job that go or stay together. `ends` is the gang that they finish off."""
+    """Tasks of one job that go or stay together.
+
+    Attributes:
+        ends: The gang that they finish off.
+        breaks: Whether they take their job below its minimum.
+        stopped: Those that were running. The others only lose a nomination, or a bind that the
+            host has not seen.
+    """
 
     job: Job
     before: dict[Task, State]
     claim: Claim | None
     cause: str
-    priority: int
+    price: Price
     ends: Job | Subgroup | None
     breaks: bool
     position: int
+    stopped: Sequence[Task]
 
     @property
     def kind(self) -> Kind | None:
@@ -65,15 +69,23 @@ class Victims:
             del self._listed[bisect.bisect_left(self._listed, victim.position, key=_position)]
 
     def evict(
-        self, job: Job, tasks: Sequence[Task], claim: Claim | None, cause: str = "", *, gang: bool
+        self,
+        job: Job,
+        tasks: Sequence[Task],
+        claim: Claim | None,
+        cause: str = "",
+        *,
+        gang: bool,
+        price: Price = FREE,
     ) -> None:
-        """Bound tasks terminate, and nominees lose their room. A `gang` may not be left in part."""
+        """Running tasks terminate, and others lose their room. A `gang` may not be left in part."""
         context, journal = self._context, self._context.journal
         position, was_ready = journal.mark(), job.reaches_minimum()
-        before = {}
+        before, stopped = {}, []
         for task in tasks:
             before[task] = task._state
-            if task.status is BOUND:
+            if task.status is BOUND and task._since is not journal.moment:
+                stopped.append(task)
                 journal.terminate(task)
                 if context.books.budgets.by_name:
                     self._spend(task, True)
@@ -85,39 +97,22 @@ class Victims:
             ends = job
         elif gang and group is not None and not group.counts.bound:
             ends = group
-        own = claim is not None and claim.job is job
-        priority = max(task.info.priority for task in tasks) if own else job.info.priority
-        victim = Victim(job, before, claim, cause, priority, ends, was_ready > ready, position)
+        breaks = was_ready and not ready and bool(stopped)
+        victim = Victim(job, before, claim, cause, price, ends, breaks, position, stopped)
         journal.set(self.set_listed, victim, False, True)
 
     def restore(self, victim: Victim) -> None:
         journal = self._context.journal
         for task, state in victim.before.items():
             journal.move(task, state)
-            if task.status is BOUND:
-                self._spend(task, False)
+        for task in victim.stopped:
+            self._spend(task, False)
         journal.set(self.set_listed, victim, True, False)
 
     def _spend(self, task: Task, spent: bool) -> None:
         books = self._context.books
         for budget in books.budgets.covering(task.info):
             self._context.journal.set(books.set_spent, (budget, task), not spent, spent)
-
-
-def cost_of(victims: Sequence[Victim]) -> Cost:
-    """The highest priority, jobs broken, tasks stopped, then youth; the rest only breaks ties."""
-    if not victims:
-        return ()
-    breaks, starts, ranks = 0, [], []
-    for victim in victims:
-        breaks += victim.breaks
-        for task, (status, _, _, since) in victim.before.items():
-            ranks.append((task.info.priority, -task_index(task)))
-            if status is BOUND:
-                starts.append((since.time or 0) if task.info.started is None else task.info.started)
-    dearest = max(victims, key=_priority)
-    youth = -min(starts, default=math.inf), -dearest.job.created
-    return dearest.priority, breaks, len(starts), *youth, dearest.job.name, max(ranks)
 
 
 def protection(context: Context, tasks: Sequence[Task], kind: str | None) -> str | None:
@@ -135,12 +130,34 @@ def protection(context: Context, tasks: Sequence[Task], kind: str | None) -> str
     return reason
 
 
+def protection_from_claims(context: Context, tasks: Sequence[Task], kind: str | None) -> str | None:
+    """As `protection`, for the planner, which may take back what this session has placed.
+
+    Nothing protects a task that has not started, unless room was already held for it.
+    """
+    moment, held_for = context.journal.moment, context.held_for
+    for task in tasks:
+        if task._since is moment:
+            break
+    else:
+        return protection(context, tasks, kind)
+    if tasks[0].job in context.evictors:
+        return f"others were evicted for {tasks[0].name} in this cycle"
+    tasks = [task for task in tasks if task._since is not moment or task in held_for]
+    if pinned := next(itertools.filterfalse(is_evictable, tasks), None):
+        return f"{pinned.name} is not preemptable"
+    hooks = context.hooks.victim_hooks[kind].protects if tasks else ()
+    reason: str | None = first_answer(hooks, context.session, tasks)
+    return reason
+
+
 def prohibition(context: Context, claim: Claim, job: Job, tasks: Sequence[Task]) -> str | None:
     """Why this claim may not evict them."""
     victim_hooks = context.hooks.victim_hooks[claim.kind]
     reason: str | None = first_answer(victim_hooks.forbids, context.session, claim, tasks)
     if reason is None and claim.kind == "reclaim":
-        if not job.queue.info.reclaimable:
+        moment = context.journal.moment
+        if not job.queue.info.reclaimable and any(task._since is not moment for task in tasks):
             return f"queue {job.queue.name!r} is not reclaimable"
         reason = first_answer(victim_hooks.shields, context.session, claim, job.queue)
     return reason
@@ -174,22 +191,27 @@ def _keeps_minimums(job: Job, tasks: Sequence[Task], *, ready: bool) -> bool:
     return keeps
 
 
-def whole_with(job: Job, task: Task) -> list[Task]:
+def whole_with(context: Context, job: Job, task: Task) -> list[Task]:
     """All that must go if the job loses its minimum with this task."""
     tasks = members(job._tasks.values())
-    if task.status is PIPELINED:
-        return [member for member in tasks if member.status is PIPELINED]
-    return tasks
+    if is_running(context, task):
+        return tasks
+    return [member for member in tasks if not is_running(context, member)]
+
+
+def is_running(context: Context, task: Task) -> bool:
+    """Whether it is bound, and the host knows."""
+    return task.status is BOUND and task._since is not context.journal.moment
 
 
 def smallest_victim(context: Context, task: Task) -> Sequence[Task]:
     job = task.job
-    if job is None or task.status is not BOUND:
+    if job is None or not is_running(context, task):
         return ()
     unit = unit_of(job, context.hooks.victim_hooks[None].victim_unit)
     tasks = [task] if unit is VictimUnit.TASK else surplus_with(job, task)
     if tasks is None and unit is VictimUnit.GANG:
-        tasks = whole_with(job, task)
+        tasks = whole_with(context, job, task)
     return tasks if tasks and protection(context, tasks, None) is None else ()
 
 

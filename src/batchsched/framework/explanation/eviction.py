@@ -147,11 +147,13 @@ def _verdict(session: Session, job: Job, cause: Cause, kinds: set[str], task: Ta
     claim = _claim(kind, job, cause)
     if objection := _objection(session, claim, owner, [task]):
         return objection.replace(task.name, "it")
-    unit = (SameQueue() if kind == "preempt" else OtherQueues()).unit(session._context, owner)
+    unit = (SameQueue() if kind == "preempt" else OtherQueues()).unit(session._context, job, owner)
     if task.status is BOUND and unit is not VictimUnit.TASK and not surplus_with(owner, task):
         if unit is VictimUnit.SURPLUS:
             return "its gang has no surplus, and gangs are not evicted whole"
-        if objection := _objection(session, claim, owner, whole_with(owner, task)):
+        if objection := _objection(
+            session, claim, owner, whole_with(session._context, owner, task)
+        ):
             return f"its gang would have to go whole, but {objection}"
     return "could go, but that is not enough"
 

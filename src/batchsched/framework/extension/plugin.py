@@ -70,7 +70,7 @@ class Plugin(Growing):
         return ()
 
     def deserved(self, session: "Session", queue: Queue) -> Mapping[str, int] | None:
-        """The queue's share in `Resource.units`, for display."""
+        """The queue's share in `Resource.units`, for display and for the cost of reclaiming."""
         return None
 
     def enforces(self) -> Collection[str]:
@@ -140,6 +140,10 @@ class Plugin(Growing):
 
     def victim_queue_key(self, session: "Session", claimant: Queue, queue: Queue) -> Any:
         """The sort key of a queue to reclaim from. Ties fall to the reverse of `queue_key`."""
+
+    def victim_cost(self, session: "Session", victims: Sequence[Task]) -> float:
+        """The work that these running tasks of one job would lose. It outweighs their number."""
+        return 0
 
     def justifies_preempt(self, session: "Session", claim: Claim, victims: Sequence[Task]) -> bool:
         """Whether to evict these tasks, all of one job in the claimant's queue.

@@ -1,7 +1,6 @@
 """The life of a session: events in, actions, and decisions out."""
 
 import sys
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +14,6 @@ from batchsched.errors import UsageError
 from batchsched.framework.api.result import ActionStats, CycleResult, Overtaken
 from batchsched.framework.core.journal import JournalEntry
 from batchsched.framework.core.worklist import earliest
-from batchsched.framework.extension.plugin import Action
 from batchsched.framework.extension.session import Session
 from batchsched.framework.extension.state import SchedulerState
 from batchsched.framework.placement import nominations
@@ -23,6 +21,7 @@ from batchsched.framework.queueing.requeue import Requeuer
 from batchsched.framework.runtime import backoffs, decisions, doubts, monitoring, recheck, recovery
 from batchsched.framework.runtime.observer import Observer, StopCycle
 from batchsched.framework.runtime.phases import note_starts, update_phases
+from batchsched.framework.runtime.rounds import Rounds, give_back_needless_victims
 from batchsched.model import JobPhase
 from batchsched.model.frozen import EMPTY, FrozenMap
 
@@ -75,24 +74,18 @@ def _decide(
     cycle: "Cycle", requeuer: Requeuer, changes: Changes, changed: bool, observer: Observer | None
 ) -> list[Job]:
     """The steps that a dry cycle shares. Returns the jobs whose refusals are now answered."""
-    session, state = cycle.session, cycle.session._state
+    session = cycle.session
     context, worklist = session._context, session._worklist
     # 3. Wake the jobs that the changes could help.
     activate(session, requeuer.wake(context, session.clock, changes, cluster_changed=changed))
     # 4. Run the actions.
     mark = context.journal.mark()
-    committed = session._statements.committed
-    for name, action in state.config._actions:
-        started, earlier = time.perf_counter(), len(committed)
-        if action.evicts and state.hooks.parks:
-            requeuer.before_evicting(context, worklist, action.evicts)
-        if observer is not None:
-            observer.before_action(session, name, action)
-        run_action(session, action)
-        seconds, jobs = time.perf_counter() - started, len(worklist.jobs)
-        cycle.stats.append(monitoring.stats_of(name, seconds, jobs, committed[earlier:]))
+    rounds = Rounds(session, requeuer, observer)
+    rounds.run()
+    cycle.stats = rounds.stats
     # 5. Check their statements against the events that came meanwhile.
     cycle.recheck(mark)
+    give_back_needless_victims(session)
     # A job whose refused task has since been deleted has nothing to wake for.
     answered = [*worklist.jobs, *(job for job in changes.refused if not job._waits)]
     _release_short_gangs(session, answered)
@@ -313,7 +306,7 @@ class Cycle:
         return self._result
 
     def _displaced_a_nominee(self) -> bool:
-        return bool(self.session._context.evictors) and any(
+        return any(
             status is PIPELINED
             for statement in self.session._statements.committed
             for victim in statement._victims.since()
@@ -340,15 +333,6 @@ def activate(session: Session, jobs: list[Job]) -> None:
     session._worklist.jobs = jobs
     if session._context.hooks.admits_all:
         session.admit()
-
-
-def run_action(session: Session, action: Action) -> None:
-    statements = session._statements
-    statements.cursors.clear()
-    session._context.action_cache.clear()
-    action.run(session)
-    if statements.open is not None:
-        raise UsageError(f"an action left {statements.open} open")
 
 
 def _follow_clock_back(books: Books, now: float) -> None:

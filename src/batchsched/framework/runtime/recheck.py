@@ -62,6 +62,7 @@ def take_back(session: Session, mark: int) -> tuple[list[Plan], list[JournalEntr
         )
     session._context.journal.unwind(mark)
     session._statements.committed = []
+    session._context.evictors.clear()
     return plans[::-1], after
 
 
@@ -126,7 +127,9 @@ def _repeat(session: Session, statement: Statement, plan: Plan) -> str | None:
     for victim in plan.victims:
         tasks = list(victim.before)
         same = all(task.job is victim.job for task in tasks)
-        if not same or not statement._evict(victim.job, tasks, victim.claim, victim.cause):
+        if not same or not statement._evict(
+            victim.job, tasks, victim.claim, victim.cause, again=True
+        ):
             return f"task {tasks[0].name!r} may no longer be evicted"
     for task in plan.moves:
         session._context.journal.release(task)

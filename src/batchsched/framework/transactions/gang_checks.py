@@ -35,12 +35,7 @@ def _nominate(context: Context, task: Task, before: State) -> None:
 
 def spares_gangs(context: Context, victims: Sequence[Victim]) -> bool:
     """Whether each job that loses a running task keeps its minimums or goes whole."""
-    stopped = {
-        (victim.job, victim.kind)
-        for victim in victims
-        for state in victim.before.values()
-        if state[0] is BOUND
-    }
+    stopped = {(victim.job, victim.kind) for victim in victims if victim.stopped}
     victim_hooks = context.hooks.victim_hooks
     return not any(
         is_partial_gang(job, unit_of(job, victim_hooks[kind].victim_unit)) for job, kind in stopped

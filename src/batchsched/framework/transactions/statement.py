@@ -12,9 +12,16 @@ from batchsched.framework.api.values import Claim, Domain, Kind, VictimUnit
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE, NOW, When
 from batchsched.framework.core.hooks import about
+from batchsched.framework.eviction.plan import Plan
 from batchsched.framework.eviction.planner import Planner
-from batchsched.framework.eviction.sources import OtherQueues, OwnTasks, SameQueue
-from batchsched.framework.eviction.victims import Victims, prohibition, protection, unit_of
+from batchsched.framework.eviction.sources import sources_for
+from batchsched.framework.eviction.victims import (
+    Victims,
+    prohibition,
+    protection,
+    protection_from_claims,
+    unit_of,
+)
 from batchsched.framework.placement.gang import GangPlacement, in_order
 from batchsched.framework.placement.nominations import bind_nominees
 from batchsched.framework.placement.placer import Placer, occupy_if_fits
@@ -45,6 +52,10 @@ class Statements:
             self.on_begin(job)
         self.open = statement
 
+    def expect_none_open(self) -> None:
+        if self.open is not None:
+            raise UsageError(f"an action left {self.open} open")
+
     def close(self) -> None:
         self.open, self.committed, self._closed = None, [], True
 
@@ -56,7 +67,17 @@ class Statement:
     without a commit discards them all.
     """
 
-    __slots__ = ("_context", "_cursor", "_end", "_job", "_moved", "_record", "_start", "_victims")
+    __slots__ = (
+        "_context",
+        "_cursor",
+        "_end",
+        "_job",
+        "_moved",
+        "_plans",
+        "_record",
+        "_start",
+        "_victims",
+    )
 
     def __init__(self, context: Context, record: Statements, job: Job):
         record.begin(self, job)
@@ -66,6 +87,7 @@ class Statement:
         self._start = self._end = context.journal.mark()
         self._victims = Victims(context)
         context.open_victims = self._victims.tasks
+        self._plans: list[Plan] = []
         self._moved: dict[Task, State] = {}
         self._cursor: tuple[list[Task], int] | None = None
 
@@ -199,14 +221,24 @@ class Statement:
         """
         if kind not in ("preempt", "reclaim"):
             raise InputError(f"expected 'preempt' or 'reclaim', got {kind!r:.60}", field="kind")
-        if not self._open().books.may_evict(self._job):
+        context, job = self._open(), self._job
+        if not context.books.may_evict(job) or job in context.vetoed:
             return False
-        cls = OtherQueues if kind == "reclaim" else OwnTasks if own_tasks else SameQueue
-        source = cls(respect_gangs=respect_gangs, evict_whole=evict_whole)
-        made = Planner(self._open(), self._victims, source, self._job).make_room(within)
-        if made:
-            self.admit()
-        return made
+        for source in sources_for(context, kind, own_tasks, respect_gangs, evict_whole):
+            planner = Planner(context, self._victims, source, job)
+            if planner.make_room(within):
+                self.admit()
+                self._keep(planner.plan)
+                return True
+        return False
+
+    def _keep(self, plan: Plan | None) -> None:
+        victims = plan.victims if plan else ()
+        if plan and any([victim.stopped for victim in victims]):
+            self._plans.append(plan)
+        if any([self._context.journal.was_unissued(victim.before) for victim in victims]):
+            # That room was free when the cycle began, so the job need not wait for it.
+            bind_nominees(self._context, self._job, anywhere=False)
 
     def savepoint(self) -> "Savepoint":
         """A `with` block whose steps are undone unless it calls `keep`. They may be nested."""
@@ -239,7 +271,6 @@ class Statement:
     def discard(self) -> None:
         """Undo all the steps."""
         context = self._open()
-        context.victim_rollbacks += bool(self._victims)
         context.journal.unwind(self._start)
         self._finish(kept=False)
 
@@ -249,8 +280,19 @@ class Statement:
         if kept:
             self._record.committed.append(self)
             context.commits += 1
-            if self._victims:
+            if context.hooks.evicts:
+                self._note_placements()
+            if self._victims and any([victim.stopped for victim in self._victims.since()]):
                 context.evictors.add(self._job)
+
+    def _note_placements(self) -> None:
+        """A later claim may take them back."""
+        context, job = self._context, self._job
+        for task, (status, _, _, since) in self._moved.items():
+            if task.job is job and task.status in ALLOCATED:
+                context.served_queues.setdefault(job.queue, {})[job] = None
+                if status is PIPELINED and since is not context.journal.moment:
+                    context.held_for.add(task)
 
     def _open(self) -> Context:
         if self._record.open is not self:
@@ -285,9 +327,12 @@ class Statement:
         kind: Kind = "preempt" if victim.queue is job.queue else "reclaim"
         return Claim(kind, job, None, demand, frozenset(demand))
 
-    def _evict(self, job: Job, tasks: list[Task], claim: Claim | None, cause: str) -> bool:
+    def _evict(
+        self, job: Job, tasks: list[Task], claim: Claim | None, cause: str, *, again: bool = False
+    ) -> bool:
         context, kind = self._context, claim.kind if claim else None
-        if protection(context, tasks, kind) or (claim and prohibition(context, claim, job, tasks)):
+        protects = protection_from_claims if again and claim else protection
+        if protects(context, tasks, kind) or (claim and prohibition(context, claim, job, tasks)):
             return False
         gang = unit_of(job, context.hooks.victim_hooks[kind].victim_unit) is not VictimUnit.TASK
         self._victims.evict(job, tasks, claim, cause, gang=gang)
@@ -315,7 +360,6 @@ class Savepoint:
         statement = self._statement
         context = statement._context
         if statement._record.open is statement and (not self._kept or exception[0] is not None):
-            context.victim_rollbacks += bool(statement._victims)
             statement._cursor = None
             context.journal.unwind(self._mark)
 

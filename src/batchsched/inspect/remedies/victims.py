@@ -13,16 +13,15 @@ from typing import ClassVar
 
 import attrs
 
-from batchsched.cluster import Job, Task
+from batchsched.cluster import Job, Queue, Task
 from batchsched.cluster.status import BOUND, STUCK, TERMINATING
 from batchsched.framework import Claim, Plugin, Session, VictimUnit
 from batchsched.framework.api.values import Kind
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE
 from batchsched.framework.core.hooks import HookTable
-from batchsched.framework.core.victim_table import is_evictable
+from batchsched.framework.core.victim_table import Reach, is_evictable
 from batchsched.framework.eviction.planner import Planner
-from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.sources import VictimSource
 from batchsched.framework.explanation.eviction import possible_rows
 from batchsched.framework.extension.config import PluginEntry
@@ -40,8 +39,8 @@ _NODES_CLEARED = 6
 class _AllQueues(VictimSource):
     kind: ClassVar[Kind] = "preempt"
 
-    def scopes(self, context: Context, claim: Claim) -> list[Scope]:
-        return [Scope(frozenset(context.books.queues.known.values()), math.inf)]
+    def reaches(self, context: Context, claim: Claim) -> dict[Queue, Reach]:
+        return dict.fromkeys(context.books.queues.known.values(), Reach(0, math.inf, -math.inf))
 
 
 @attrs.frozen

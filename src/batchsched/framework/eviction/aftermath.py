@@ -1,0 +1,81 @@
+"""What the plans of one cycle mean for each other, and for the jobs that still wait."""
+
+from collections.abc import Sequence
+
+from batchsched.cluster import Job, Node, Task
+from batchsched.cluster.status import PIPELINED
+from batchsched.framework.api.values import Claim, Limit
+from batchsched.framework.core.context import Context
+from batchsched.framework.eviction.plan import Plan, still_pass
+from batchsched.framework.eviction.sources import highest_victim, lends
+
+
+def rivals_of(context: Context, plans: Sequence[Plan]) -> list[Job]:
+    """The waiting jobs that might be entitled to the room of these plans' nominees."""
+    kinds, rivals = context.hooks.eviction_kinds, dict[Job, None]()
+    lowest: dict[object, Job] = {}
+    for plan in plans:
+        known = lowest.setdefault(plan.job.queue, plan.job)
+        lowest[plan.job.queue] = min(known, plan.job, key=lambda job: job.info.priority)
+    for evictor in lowest.values() if "preempt" in kinds else ():
+        waiting = (job for job in evictor.queue._jobs if job.counts.pending)
+        priority = evictor.info.priority
+        rivals.update({job: None for job in waiting if highest_victim(context, job) >= priority})
+    if "reclaim" in kinds:
+        # A job that came after a plan has already met its nominees, and was thwarted or not.
+        last = context.hooks.last_evicting
+        preempts_last = last is not None and "reclaim" not in last.evicts
+        late = [
+            p.job
+            for p in plans
+            if (p.borrows if p.selector.source.kind == "reclaim" else preempts_last)
+        ]
+        for job in context.books.all_jobs() if late else context.thwarted:
+            if job.counts.pending and job not in rivals:
+                evictors = lowest.values() if job in context.thwarted else late
+                demand = max((task.demand for task in job.missing_tasks), key=len)
+                claim = Claim("reclaim", job, None, demand, frozenset(demand))
+                queues = {evictor.queue for evictor in evictors} - {job.queue}
+                if any(queue.info.reclaimable and lends(context, claim, queue) for queue in queues):
+                    rivals[job] = None
+    return [job for job in rivals if job.queue._known and not context.books.backs_off(job)]
+
+
+def spare_needless(context: Context, plans: Sequence[Plan]) -> None:
+    """Give back the victims that later plans have made needless."""
+    nominees: dict[Job, list[Task]] = {}
+    for task in context.books.nominees:
+        if task.job is not None and not context.shape(task).is_plain:
+            nominees.setdefault(task.job, []).append(task)
+    limits = [
+        (limit, limit.excess(dict.fromkeys(limit.amounts, 0)))
+        for queue in context.served_queues
+        for limit in context.limits(queue)
+    ]
+    for plan in plans[:-1]:
+        placed = plan.placed
+        if not placed or len(placed) != plan.job.counts.pipelined:
+            continue
+        names = {state[1] or "" for victim in plan.victims for state in victim.before.values()}
+        nodes = [node for node in map(context.books.nodes.get, names) if node is not None]
+
+        def others_keep_their_places(nodes: list[Node] = nodes, job: Job = plan.job) -> bool:
+            others = (tasks for other, tasks in nominees.items() if other is not job)
+            return (
+                all(map(_keeps_its_promises, nodes))
+                and all(_is_no_worse(*limit) for limit in limits)
+                and all(
+                    still_pass(context, [t for t in own if t.status is PIPELINED]) for own in others
+                )
+            )
+
+        plan.spare(others_keep_their_places)
+
+
+def _keeps_its_promises(node: Node) -> bool:
+    return all(node._future(name) >= 0 for name, amount in node._pipelined.items() if amount)
+
+
+def _is_no_worse(limit: Limit, excess: dict[str, int]) -> bool:
+    now = limit.excess(dict.fromkeys(limit.amounts, 0))
+    return all(over <= excess.get(name, 0) for name, over in now.items())

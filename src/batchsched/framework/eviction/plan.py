@@ -1,0 +1,205 @@
+"""A job's new places with the victims that they need, and giving back those that they do not."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import attrs
+
+from batchsched.cluster import Task
+from batchsched.cluster.amounts import Sums, Units, add
+from batchsched.cluster.status import PENDING, PIPELINED
+from batchsched.framework.api.values import Claim, Domain
+from batchsched.framework.core.context import Context
+from batchsched.framework.core.fit import FUTURE
+from batchsched.framework.eviction.needs import Need, Room
+from batchsched.framework.eviction.reprieve import Reprieve, bundles_of
+from batchsched.framework.eviction.selector import VictimSelector
+from batchsched.framework.eviction.sources import holding_less
+from batchsched.framework.eviction.victims import Victim
+from batchsched.framework.placement.assigned import occupy_all
+from batchsched.framework.placement.gang import GangPlacement
+from batchsched.framework.placement.placer import Placer
+from batchsched.framework.placement.quorum import Quorum
+
+_MOST_PLACEMENTS = 2000
+"""So many tasks are placed on trial to spare victims one by one."""
+
+
+class Plan:
+    """The job's `tasks` that are nominated, and its victims since `mark`.
+
+    Attributes:
+        within: The domain that they may be placed afresh in.
+        borrows: Whether the job takes its queue past its share in some resource.
+    """
+
+    def __init__(
+        self, selector: VictimSelector, claim: Claim, tasks: Sequence[Task], within: Domain | None
+    ):
+        self.selector = selector
+        self.job = claim.job
+        self.within = within
+        self.borrows = False
+        self.mark = selector.context.journal.mark()
+        self._context = selector.context
+        self._claim = claim
+        self._tasks = tasks
+
+    @property
+    def placed(self) -> list[Task]:
+        return [task for task in self._tasks if task.status is PIPELINED]
+
+    @property
+    def victims(self) -> list[Victim]:
+        return self.selector.victims.since(self.mark)
+
+    def resources(self) -> dict[str, int]:
+        """Those that its tasks ask for, each with an amount of 0."""
+        demands = {id(task.demand): task.demand for task in self.placed}
+        return {name: 0 for demand in demands.values() for name in demand}
+
+    def holds(self) -> bool:
+        """Whether the places stand with the victims as they now are, given the room."""
+        context, nothing_more = self._context, self.resources()
+        if any([limit.excess(nothing_more) for limit in context.limits(self.job.queue)]):
+            return False
+        return not self.past_share() and still_pass(context, self.placed)
+
+    def past_share(self) -> Units:
+        """A token amount of each resource in which the job's queue is too large to take others'."""
+        source, queue = self.selector.source, self.job.queue
+        if not source.mixes or all(victim.job.queue is queue for victim in self.victims):
+            return {}
+        demand = Sums()
+        for task in self.placed:
+            add(demand, task.demand)
+        with holding_less(queue, demand):
+            past = source.past_share(self._context, attrs.evolve(self._claim, demand=demand))
+        foreign = (victim for victim in self.victims if victim.job.queue is not queue)
+        lacking = {name for victim in foreign if victim.claim for name in victim.claim.lacking}
+        if past.isdisjoint(lacking):
+            return {}
+        return dict.fromkeys(past.intersection(self.selector.pricing.share(queue)) or past, 1)
+
+    def lacking(self) -> frozenset[str]:
+        """The resources that its tasks would be short of if the victims stayed."""
+        context, wanted = self._context, self.resources()
+        ours = {task.node for task in self.placed}
+        back: dict[str | None, Sums] = {}
+        lacking: set[str] = set()
+        for task, node in _held_by(self.victims):
+            add(back.setdefault(node, {}), task.demand)
+        for name in ours.intersection(back):
+            host = context.node(name or "")
+            lacking.update(r for r in wanted if host._future(r) < back[name].get(r, 0))
+        for limit in context.limits(self.job.queue):
+            lacking.update(limit.excess(_covered(limit.covers, self.victims, wanted)))
+        return frozenset(lacking or wanted)
+
+    def spare(self, also_holds: Callable[[], bool] = lambda: True) -> None:
+        """Give back each victim that can stay: with these places, and then with others."""
+        if not self.victims:
+            return
+        wanted: dict[str, Sums] = {}
+        for task in self.placed:
+            wanted.setdefault(task.node or "", {}).update(dict.fromkeys(task.demand, 0))
+
+        def holds() -> bool:
+            return self.holds() and also_holds()
+
+        Reprieve(self.selector, wanted, holds).run(self.mark)
+        if self.victims and self._could_move() and self._spare_by_moving(holds) and self.victims:
+            wanted = {task.node or "": self.resources() for task in self.placed}
+            Reprieve(self.selector, wanted, holds).run(self.mark)
+
+    def _could_move(self) -> bool:
+        """Equal tasks cannot, unless one more of them would fit somewhere."""
+        context = self._context
+        shapes = {context.shapes.of(task) for task in self.placed}
+        if len(shapes) > 1 or not all(shape.is_plain for shape in shapes):
+            return True
+        rows = None if self.within is None else self.within.rows
+        return any(context.rankings.best_row(shape, FUTURE, rows) >= 0 for shape in shapes)
+
+    def _spare_by_moving(self, holds: Callable[[], bool]) -> bool:
+        """Counts of slots say which victims might stay. Only those cost a trial."""
+        context, tasks = self._context, self.placed
+        need, room = Need.of(context, tasks, Quorum(len(tasks))), Room(context)
+        room.count([(task, task.node) for task in tasks], 1)
+        hopeful = [
+            bundle for bundle in bundles_of(self.victims) if self._may_stay(bundle, need, room)
+        ]
+        together: list[Victim] = []
+        for bundle in hopeful:
+            if not together or self._may_stay(bundle, need, room, together):
+                room.count(_held_by(bundle), -1)
+                together += bundle
+        if not together or self._move_for(together, tasks, holds):
+            return bool(together)
+        trials = hopeful[: max(_MOST_PLACEMENTS // len(tasks), 2)] if len(hopeful) > 1 else []
+        return any([self._move_for(bundle, tasks, holds) for bundle in trials])
+
+    def _may_stay(
+        self, bundle: list[Victim], need: Need, room: Room, others: Sequence[Victim] = ()
+    ) -> bool:
+        wanted, staying = dict.fromkeys(need.least, 0), [*others, *bundle]
+        for limit in self._context.limits(self.job.queue):
+            if limit.excess(_covered(limit.covers, staying, wanted)):
+                return False
+        held = list(_held_by(bundle))
+        room.count(held, -1)
+        fits = room.holds(need)
+        room.count(held, 1)
+        return fits
+
+    def _move_for(
+        self, victims: list[Victim], tasks: list[Task], holds: Callable[[], bool]
+    ) -> bool:
+        journal, mark = self._context.journal, self._context.journal.mark()
+        for task in tasks:
+            journal.release(task)
+        for victim in victims:
+            self.selector.victims.restore(victim)
+        if place_in_freed_room(self._context, tasks, self.within, everyone=True) and holds():
+            return True
+        journal.unwind(mark)
+        return False
+
+
+def place_in_freed_room(
+    context: Context, tasks: Sequence[Task], within: Domain | None, *, everyone: bool = False
+) -> bool:
+    """Nominate a job's minimum, or one task if it has that. If False, some may be nominated."""
+    job = tasks[0].job
+    assert job is not None
+    gang = GangPlacement(context, job, Placer(context, times=(FUTURE,)))
+    if context.starts_whole(job) and not job.reaches_minimum("placed"):
+        if not gang.start(tasks, within):
+            return False
+    elif not everyone:
+        return any(gang.grow(task, within) for task in tasks)
+    return not everyone or all(t.status is not PENDING or gang.grow(t, within) for t in tasks)
+
+
+def still_pass(context: Context, nominees: Sequence[Task]) -> bool:
+    """Whether these nominees of one job pass their filters. If False, some may be released."""
+    if all([context.shape(task).is_plain for task in nominees]):
+        return True
+    nodes = {task: context.node(task.node or "") for task in nominees}
+    for task in nominees:
+        context.journal.release(task)
+    return occupy_all(context, nodes, FUTURE)
+
+
+def _held_by(victims: Iterable[Victim]) -> Iterable[tuple[Task, str | None]]:
+    return [(task, state[1]) for victim in victims for task, state in victim.before.items()]
+
+
+def _covered(covers: Callable[..., bool], victims: Iterable[Victim], wanted: Units) -> Sums:
+    """What those victims held, of the wanted resources, that count against a limit."""
+    sums = dict.fromkeys(wanted, 0)
+    for victim in victims:
+        if covers(victim.job.queue):
+            for task in victim.before:
+                for name in sums:
+                    sums[name] += task.demand.get(name, 0)
+    return sums

@@ -1,0 +1,178 @@
+"""Running a cycle's actions so that no work is wasted.
+
+The actions run once, in order. An evicting action may take back what an earlier one placed, since
+the host has not seen it yet. Three things then remain to do, and most cycles need none of them.
+
+1. A job that lost its new place gets another round of the actions.
+2. A job must not evict if one that already waits would then take its room: it would never start,
+   and the two could take turns for ever. So the waiting jobs that might are tried once more, on
+   trial, against the new nominees. If one has no other way, the evictor is vetoed and the evicting
+   actions run again without it.
+3. A victim is given back if a later plan has freed enough room to do without it.
+"""
+
+import time
+from collections.abc import Iterable, Sequence
+
+import attrs
+
+from batchsched.cluster import Job
+from batchsched.framework.api.result import ActionStats
+from batchsched.framework.eviction.aftermath import rivals_of, spare_needless
+from batchsched.framework.eviction.plan import Plan
+from batchsched.framework.eviction.victims import Victim
+from batchsched.framework.extension.plugin import Action
+from batchsched.framework.extension.session import Session
+from batchsched.framework.queueing.requeue import Requeuer
+from batchsched.framework.runtime import monitoring
+from batchsched.framework.runtime.observer import Observer
+from batchsched.framework.transactions.statement import Statement
+
+_MOST_ROUNDS = 4
+"""Claims can run in a circle, so further rounds and vetoes are both bounded."""
+
+
+def run_action(session: Session, action: Action) -> None:
+    statements = session._statements
+    statements.cursors.clear()
+    session._context.action_cache.clear()
+    action.run(session)
+    statements.expect_none_open()
+
+
+class Rounds:
+    """`stats` has an entry for each action, summed over its runs."""
+
+    def __init__(self, session: Session, requeuer: Requeuer, observer: Observer | None):
+        self._session = session
+        self._context = session._context
+        self._actions = session._state.config._actions
+        self._requeuer = requeuer
+        self._observer = observer
+        self.stats: list[ActionStats] = []
+
+    def run(self) -> None:
+        context, count = self._context, len(self._actions)
+        first = context.hooks.first_evicting
+        for position in range(first):
+            self._run(position)
+        if first == count:
+            return
+        start = _Checkpoint(self._session)
+        for attempts_left in reversed(range(_MOST_ROUNDS)):
+            for position in range(first, count):
+                self._run(position)
+            self._serve_displaced(start.committed)
+            vetoed = self._vetoes() if context.evictors and attempts_left else ()
+            if not vetoed:
+                return
+            start.restore()
+            self.stats[first:] = [
+                ActionStats(stats.name, stats.seconds, stats.jobs) for stats in self.stats[first:]
+            ]
+            context.vetoed.update(vetoed)
+
+    def _run(self, position: int, *, again: bool = False) -> None:
+        session, (name, action) = self._session, self._actions[position]
+        committed, worklist = session._statements.committed, session._worklist
+        started, earlier = time.perf_counter(), len(committed)
+        if action.evicts and self._context.hooks.parks and not again:
+            self._requeuer.before_evicting(self._context, worklist, action.evicts)
+        if self._observer is not None:
+            self._observer.before_action(session, name, action)
+        run_action(session, action)
+        seconds = time.perf_counter() - started
+        stats = monitoring.stats_of(name, seconds, len(worklist.jobs), committed[earlier:])
+        if position == len(self.stats):
+            self.stats.append(stats)
+        else:
+            _, seconds, jobs, *counts = attrs.astuple(self.stats[position])
+            sums = map(sum, zip(counts, attrs.astuple(stats)[3:], strict=True))
+            self.stats[position] = ActionStats(name, seconds + stats.seconds, jobs, *sums)
+
+    def _again(self, jobs: list[Job], *, evicting_only: bool = False, watched: bool = True) -> None:
+        """Run the actions that do nothing but place, for these jobs alone."""
+        worklist = self._session._worklist
+        active, unresolvable = worklist.jobs, worklist.unresolvable
+        worklist.jobs, worklist.unresolvable = jobs, ()
+        try:
+            for position, (_, action) in enumerate(self._actions):
+                if action.only_places and (action.evicts or not evicting_only):
+                    if watched:
+                        self._run(position, again=True)
+                    else:
+                        run_action(self._session, action)
+        finally:
+            worklist.jobs, worklist.unresolvable = active, unresolvable
+
+    def _serve_displaced(self, since: int) -> None:
+        committed, journal = self._session._statements.committed, self._context.journal
+        for _ in range(_MOST_ROUNDS):
+            victims, since = _victims(committed[since:]), len(committed)
+            taken_back = (victim for victim in victims if journal.was_unissued(victim.before))
+            jobs = {victim.job: None for victim in taken_back if victim.job.counts.pending}
+            if not jobs:
+                return
+            self._again(list(jobs))
+
+    def _vetoes(self) -> list[Job]:
+        """The evictors whose room a waiting job would take, for want of any other."""
+        context, committed = self._context, self._session._statements.committed
+        rivals = rivals_of(context, _plans(committed))
+        if not rivals:
+            return []
+        before, evictors = _Checkpoint(self._session), set(context.evictors)
+        try:
+            context.held_for.update(t for plan in _plans(committed) for t in plan.placed)
+            context.evictors.clear()
+            self._again(rivals, evicting_only=True, watched=False)
+            ousted = [
+                victim
+                for victim in _victims(committed[before.committed :])
+                if victim.job in evictors
+            ]
+        finally:
+            before.restore()
+        winners = {
+            victim.claim.job: victim.claim.job.counts.placed for victim in ousted if victim.claim
+        }
+        if winners:
+            self._again(list(winners), evicting_only=True)
+            self._serve_displaced(before.committed)
+        still_waiting = {job for job, placed in winners.items() if job.counts.placed == placed}
+        return [v.job for v in ousted if v.claim and v.claim.job in still_waiting]
+
+
+def give_back_needless_victims(session: Session) -> None:
+    context = session._context
+    if len(context.evictors) > 1:
+        context.action_cache.clear()
+        spare_needless(context, _plans(session._statements.committed))
+
+
+class _Checkpoint:
+    """A point between two statements to return to."""
+
+    def __init__(self, session: Session):
+        context = self._context = session._context
+        self._statements = session._statements
+        self.committed = len(session._statements.committed)
+        self._mark = context.journal.mark()
+        self._evictors, self._held_for = set(context.evictors), set(context.held_for)
+        self._served = {queue: dict(jobs) for queue, jobs in context.served_queues.items()}
+
+    def restore(self) -> None:
+        context = self._context
+        context.journal.unwind(self._mark)
+        del self._statements.committed[self.committed :]
+        context.evictors, context.held_for = set(self._evictors), set(self._held_for)
+        context.served_queues = {queue: dict(jobs) for queue, jobs in self._served.items()}
+        context.commits += 1
+
+
+def _victims(statements: Iterable[Statement]) -> list[Victim]:
+    return [victim for one in statements if one._victims for victim in one._victims.since()]
+
+
+def _plans(statements: Sequence[Statement]) -> list[Plan]:
+    return [plan for statement in statements for plan in statement._plans if plan.victims]
