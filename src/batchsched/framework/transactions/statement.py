@@ -236,7 +236,7 @@ class Statement:
         victims = plan.victims if plan else ()
         if plan and any([victim.stopped for victim in victims]):
             self._plans.append(plan)
-        if any([self._context.journal.was_unissued(victim.before) for victim in victims]):
+        elif any([self._context.journal.was_unissued(victim.before) for victim in victims]):
             # That room was free when the cycle began, so the job need not wait for it.
             bind_nominees(self._context, self._job, anywhere=False)
 
