@@ -41,6 +41,17 @@ def rivals_of(context: Context, plans: Sequence[Plan]) -> list[Job]:
     return [job for job in rivals if job.queue._known and not context.books.backs_off(job)]
 
 
+def evictors_keep_their_places(context: Context) -> bool:
+    """Whether the nominees of those who evicted still pass their filters."""
+    mark = context.journal.mark()
+    nominees = (
+        [t for t in job._tasks.values() if t.status is PIPELINED] for job in context.evictors
+    )
+    keep = all(still_pass(context, tasks) for tasks in nominees)
+    context.journal.unwind(mark)
+    return keep
+
+
 def spare_needless(context: Context, plans: Sequence[Plan]) -> None:
     """Give back the victims that later plans have made needless."""
     nominees: dict[Job, list[Task]] = {}

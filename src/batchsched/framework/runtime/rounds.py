@@ -18,7 +18,11 @@ import attrs
 
 from batchsched.cluster import Job
 from batchsched.framework.api.result import ActionStats
-from batchsched.framework.eviction.aftermath import rivals_of, spare_needless
+from batchsched.framework.eviction.aftermath import (
+    evictors_keep_their_places,
+    rivals_of,
+    spare_needless,
+)
 from batchsched.framework.eviction.plan import Plan
 from batchsched.framework.eviction.victims import Victim
 from batchsched.framework.extension.plugin import Action
@@ -113,7 +117,11 @@ class Rounds:
             jobs = {victim.job: None for victim in taken_back if victim.job.counts.pending}
             if not jobs:
                 return
+            before = _Checkpoint(self._session)
             self._again(list(jobs))
+            if not evictors_keep_their_places(self._context):
+                before.restore()  # they went back to where a nominee's spread rules them out
+                return
 
     def _vetoes(self) -> list[Job]:
         """The evictors whose room a waiting job would take, for want of any other."""
