@@ -14,6 +14,7 @@ from batchsched import (
     TaskInfo,
     Topology,
 )
+from batchsched.framework.explanation import diagnosis
 from tests.inspect.scenes import GPU, gang, gpus, node, scheduler_of
 
 
@@ -162,3 +163,16 @@ def test_the_store_is_current_and_read_only():
     assert store == {"key": 1}
     with pytest.raises(TypeError):
         store["key"] = 2
+
+
+def test_equal_jobs_share_one_trial_and_each_names_its_own_member(monkeypatch):
+    trials = []
+    real = diagnosis._trial
+    monkeypatch.setattr(diagnosis, "_trial", lambda *given: trials.append(given) or real(*given))
+    scheduler = scheduler_of(node("n1"), *(gang(name, 3, 4) for name in "abc"), gang("d", 3, 5))
+
+    reasons = scheduler.reasons()
+
+    assert len(trials) == 2
+    assert reasons == {task: scheduler.explain(task).reason for task in scheduler.cluster.tasks}
+    assert "for c-2, " in reasons["c-0"]

@@ -47,6 +47,8 @@ def without_cause(cluster, task, explanation):
         queues = (job.queue, *job.queue.ancestors)
         return [attrs.evolve(queue.info, capability=Resource()) for queue in queues]
     if gate in ("nodes", "gang", "topology") and explanation.resources:
+        if any(max(member.demand.values()) > 2**50 for member in job.tasks.values()):
+            return None  # no node can be made to hold that
         plenty = Resource.from_units(dict.fromkeys(explanation.resources, 2**50))
         nodes = cluster.nodes.values()
         return [attrs.evolve(node.info, allocatable=node.allocatable + plenty) for node in nodes]

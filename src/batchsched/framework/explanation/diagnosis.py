@@ -1,6 +1,10 @@
-"""Why a waiting task waits, found by trying its job in a session that is then undone."""
+"""Why a waiting task waits, found by trying its job in a session that is then undone.
 
-from collections.abc import Callable
+Each trial starts from the same books, so gangs of the same shapes in the same queue fare the same.
+When all jobs are diagnosed, the first of them is tried, and the others take its reasons.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
 
 import attrs
 
@@ -13,6 +17,8 @@ from batchsched.framework.extension.session import Session
 from batchsched.framework.placement.domains import DomainSearch
 from batchsched.framework.placement.gang import GangPlacement, in_order
 from batchsched.framework.placement.placer import Placer
+
+_MEMBER = "\0"
 
 Examiner = Callable[[Cause], Cause]
 """Adds to a task's cause while the books still show the members placed before it."""
@@ -28,14 +34,71 @@ def diagnose(session: Session, job: Job, examine: Examiner | None = None) -> dic
     }
     if common := job_cause(session, job):
         return dict.fromkeys(tasks, common) | gated
+    return (_causes(session, job, tasks, examine) if tasks else {}) | gated
+
+
+def _causes(
+    session: Session, job: Job, tasks: list[Task], examine: Examiner | None
+) -> dict[Task, Cause]:
     mark = session._context.journal.mark()
     try:
-        causes = _trial(session, job, tasks, _RecordingPlacer(session, examine)) if tasks else {}
+        causes = _trial(session, job, tasks, _RecordingPlacer(session, examine))
     finally:
         session._context.journal.unwind(mark)
     if causes and (note := action_notes(session, job)):
         causes = {task: _with_note(cause, note) for task, cause in causes.items()}
-    return causes | gated
+    return causes
+
+
+def all_reasons(session: Session, jobs: Iterable[Job]) -> dict[str, str]:
+    """The reason for each of these jobs' waiting tasks, by name."""
+    reasons: dict[str, str] = {}
+    tried: dict[Hashable, list[tuple[str, int]]] = {}
+    for job in jobs:
+        counts = job.counts
+        if counts.valid > counts.placed + counts.pending:  # it has gated tasks
+            reasons |= {task.name: cause.reason for task, cause in diagnose(session, job).items()}
+        elif counts.pending and (common := job_cause(session, job)):
+            reasons |= dict.fromkeys((task.name for task in job.missing_tasks), common.reason)
+        elif counts.pending:
+            tasks = in_order(session._context, job, job._tasks.values())
+            key = _likeness(session, job, tasks)
+            if key is None or key not in tried:
+                causes, positions = (
+                    _causes(session, job, tasks, None),
+                    {t: i for i, t in enumerate(tasks)},
+                )
+                tried[key] = [_template(causes[task], positions) for task in tasks]
+            for task, (reason, position) in zip(tasks, tried[key], strict=True):
+                reasons[task.name] = reason.replace(_MEMBER, tasks[position].name)
+    return dict(sorted(reasons.items()))
+
+
+def _likeness(session: Session, job: Job, tasks: list[Task]) -> Hashable | None:
+    """All that a trial's outcome depends on, or None if that includes who the job is."""
+    info, context = job.info, session._context
+    if (
+        job.counts.placed
+        or info.topology
+        or info.subgroups
+        or job._refusal
+        or action_notes(session, job)
+    ):
+        return None
+    members = tuple((context.shape(task), task.info.role) for task in tasks)
+    if not all(shape.is_plain for shape, _ in members):
+        return None
+    minimums = info.min_available, tuple(job.role_minimums.items()), session.starts_whole(job)
+    return job.queue, minimums, members, tuple(map(id, context.limits(job.queue)))
+
+
+def _template(cause: Cause, positions: dict[Task, int]) -> tuple[str, int]:
+    """The reason with a blank for the member that it names, and that member's position."""
+    if cause.task not in positions:
+        return cause.reason, 0
+    return cause.reason.replace(f"; for {cause.task.name}, ", f"; for {_MEMBER}, "), positions[
+        cause.task
+    ]
 
 
 def action_notes(session: Session, job: Job) -> str:
