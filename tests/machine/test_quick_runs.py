@@ -32,7 +32,14 @@ def test_clusters_are_tight_enough_for_everything_to_happen():
     seen = check_guarantees(config("cards"), steps=1000)
     expected = {
         *("preempt", "reclaim", "nominations", "binds of nominees", "binds of cards"),
-        *("refused binds", "refused evictions", "overtaken statements", "crashes", "settlings"),
+        *(
+            "refused binds",
+            "refused evictions",
+            "overtaken statements",
+            "crashes",
+            "settlings",
+            "restarts",
+        ),
     }
     assert {what for what in expected if not seen[what]} == set()
 

@@ -15,11 +15,16 @@ class Courier(Plugin):
     def __init__(self) -> None:
         self.errand: Callable[[], None] | None = None
         self.fuse: int | None = None
+        self.restless = False
+        """Whether a plugin has ever said that an answer may change with no event."""
 
     def begin(self, session: Session) -> None:
         errand, self.errand = self.errand, None
         if errand is not None:
             errand()
+
+    def end(self, session: Session) -> None:
+        self.restless |= session._clock.retry_every_cycle or session._context.reads_anything
 
     def blocks(self, session: Session, job: Job) -> None:
         if self.fuse is not None:

@@ -86,7 +86,9 @@ class Host:
         if make.chance(0.03):
             return [Cycle(after, crash=dice.randrange(8))]
         if not make.chance(0.22):
-            return [Cycle(after, forked=make.chance(0.35))]
+            copied = make.chance(0.35)
+            restarted = copied and (now + after) % 3 == 1  # rarely, so that caches grow old
+            return [Cycle(after, forked=copied and not restarted, restarted=restarted)]
         work = [*self._submit()] if make.chance(0.5) else []  # so that there is a plan to overtake
         return [*work, Cycle(after, (*self.changes(), *self.changes()), forked=make.chance(0.35))]
 

@@ -4,9 +4,9 @@ import random
 from collections.abc import Callable
 
 from batchsched import Cluster, Config, Info, MissingExtraError
+from batchsched.testing.decoration import Decorate, expect_decorator, maker_for
 from batchsched.testing.host import Host
 from batchsched.testing.ledger import Ledger
-from batchsched.testing.makers import Maker
 from batchsched.testing.moves import Event, Refusal, Removal, Report
 from batchsched.testing.promises import Features
 from batchsched.testing.referee import Referee
@@ -24,21 +24,27 @@ except ImportError as error:
 _DICE = st.integers(0, 2**32).map(random.Random)
 
 
-def clusters(config: Config | None = None) -> st.SearchStrategy[list[Info]]:
+def clusters(
+    config: Config | None = None, *, decorate: Decorate | None = None
+) -> st.SearchStrategy[list[Info]]:
     """The objects of a small cluster with more work than room, in any order.
 
     With a `config`, they use only the features that its plugins act on.
     """
-    features = _features(config)
-    return _DICE.flatmap(lambda dice: st.permutations(Maker(dice, features).cluster()))
+    features = _features(config, decorate)
+    return _DICE.flatmap(
+        lambda dice: st.permutations(maker_for(dice, features, decorate).cluster())
+    )
 
 
-def events(config: Config | None = None) -> st.SearchStrategy[list[Callable[[Cluster], None]]]:
+def events(
+    config: Config | None = None, *, decorate: Decorate | None = None
+) -> st.SearchStrategy[list[Callable[[Cluster], None]]]:
     """Reports and removals that build a cluster and then upset it. Call each with a `Cluster`."""
-    features = _features(config)
+    features = _features(config, decorate)
 
     def stream(dice: random.Random, moves: list[random.Random]) -> list[Callable[[Cluster], None]]:
-        maker, ledger = Maker(dice, features), Ledger()
+        maker, ledger = maker_for(dice, features, decorate), Ledger()
         host, told = Host(maker, ledger), list[Callable[[Cluster], None]]()
         for maker.dice in [dice, *moves]:
             changes = host.changes() if told else [Report(info) for info in maker.cluster()]
@@ -53,14 +59,17 @@ def events(config: Config | None = None) -> st.SearchStrategy[list[Callable[[Clu
     return st.builds(stream, _DICE, st.lists(_DICE, min_size=1, max_size=50))
 
 
-def machine_for(config: Config) -> type[stateful.RuleBasedStateMachine]:
+def machine_for(
+    config: Config, *, decorate: Decorate | None = None
+) -> type[stateful.RuleBasedStateMachine]:
     """A state machine that holds the configuration to the guarantees. Run its `TestCase`."""
     expect_config(config)
+    expect_decorator(decorate)
 
     class HostileHost(stateful.RuleBasedStateMachine):
         @stateful.initialize(dice=_DICE)
         def start(self, dice: random.Random) -> None:
-            maker, self._referee = Maker(dice, Features.of(config)), Referee(config)
+            maker, self._referee = maker_for(dice, Features.of(config), decorate), Referee(config)
             self._host = Host(maker, self._referee.ledger)
             self._play(self._host.start())
 
@@ -80,7 +89,8 @@ def machine_for(config: Config) -> type[stateful.RuleBasedStateMachine]:
     return HostileHost
 
 
-def _features(config: Config | None) -> Features:
+def _features(config: Config | None, decorate: Decorate | None) -> Features:
+    expect_decorator(decorate)
     if config is not None:
         expect_config(config)
     return Features.of(config)

@@ -51,6 +51,7 @@ class Cycle:
     Attributes:
         meanwhile: What reaches the inbox while it plans.
         forked: Whether a fork runs it too, while the original is first asked for its reasons.
+        restarted: Whether the scheduler is first replaced by one from its snapshot.
         crash: After how many calls a plugin raises, if it does.
     """
 
@@ -58,6 +59,7 @@ class Cycle:
     meanwhile: Sequence[Change] = ()
     forked: bool = False
     crash: int | None = None
+    restarted: bool = False
 
 
 @attrs.frozen

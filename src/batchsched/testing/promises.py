@@ -3,6 +3,7 @@
 import attrs
 
 from batchsched import Config
+from batchsched.testing.own_plugins import OwnPlugins
 
 _SAY = {"preempt": ["enablePreemptable"], "reclaim": ["enableReclaimable"]}
 
@@ -16,13 +17,14 @@ _PERMISSIVE = frozenset(
 )
 # Under these, a task that fits goes on fitting until the host reports something.
 _STEADY = _PERMISSIVE | {"nodegroup", "resourcequota"}
+_SPARING = ("protects", "forbids", "shields")
 _BUILT_IN_ACTIONS = frozenset(
     {"enqueue", "allocate", "backfill", "preempt", "reclaim", "gangpreempt", "gangreclaim"}
 )
 
 
 class Promises:
-    """Reads a configuration's names, flags and arguments, and never asks its plugins."""
+    """Reads a configuration's names, flags and arguments, and the hooks of a user's own plugins."""
 
     def __init__(self, config: Config):
         self.config = config
@@ -39,10 +41,28 @@ class Promises:
         self.limits_to_weights = self.on("proportion", "enabledAllocatable")
         self.whole_cards = str(self.argument("deviceshare", "whole_resource") or "")
         self.plain_actions = self.actions <= _BUILT_IN_ACTIONS
-        self.known = self.plugins.keys() <= _STEADY | {"sla", "fairshare", "usage"}
+        self.own = OwnPlugins(config)
+        built_in = self.plugins.keys() - self.own.hooks.keys()
+        protections_known = built_in <= _STEADY | {"sla", "fairshare", "usage"}
+        self.known = protections_known and self.own.none_has("protects", "victim_unit")
         """Whether every plugin's protections are known here."""
-        self.steady = self.plain_actions and self.plugins.keys() <= _STEADY
-        self.permissive = self.plain_actions and self.plugins.keys() <= _PERMISSIVE
+        self.steady_but_for_own = self.plain_actions and built_in <= _STEADY
+        """Enough for the checks that ask the scheduler, and so a user's plugins, for the truth."""
+        self._permissive_but_for_own = self.plain_actions and built_in <= _PERMISSIVE
+
+    @property
+    def steady(self) -> bool:
+        return self.steady_but_for_own and self.own.only("filters", *_SPARING)
+
+    @property
+    def permissive(self) -> bool:
+        return self._permissive_but_for_own and self.own.only()
+
+    @property
+    def evicts_only_for_room(self) -> bool:
+        """Whether no user's plugin can need a victim to go where resources do not."""
+        holding_back = ("filters", "blocks", "overused", "starving")
+        return self.steady_but_for_own and self.own.only(*holding_back, *_SPARING)
 
     def on(self, plugin: str, flag: str = "") -> bool:
         return plugin in self._entries and flag not in self._entries[plugin].off

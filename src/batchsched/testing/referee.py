@@ -1,5 +1,6 @@
 """Plays events to a scheduler and to the host's own ledger, and checks each outcome."""
 
+import json
 import random
 import warnings
 from collections import Counter, defaultdict
@@ -21,6 +22,7 @@ from batchsched import (
     Scheduler,
     TaskInfo,
     TaskStatus,
+    UsageError,
     check_invariants,
 )
 from batchsched.testing.checks import books, filters, gangs, progress, quota, room, victims, waste
@@ -38,6 +40,7 @@ from batchsched.testing.moves import (
     Report,
     Settling,
 )
+from batchsched.testing.own_plugins import is_built_in
 from batchsched.testing.promises import Promises
 from batchsched.testing.scene import BrokenGuaranteeError, Scene, Seat, is_whole, job_name
 from batchsched.testing.transcript import Transcript
@@ -54,11 +57,15 @@ _MOST_BACKOFFS = 3
 
 
 class Referee:
-    """`play` raises at the first guarantee that is broken. `seen` counts what has happened."""
+    """`play` raises at the first guarantee that is broken. `seen` counts what has happened.
 
-    def __init__(self, config: Config):
+    A plugin of the user's is taken out of `idle` once it has changed a decision.
+    """
+
+    def __init__(self, config: Config, *, idle: set[str] | None = None):
         self._courier = Courier()
         self._promises = Promises(config)
+        self._promises.own.idle = set() if idle is None else idle
         self.scheduler = Scheduler(Cluster(), config.with_plugin(self._courier))
         self.ledger = Ledger()
         self.transcript = Transcript()
@@ -118,6 +125,8 @@ class Referee:
             self._contested.add(None)
         if isinstance(change, Report):
             ledger.report(change.info)
+            if isinstance(change.info, TaskInfo):
+                self._promises.own.note(change.info)
         elif isinstance(change, Removal):
             ledger.remove(change)
         elif (decision := self._decision(change)) and ledger.refuse(decision):
@@ -165,13 +174,19 @@ class Referee:
         fork = scheduler.fork() if cycle.forked else None
         if cycle.forked:
             self._check_reasons()
+        self._promises.own.try_without_each(scheduler, self.now)
         self.transcript.cycle(self.now, cycle, [self._decision(it) for it in cycle.meanwhile])
         if cycle.crash is not None:
             result = self._run_to_crash(cycle.crash)
             if result is None:
                 return None
         else:
+            restored = self._restart() if cycle.restarted else None
             result = self._run(scheduler, cycle.meanwhile)
+            if restored is not None:
+                self.scheduler, before = restored, result
+                result = self._run(restored, cycle.meanwhile)
+                self._compare("a restart changes a decision", before, result, 15)
             if fork is not None and (forks := self._run(fork, cycle.meanwhile)) != result:
                 self._compare("a fork decides otherwise", result, forks)
         shortened, self._shortened = self._shortened, set()
@@ -187,6 +202,18 @@ class Referee:
         self._memory.check(scene, self.scheduler.cluster)
         self._remember(scene)
         return scene
+
+    def _restart(self) -> Scheduler:
+        self.seen["restarts"] += 1
+        try:
+            state = json.loads(json.dumps(self.scheduler.snapshot()))
+        except UsageError:
+            config = self._promises.config
+            parts = (*config.plugins.values(), *(action for _, action in config._actions))
+            if all(is_built_in(type(part)) for part in parts):
+                raise
+            return self.scheduler.fork()  # a user's own may store any value
+        return Scheduler.restore(state, config=self.scheduler.config)
 
     def _restored(self, change: Change) -> dict[str, str]:
         """The nomination that the change may have brought back, which no cycle has reviewed."""
@@ -266,7 +293,8 @@ class Referee:
     def _check_rest(self, scene: Scene) -> None:
         result = scene.result
         resting = self._rests_until is not None and self.now < self._rests_until
-        if resting and self._promises.steady and (scene.newcomers or result.evictions):
+        resting &= self._promises.steady_but_for_own and not self._courier.restless
+        if resting and (scene.newcomers or result.evictions):
             details = f"{result}, with no event and no alarm before {self._rests_until}"
             raise BrokenGuaranteeError(9, "time alone changes a decision", details)
         if result.wake_at is not None and result.wake_at < self.now:
@@ -300,10 +328,12 @@ class Referee:
             }
         )
 
-    def _compare(self, check: str, one: CycleResult, other: CycleResult) -> None:
+    def _compare(
+        self, check: str, one: CycleResult, other: CycleResult, guarantee: int = 9
+    ) -> None:
         # One that looks at every job may notice a phase, or drop an alarm, a cycle sooner.
         if attrs.evolve(one, wake_at=other.wake_at, phases=other.phases) != other:
-            raise BrokenGuaranteeError(9, check, f"{one} against {other}")
+            raise BrokenGuaranteeError(guarantee, check, f"{one} against {other}")
 
     def _views(self) -> dict[str, object]:
         cluster = self.scheduler.cluster

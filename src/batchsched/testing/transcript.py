@@ -58,6 +58,12 @@ class Transcript:
             self.call(f"with suppress(PluginError):\n        {run}")
             self.call("intruder.fuse = None")
             return
+        if cycle.restarted:
+            self.call(f"print('with no restart:', scheduler.fork().run_cycle(now={now}))")
+            self.call(
+                "scheduler = Scheduler.restore(scheduler.snapshot(), config=scheduler.config)"
+            )
+            self.call("cluster = scheduler.cluster")
         if cycle.forked and not cycle.meanwhile:
             self.call(f"print('a fork:', scheduler.fork().run_cycle(now={now}))")
         for change, decision in zip(cycle.meanwhile, refused, strict=True):

@@ -11,7 +11,7 @@ from batchsched.testing.scene import BrokenGuaranteeError, Scene, describe
 
 def check_turns(scene: Scene, scheduler: Scheduler) -> None:
     """No task is told that it only awaits its turn, when no further cycle would place it."""
-    if scene.promises.steady and {"allocate", "backfill"} <= scene.promises.actions:
+    if scene.promises.steady_but_for_own and {"allocate", "backfill"} <= scene.promises.actions:
         waiting = scene.ledger.in_state("waiting")
         for job, name in {entry.job: entry.info.name for entry in waiting}.items():
             explanation = scheduler.explain(name)

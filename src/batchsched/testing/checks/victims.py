@@ -33,7 +33,11 @@ def check_purposes(scene: Scene) -> None:
 def check_needs(scene: Scene) -> None:
     """No victim could stay with every nominee's place kept, where only room can be the reason."""
     promises, evictions = scene.promises, scene.result.evictions
-    if scene.raced or not promises.steady or len({it.for_job for it in evictions}) != 1:
+    if (
+        scene.raced
+        or not promises.evicts_only_for_room
+        or len({it.for_job for it in evictions}) != 1
+    ):
         return
     nominees = scene.nominees.values()
     if any(seat.info.constraints for seat in [*nominees, *scene.newcomers]):
