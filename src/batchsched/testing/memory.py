@@ -53,7 +53,9 @@ class Memory:
             self._refused_at[decision.job] = self._now
 
     def check(self, scene: Scene, cluster: Cluster) -> None:
-        self._now = scene.now
+        last, self._now = self.last, scene.now
+        if last is not None and last.now == scene.now:
+            waste.check_fresh_binds(scene, last)
         recent = {
             job: nodes
             for job, nodes in self._refusing_nodes.items()
