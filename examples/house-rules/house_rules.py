@@ -59,6 +59,7 @@ class PerNode(Plugin):
 class TimeLimit(Action):
     """Evict each task that has run for `seconds`, and with it a gang that cannot spare it.
 
+    Only critical tasks are exempt: being not preemptable keeps off other jobs, not the clock.
     List it last, so that it sees the cycle's binds and asks to be woken when their time is up.
     """
 
@@ -73,7 +74,10 @@ class TimeLimit(Action):
                 self._evict(session, task.job, task)
 
     def _evict(self, session: Session, job: Job, task: Task) -> None:
-        if victims := session.victim_with(task):
+        if victims := session.victim_with(task, force=True):
+            if any(victim.info.critical for victim in victims):
+                return
+            cause = f"{task.name} ran for {self.seconds:g} s"
             with session.statement(job) as statement:
-                if statement.evict(*victims, cause=f"{task.name} ran for {self.seconds:g} s"):
+                if statement.evict(*victims, cause=cause, force=True):
                     statement.commit()

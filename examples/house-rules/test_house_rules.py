@@ -45,8 +45,9 @@ def test_a_gang_with_too_few_nodes_waits_and_says_why():
     assert "with 1 of the job's tasks already" in str(scheduler.explain("j"))
 
 
-def test_a_gang_goes_whole_when_its_time_is_up():
-    scheduler = gang_on_two_nodes(2, configure(seconds=60))
+@pytest.mark.parametrize("preemptable", [True, False])
+def test_a_gang_goes_whole_when_its_time_is_up(preemptable):
+    scheduler = gang_on_two_nodes(2, configure(seconds=60), preemptable=preemptable)
 
     assert scheduler.run_cycle(now=100).wake_at == 160
     assert not scheduler.run_cycle(now=159).evictions
@@ -55,7 +56,7 @@ def test_a_gang_goes_whole_when_its_time_is_up():
     assert {it.cause for it in evictions} == {"t0 ran for 60 s"}
 
 
-def test_protected_tasks_outlast_the_limit():
+def test_critical_tasks_outlast_the_limit():
     scheduler = gang_on_two_nodes(2, configure(seconds=60), critical=True)
 
     assert len(scheduler.run_cycle(now=0).binds) == 2

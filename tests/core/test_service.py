@@ -27,6 +27,7 @@ from batchsched import (
     Resource,
     Scheduler,
     TaskInfo,
+    UsageError,
 )
 from batchsched.framework import Action, Filter, Limit, Plugin, Reads, Tally
 
@@ -294,3 +295,38 @@ def test_the_line_gives_reservations_as_data(action, promise):
 
     assert (first.job, first.expected_start, first.reserved_nodes) == ("t0", *promise)
     assert [(place.job, place.reserved_nodes) for place in others] == [("t1", ()), ("t2", ())]
+
+
+def test_a_task_on_a_lost_node_says_what_the_host_must_do():
+    scheduler = scheduling(NODE, JobInfo("j"), TaskInfo("t", CORE, job="j", node="n"))
+    assert "gone" not in scheduler.explain("t").reason
+
+    scheduler.cluster.remove(NodeInfo, "n")
+
+    for name in "tj":
+        assert "node n is gone, and the host has yet to remove" in scheduler.explain(name).reason
+
+
+@pytest.mark.parametrize("raced", [False, True])
+def test_force_stops_a_protected_gang_but_only_whole(raced):
+    tasks = [TaskInfo(name, job="j", node="n", critical=True) for name in "ab"]
+    config = Config().with_plugin({"name": "gang", "arguments": {"gang.evictWhole": False}})
+    job = JobInfo("j", min_available=2, preemptable=False)
+    scheduler = scheduling(NODE, job, *tasks, config=config)
+
+    with scheduler.session(now=0) as session:
+        first = session.tasks["a"]
+        assert not session.victim_with(first)
+        with session.statement("j") as statement:
+            assert not statement.evict("a", "b", cause="time is up")
+            with pytest.raises(UsageError, match="needs a cause"):
+                statement.evict("a", "b", force=True)
+            assert statement.evict("a", cause="time is up", force=True)
+            assert not statement.commit()
+        with session.statement("j") as statement:
+            statement.evict(*session.victim_with(first, force=True), cause="time is up", force=True)
+            assert statement.commit()
+        if raced:
+            scheduler.cluster.inbox.apply(NodeInfo("other", CORE))
+
+    assert [(it.task, it.forced) for it in session.result.evictions] == [("a", True), ("b", True)]

@@ -56,7 +56,11 @@ class Nomination(Decision):
 
 @attrs.frozen(kw_only=True)
 class Eviction(Decision):
-    """Stop the task. `for_job` gets its room; if that is None, only `cause` says why."""
+    """Stop the task. `for_job` gets its room; if that is None, only `cause` says why.
+
+    If it is `forced`, an action has overridden whatever protects the task, budgets included.
+    """
 
     for_job: str | None
     cause: str
+    forced: bool = False

@@ -28,6 +28,7 @@ class Victim:
         breaks: Whether they take their job below its minimum.
         stopped: Those that were running. The others only lose a nomination, or a bind that the
             host has not seen.
+        forced: Whether an action stopped them whatever protects them.
     """
 
     job: Job
@@ -39,6 +40,7 @@ class Victim:
     breaks: bool
     position: int
     stopped: Sequence[Task]
+    forced: bool = False
 
     @property
     def kind(self) -> Kind | None:
@@ -77,6 +79,7 @@ class Victims:
         *,
         gang: bool,
         price: Price = FREE,
+        forced: bool = False,
     ) -> None:
         """Running tasks terminate, and others lose their room. A `gang` may not be left in part."""
         context, journal = self._context, self._context.journal
@@ -98,7 +101,7 @@ class Victims:
         elif gang and group is not None and not group.counts.bound:
             ends = group
         breaks = was_ready and not ready and bool(stopped)
-        victim = Victim(job, before, claim, cause, price, ends, breaks, position, stopped)
+        victim = Victim(job, before, claim, cause, price, ends, breaks, position, stopped, forced)
         journal.set(self.set_listed, victim, False, True)
 
     def restore(self, victim: Victim) -> None:
@@ -204,15 +207,15 @@ def is_running(context: Context, task: Task) -> bool:
     return task.status is BOUND and task._since is not context.journal.moment
 
 
-def smallest_victim(context: Context, task: Task) -> Sequence[Task]:
+def smallest_victim(context: Context, task: Task, *, force: bool = False) -> Sequence[Task]:
     job = task.job
     if job is None or not is_running(context, task):
         return ()
     unit = unit_of(job, context.hooks.victim_hooks[None].victim_unit)
     tasks = [task] if unit is VictimUnit.TASK else surplus_with(job, task)
-    if tasks is None and unit is VictimUnit.GANG:
+    if tasks is None and (force or unit is VictimUnit.GANG):
         tasks = whole_with(context, job, task)
-    return tasks if tasks and protection(context, tasks, None) is None else ()
+    return tasks if tasks and (force or protection(context, tasks, None) is None) else ()
 
 
 def members(tasks: Iterable[Task]) -> list[Task]:

@@ -1,9 +1,11 @@
 """Putting an explanation together."""
 
+from collections.abc import Iterable
+
 import attrs
 
 from batchsched.cluster import Job, Task
-from batchsched.cluster.status import ABSENT, ALLOCATED, PIPELINED, TERMINATING
+from batchsched.cluster.status import ABSENT, ALLOCATED, OCCUPYING, PIPELINED, TERMINATING
 from batchsched.framework.core.order import job_key
 from batchsched.framework.explanation.causes import Cause, job_cause
 from batchsched.framework.explanation.diagnosis import diagnose
@@ -48,14 +50,15 @@ def describe(session: Session, subject: Task | Job, cause: Cause | None) -> Expl
     job = job_of(subject)
     if cause is None or job is None:
         if isinstance(subject, Job):
-            return Explanation(name=subject.name, gate=None, reason=_job_state(subject))
+            reason = _job_state(subject) + _lost_nodes(session, subject.tasks.values())
+            return Explanation(name=subject.name, gate=None, reason=reason)
         scores = scores_of(session, subject) if job and subject.status in ALLOCATED else ()
-        reason = _task_state(session, subject)
+        reason = _task_state(session, subject) + _lost_nodes(session, [subject])
         return Explanation(name=subject.name, gate=None, reason=reason, scores=scores)
     return Explanation(
         name=subject.name,
         gate=cause.gate,
-        reason=cause.reason,
+        reason=cause.reason + _lost_nodes(session, job.tasks.values() if subject is job else ()),
         resources=cause.resources,
         task=cause.task.name if cause.task else None,
         place=_place(session, job),
@@ -75,6 +78,14 @@ def _place(session: Session, job: Job) -> Place | None:
     ]
     ahead = [name for key, name in sorted(waiting) if key < own]
     return Place(job.queue.name, len(ahead) + 1, len(waiting) + 1, tuple(ahead))
+
+
+def _lost_nodes(session: Session, tasks: Iterable[Task]) -> str:
+    lost = [task for task in tasks if task.status in OCCUPYING and task.node not in session.nodes]
+    if not lost:
+        return ""
+    where = f"node {lost[0].node} is" if len({task.node for task in lost}) == 1 else "nodes are"
+    return f"; {where} gone, and the host has yet to remove or fail {listed(lost)}"
 
 
 def _job_state(job: Job) -> str:
@@ -98,6 +109,8 @@ def _task_state(session: Session, task: Task) -> str:
     if task.status is PIPELINED and (node := session.nodes.get(task.node or "")):
         leaving = [other for other in node._tasks.values() if other.status is TERMINATING]
         awaited = f"{listed(leaving)} to leave" if leaving else "the rest of its gang to have room"
+        if not leaving and task.job and task.job.counts.placed == 1:
+            awaited = "an action to bind it"
         return f"{state}: it waits for {awaited}"
     if task._eviction is not None and task._eviction.serves is not None:
         return f"{state}: evicted for {task._eviction.serves.name}"

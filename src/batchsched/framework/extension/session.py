@@ -166,12 +166,12 @@ class Session(Overview):
             if named:
                 return
 
-    def victim_with(self, task: Task) -> Sequence[Task]:
+    def victim_with(self, task: Task, *, force: bool = False) -> Sequence[Task]:
         """What must go to evict the task for a cause: itself, its subgroup or its whole gang.
 
-        Empty if it is not running, or if any of those is protected.
+        Empty if it is not running, or if any of those is protected and there is no `force`.
         """
-        return smallest_victim(self._context, task)
+        return smallest_victim(self._context, task, force=force)
 
     def _close(self, result: CycleResult | None) -> None:
         self._books.in_session, self._result = False, result

@@ -49,6 +49,7 @@ def issue(
                 serial=serial,
                 for_job=served.name if served else None,
                 cause=_cause(victim),
+                forced=victim.forced,
             )
             task._eviction = Assumption(eviction, before, served)
             evictions.append(eviction)

@@ -128,7 +128,7 @@ def _repeat(session: Session, statement: Statement, plan: Plan) -> str | None:
         tasks = list(victim.before)
         same = all(task.job is victim.job for task in tasks)
         if not same or not statement._evict(
-            victim.job, tasks, victim.claim, victim.cause, again=True
+            victim.job, tasks, victim.claim, victim.cause, again=True, force=victim.forced
         ):
             return f"task {tasks[0].name!r} may no longer be evicted"
     for task in plan.moves:

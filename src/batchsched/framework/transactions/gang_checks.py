@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from batchsched.cluster import Job, Task
 from batchsched.cluster.status import BOUND, PIPELINED
 from batchsched.cluster.task import State
+from batchsched.framework.api.values import VictimUnit
 from batchsched.framework.core.context import Context
 from batchsched.framework.eviction.victims import Victim, is_partial_gang, unit_of
 
@@ -35,8 +36,10 @@ def _nominate(context: Context, task: Task, before: State) -> None:
 
 def spares_gangs(context: Context, victims: Sequence[Victim]) -> bool:
     """Whether each job that loses a running task keeps its minimums or goes whole."""
-    stopped = {(victim.job, victim.kind) for victim in victims if victim.stopped}
+    stopped = {(victim.job, victim.kind, victim.forced) for victim in victims if victim.stopped}
     victim_hooks = context.hooks.victim_hooks
-    return not any(
-        is_partial_gang(job, unit_of(job, victim_hooks[kind].victim_unit)) for job, kind in stopped
-    )
+    for job, kind, forced in stopped:
+        unit = unit_of(job, victim_hooks[kind].victim_unit)
+        if is_partial_gang(job, min(unit, VictimUnit.GANG) if forced else unit):
+            return False
+    return True

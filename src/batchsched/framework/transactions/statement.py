@@ -122,20 +122,23 @@ class Statement:
         """Nominate a waiting task to a node that will take it once terminating tasks have gone."""
         return self._put(task, node, FUTURE)
 
-    def evict(self, *tasks: Task | str, cause: str = "") -> bool:
+    def evict(self, *tasks: Task | str, cause: str = "", force: bool = False) -> bool:
         """Evict tasks of one job as one victim, unless they are protected.
 
-        They make way for this statement's job. With a `cause` they serve nobody.
+        They make way for this statement's job. With a `cause` they serve nobody. `force` needs a
+        cause, and overrides every protection, as a time limit must; a gang still goes whole.
         """
         context = self._open()
         victims = list(dict.fromkeys(context.task(task) for task in tasks))
         if len({task.job for task in victims}) != 1:
             raise UsageError("evict takes one or more tasks of one job")
+        if force and not cause:
+            raise UsageError("evict with force needs a cause: nobody may be forced to make way")
         job = victims[0].job
         if job is None or any(task.status not in ALLOCATED for task in victims):
             return False
         context.limits(self._job.queue)  # shares are fixed before anyone is evicted
-        return self._evict(job, victims, None if cause else self._claim_on(job), cause)
+        return self._evict(job, victims, None if cause else self._claim_on(job), cause, force=force)
 
     def place(
         self,
@@ -328,14 +331,23 @@ class Statement:
         return Claim(kind, job, None, demand, frozenset(demand))
 
     def _evict(
-        self, job: Job, tasks: list[Task], claim: Claim | None, cause: str, *, again: bool = False
+        self,
+        job: Job,
+        tasks: list[Task],
+        claim: Claim | None,
+        cause: str,
+        *,
+        again: bool = False,
+        force: bool = False,
     ) -> bool:
         context, kind = self._context, claim.kind if claim else None
         protects = protection_from_claims if again and claim else protection
-        if protects(context, tasks, kind) or (claim and prohibition(context, claim, job, tasks)):
+        if not force and protects(context, tasks, kind):
+            return False
+        if claim and prohibition(context, claim, job, tasks):
             return False
         gang = unit_of(job, context.hooks.victim_hooks[kind].victim_unit) is not VictimUnit.TASK
-        self._victims.evict(job, tasks, claim, cause, gang=gang)
+        self._victims.evict(job, tasks, claim, cause, gang=gang, forced=force)
         return True
 
 

@@ -44,7 +44,8 @@ def check_ends(scene: Scene) -> None:
         if survivors := scene.running(name):
             details = f"{names(survivors)} are left of {job}"
             raise BrokenGuaranteeError(5, "a gang is left half alive", details)
-        if all(map(promises.takes_only_surplus, kinds)):
+        forced = any(it.forced for it in scene.result.evictions if it.job == name)
+        if all(map(promises.takes_only_surplus, kinds)) and not forced:
             raise BrokenGuaranteeError(5, "a gang loses more than its surplus", str(job))
 
 

@@ -90,7 +90,7 @@ def check_protections(scene: Scene) -> None:
     ledger = scene.ledger
     for eviction in scene.result.evictions:
         task, kind = scene.before[eviction.task].info, kind_of(scene, eviction)
-        reason = protection(scene, task, kind)
+        reason = None if eviction.forced else protection(scene, task, kind)
         if reason is None and eviction.for_job is not None:
             reason = _prohibition(scene, task, kind, scene.job(eviction.for_job))
         if reason is not None:
@@ -98,8 +98,13 @@ def check_protections(scene: Scene) -> None:
     for name, budget in ledger.budgets.items():
         spent = ledger.spent[name]
         fresh = [it for it in spent if any(it is new for new in scene.result.evictions)]
+        fresh = [eviction for eviction in fresh if not eviction.forced]
         bound_by_it = all(scene.promises.has_say("pdb", kind_of(scene, it)) for it in fresh)
-        if fresh and bound_by_it and len({(it.task, it.uid) for it in spent}) > budget.allowed:
+        if (
+            fresh
+            and bound_by_it
+            and len({(it.task, it.uid) for it in spent if not it.forced}) > budget.allowed
+        ):
             details = f"{budget} pays for {[it.task for it in spent]}"
             raise BrokenGuaranteeError(6, "a disruption budget is overspent", details)
 
