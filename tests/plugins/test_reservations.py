@@ -385,3 +385,38 @@ def test_a_job_whose_bind_was_refused_late_stays_in_line(policy):
 def test_there_must_be_at_least_one_reservation():
     with pytest.raises(ConfigError, match="reservations"):
         easy(reservations=0)
+
+
+@pytest.mark.parametrize("action", ["easy", "fcfs"])
+@pytest.mark.parametrize("tasks_after_admission", [False, True])
+def test_admission_does_not_keep_a_wide_job_from_its_reservation(action, tasks_after_admission):
+    """volcano#2052. Volcano's controller makes a job's pods only once it is admitted."""
+    cluster = Cluster(nodes(1))
+    scheduler = Scheduler(cluster, Config().with_actions(f"enqueue, {action}"))
+    ends, started = {}, {}
+    for now in range(0, 300, 10):
+        for name in [name for name, end in ends.items() if end == now]:
+            cluster.remove(TaskInfo, f"{name}-0")
+            cluster.remove(JobInfo, name)
+        cluster.apply(JobInfo(f"small{now}", min_resources=Resource({GPU: 1}), estimate=30))
+        cluster.apply(TaskInfo(f"small{now}-0", Resource({GPU: 1}), job=f"small{now}"))
+        if now == 50:
+            cluster.apply(JobInfo("wide", min_resources=Resource({GPU: 4}), estimate=30))
+        wide = cluster.jobs.get("wide")
+        if wide and not wide.tasks and (wide.phase == "Inqueue" or not tasks_after_admission):
+            cluster.apply(TaskInfo("wide-0", Resource({GPU: 4}), job="wide"))
+        for bind in scheduler.run_cycle(now=now).binds:
+            started[bind.job], ends[bind.job] = now, now + 30
+
+    assert started["wide"] <= 90
+    assert "small200" in started
+
+
+def test_a_job_that_fits_does_not_take_the_room_of_one_that_was_admitted_before():
+    cluster = Cluster([*nodes(1), JobInfo("first", min_resources=Resource({GPU: 4}), created=0)])
+    cluster.apply(JobInfo("second", min_resources=Resource({GPU: 4}), created=1))
+    cluster.apply(TaskInfo("second-0", Resource({GPU: 4}), job="second"))
+    scheduler = Scheduler(cluster, Config().with_actions("enqueue, easy"))
+
+    assert [scheduler.run_cycle(now=now).binds for now in (2, 3)] == [(), ()]
+    assert cluster.jobs["second"].phase == "Pending"

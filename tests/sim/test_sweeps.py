@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from batchsched import Config
 from batchsched.sim import Conditions, simulate, sweep, synthetic
 
 WORKLOAD = functools.partial(synthetic, 40, 2, load=1.5)
@@ -63,3 +64,14 @@ def test_a_process_that_dies_loses_no_other_run():
 
     assert [trial.outcome is not None for trial in trials] == [True, False, True, True]
     assert "BrokenProcessPool" in trials[1].error
+
+
+def test_a_list_of_configs_writes_each_runs_jobs(tmp_path):
+    policies = [Config(), "sjf+easy", Config.preset("fcfs")]
+
+    with ThreadPoolExecutor(1) as pool:
+        trials = sweep(synthetic(5, 1), policies, [3], executor=pool, csv=tmp_path / "jobs.csv")
+
+    assert [trial.policy for trial in trials] == ["config-0", "sjf+easy", "config-2"]
+    rows = {path.name: len(path.read_text().splitlines()) for path in tmp_path.iterdir()}
+    assert rows == {f"jobs-{trial.policy}-3.csv": 6 for trial in trials}

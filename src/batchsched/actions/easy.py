@@ -95,8 +95,8 @@ class _EasyPass(LinePass):
             if not self._room.holds(waiter.least):
                 self._backlog.skip_group(waiter)
             return
-        name = waiter.job.name
-        if action.reservations == 1 and self._bars_nobody(waiter):
+        name, fitting = waiter.job.name, self._room.fitting(self._backlog.groups.values())
+        if action.reservations == 1 and self._bars_nobody(waiter, fitting):
             self._heads.append((name, ()))
             self._over = True
             return
@@ -107,25 +107,18 @@ class _EasyPass(LinePass):
             places = reservation.places if reservation.searched else ()
             self._heads.append((name, tuple([(place.task.name, place.node) for place in places])))
             if len(made) == action.reservations:
-                self._backlog.skip_groups(unless=self._may_backfill)
+                self._backlog.skip_groups(but=fitting)
 
     def _stands_in_line(self, waiter: WaitingJob) -> bool:
         if len(self._made) < self._action.reservations:
             return super()._stands_in_line(waiter)
         return self._pass_over(waiter, [])
 
-    def _may_backfill(self, group: JobGroup) -> bool:
-        return group.admitted and self._room.holds(group.least)
-
-    def _bars_nobody(self, waiter: WaitingJob) -> bool:
+    def _bars_nobody(self, waiter: WaitingJob, fitting: set[JobGroup]) -> bool:
         """Whether the job's reservation is sure, and no other job fits to make it matter."""
-        backlog = self._backlog
-        if backlog.growing:
+        others = sum([len(group.entries) for group in fitting]) - (waiter.group in fitting)
+        if others or self._backlog.growing:
             return False
-        for group in backlog.groups.values():
-            others = len(group.entries) > (group is waiter.group)
-            if others and self._may_backfill(group):
-                return False
         return self._plans.get(waiter.job.name) == () or surely_possible(self._session, waiter)
 
     def _serve(self, waiter: WaitingJob) -> bool:

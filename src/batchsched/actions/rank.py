@@ -10,6 +10,8 @@ On one pool of resources the totals are exact, so the jobs that run are just tho
 chose. On real nodes a job yields only to a higher rank, so evictions end once ranks stand still.
 """
 
+import bisect
+import functools
 from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import Any
@@ -21,7 +23,7 @@ from batchsched.actions.reservations.line_pass import bind_nominees, place_turn
 from batchsched.actions.reservations.room import Room
 from batchsched.actions.reservations.search import is_countable
 from batchsched.cluster import TaskStatus
-from batchsched.framework import Action, Job, Queue, Session, Statement, Task, register_action
+from batchsched.framework import Action, Job, Session, Statement, Task, register_action
 
 _HOLDING = (TaskStatus.BOUND, TaskStatus.PIPELINED)
 
@@ -77,7 +79,7 @@ class _Ranking:
     def __init__(self, session: Session, backlog: Backlog):
         self._session = session
         self._backlog = backlog
-        self._queue_keys: dict[Queue, Any] = {}
+        self._queue_key = functools.cache(session.queue_key)  # as it is before any step
         self._protected: set[Job] = set()
         self._failed: dict[Job, bool] = {}
         """The jobs that found no place, each with whether its whole group would not."""
@@ -86,15 +88,10 @@ class _Ranking:
         while not self._start_chosen():
             pass
 
-    def _queue_key(self, queue: Queue) -> Any:
-        if queue not in self._queue_keys:
-            self._queue_keys[queue] = self._session.queue_key(queue)
-        return self._queue_keys[queue]
-
     def _start_chosen(self) -> bool:
         """False if one of them found no place, so that the room must be dealt again."""
         session, held = self._session, _running_jobs(self._session)
-        self._queue_keys.clear()
+        self._queue_key.cache_clear()
         running = sorted(
             [
                 ((self._queue_key(job.queue), session.job_key(job)), job)
@@ -124,9 +121,7 @@ class _Ranking:
         Also the running jobs that get none.
         """
         left, backlog = Room(self._session), self._backlog
-        for _, job in running:
-            left.add(held[job], 1)
-        chosen, passed_over, rank = [], set(), 0
+        chosen, passed_over, rank = [], set(), -1
 
         def deal_to_running(until: Any) -> None:
             nonlocal rank
@@ -141,7 +136,12 @@ class _Ranking:
         for waiter in backlog.walk(self._session):
             if not waiter.needed:
                 continue
-            deal_to_running((self._queue_key(waiter.job.queue), waiter.entry[0]))
+            key = self._queue_key(waiter.job.queue), waiter.entry[0]
+            if rank < 0:  # those ahead of the first waiting job keep what they have
+                rank = bisect.bisect_left(running, key, key=itemgetter(0))
+                for _, job in running[rank:]:
+                    left.add(held[job], 1)
+            deal_to_running(key)
             if not left.holds(waiter.least) or self._failed.get(waiter.job):
                 backlog.skip_group(waiter)
             elif waiter.job not in self._failed:

@@ -10,7 +10,7 @@ import bisect
 import heapq
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import Any
 
 from batchsched.framework import Job, Plugin, Queue, Session
@@ -211,9 +211,9 @@ class Backlog:
         if group := waiter.group:
             self._longest[group] = min(longer_than, self._longest.get(group, math.inf))
 
-    def skip_groups(self, *, unless: Callable[[JobGroup], bool]) -> None:
+    def skip_groups(self, *, but: Collection[JobGroup]) -> None:
         for heap in self._heaps.values():
-            heap[:] = [entry for entry in heap if not entry[2].group or unless(entry[2].group)]
+            heap[:] = [entry for entry in heap if not entry[2].group or entry[2].group in but]
             heapq.heapify(heap)
 
     def _push_successor(self, heap: list[_LineEntry], waiter: WaitingJob, group: JobGroup) -> None:

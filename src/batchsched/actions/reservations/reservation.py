@@ -15,6 +15,7 @@ from batchsched.model import AssignedDevice, AssignedVolume, CardShare
 Amounts = dict[str, int]
 
 _LARGEST = 2**62
+_TERMINATING = TaskStatus.TERMINATING
 
 
 class Place(NamedTuple):
@@ -94,7 +95,7 @@ class Reservation:
     def _balance(self, session: Session, name: str) -> dict[str, tuple[int, int]]:
         node = session.nodes[name]
         capacity = node.info.allocatable.units
-        holders = [t for t in node.tasks.values() if t.status is not TaskStatus.TERMINATING]
+        holders = [t for t in node.tasks.values() if t.status is not _TERMINATING]
         staying = holders if self.drains else [task for task in holders if task not in self.gone]
         staying = staying + [place.task for place in self.beside if place.node == name]
         return {
@@ -148,7 +149,7 @@ class Reservation:
 
 
 def holds_quota(limit: Limit, task: Task) -> bool:
-    return task.status is not TaskStatus.TERMINATING and counts_against(limit, task.job)
+    return task.status is not _TERMINATING and counts_against(limit, task.job)
 
 
 def _row_numbers(nodes: Nodes) -> NDArray[Any]:

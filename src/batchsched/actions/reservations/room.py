@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from batchsched.actions.reservations.backlog import Demand, WaitingJob
+from batchsched.actions.reservations.backlog import Demand, JobGroup, WaitingJob
 from batchsched.actions.reservations.reservation import Amounts, rows_by_name
 from batchsched.framework import Session
 
@@ -30,6 +30,18 @@ class Room(dict[str, float]):
             if amount > self[resource]:
                 return False
         return True
+
+    def fitting(self, groups: Iterable[JobGroup]) -> set[JobGroup]:
+        """The admitted groups whose jobs it `holds`."""
+        fitting = set()
+        for group in groups:
+            for resource, amount in group.least:
+                if amount > self[resource]:
+                    break
+            else:
+                if group.admitted:
+                    fitting.add(group)
+        return fitting
 
     def add(self, demand: Demand, sign: int) -> None:
         for resource, amount in demand:

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def reserve(
     if waiter.pending < waiter.needed or session.blocked(job) is not None:
         return None
     session.limits(job.queue)  # shares must be fixed before anything is supposed
-    tasks = sorted(job.missing_tasks, key=lambda task: task.name)
+    tasks = sorted(job.missing_tasks, key=attrgetter("name"))
     counts = is_countable(session, tasks)
     search = (_CountingSearch if counts else _TrialSearch)(session, waiter, tasks, earlier, plan)
     for steps in (timeline.timed, timeline.draining):
@@ -59,9 +60,9 @@ def surely_possible(session: Session, waiter: WaitingJob) -> bool:
     if not waiter.possible or has_permanent_tasks(session) or session.blocked(job) is not None:
         return False
     for limit in session.limits(job.queue):
-        wanted = {**dict(waiter.least), "pods": waiter.needed}
-        if any([amount > limit.amounts.get(name, amount) for name, amount in wanted.items()]):
-            return False
+        for name, amount in (*waiter.least, ("pods", waiter.needed)):
+            if amount > limit.amounts.get(name, amount):
+                return False
     return True
 
 
@@ -140,17 +141,19 @@ class _CountingSearch(_Search):
 
     def first(self, steps: Iterable[Step]) -> tuple[list[Step], list[Place]] | None:
         self._begin()
+        for task in in_transit(self._session, TaskStatus.PIPELINED):
+            self._shift(task, task.node, -1)
         free, passed = self._slots.copy(), []
         for step in steps:
             passed.append(step)
             for task in step.ending:
-                self._release(task, task.node, 1)
-            for task, node, _ in step.leaving:
-                self._release(task, node, 1)
-            for task, node, _ in step.arriving:
-                self._release(task, node, -1)
-            if self._total >= self._needed and self._within_quota():
-                slots = self._without_reserved(step.time)
+                self._shift(task, task.node, 1)
+            for place in step.leaving:
+                self._shift(place.task, place.node, 1)
+            for place in step.arriving:
+                self._shift(place.task, place.node, -1)
+            if self._total >= self._needed and self._within_quota(passed):
+                slots = self._without_reserved(step.time) if self._spare else self._slots
                 if sum(slots.values()) >= self._needed:
                     return passed, self._choose(slots, free, drains=step.time == math.inf)
         return None
@@ -159,38 +162,54 @@ class _CountingSearch(_Search):
         session, first = self._session, self._tasks[0]
         columns, self._eligible = session.columns, session.eligible(first)
         self._rows, self._demand = rows_by_name(session), first.demand
-        self._idle = [(name, amount, columns.idle(name)) for name, amount in first.demand.items()]
-        takes = functools.reduce(np.minimum, [idle // amount for _, amount, idle in self._idle])
+        idle = {name: columns.idle(name) for name in first.demand}
+        takes = functools.reduce(np.minimum, [idle[name] // n for name, n in first.demand.items()])
         rows = (takes > 0 if self._eligible is None else (takes > 0) & self._eligible).nonzero()[0]
         names = node_names(session)
+        self._idle = [(name, amount, idle[name].tolist()) for name, amount in first.demand.items()]
         self._slots = {names[row]: takes.item(row) for row in rows.tolist()}
         self._total = sum(self._slots.values())
-        for task in in_transit(session, TaskStatus.PIPELINED):
-            self._shift(task, task.node or "", -1)
-        wanted = {name: amount * self._needed for name, amount in first.demand.items()}
-        self._quotas = [(limit, dict(wanted)) for limit in session.limits(self._job.queue)]
+        self._counted = 0
+        self._quotas = [
+            (
+                limit,
+                {
+                    name: n * self._needed
+                    for name, n in self._demand.items()
+                    if name in limit.amounts
+                },
+            )
+            for limit in session.limits(self._job.queue)
+        ]
 
-    def _release(self, task: Task, node: str | None, sign: int) -> None:
-        demand, node = task.demand, node or ""
-        for limit, change in self._quotas:
-            if holds_quota(limit, task):
-                for name in change:
-                    change[name] -= sign * demand.get(name, 0)
-        self._shift(task, node, sign)
-
-    def _shift(self, task: Task, node: str, sign: int) -> None:
+    def _shift(self, task: Task, node: str | None, sign: int) -> None:
+        """The task frees its room on the node, or with the sign -1 takes it."""
+        node, demand = node or "", task.demand
         row = self._rows[node]
         if self._eligible is None or self._eligible[row]:
-            counts = []
+            count = _LARGEST
             for name, amount, idle in self._idle:
-                room = idle.item(row) + sign * task.demand.get(name, 0)
-                idle[row] = max(-4 * _LARGEST, min(room, 4 * _LARGEST))
-                counts.append(room // amount)
-            count = max(min(counts), 0)
+                if name in demand:
+                    idle[row] += sign * demand[name]
+                if idle[row] < count * amount:
+                    count = idle[row] // amount if idle[row] > 0 else 0
             self._total += count - self._slots.get(node, 0)
             self._slots[node] = count
 
-    def _within_quota(self) -> bool:
+    def _within_quota(self, passed: Sequence[Step]) -> bool:
+        """Whether the queue's limits allow it after these steps, which grow from call to call."""
+        moves = []
+        for step in passed[self._counted :]:
+            moves += [(task, -1) for task in step.ending]
+            if step.leaving or step.arriving:
+                moves += [(place.task, -1) for place in step.leaving]
+                moves += [(place.task, 1) for place in step.arriving]
+        self._counted = len(passed)
+        for limit, change in self._quotas:
+            for task, sign in moves:
+                if holds_quota(limit, task):
+                    for name in change:
+                        change[name] += sign * task.demand.get(name, 0)
         return not any([limit.excess(change) for limit, change in self._quotas])
 
     def _without_reserved(self, time: float) -> dict[str, int]:
@@ -202,6 +221,9 @@ class _CountingSearch(_Search):
 
     def _choose(self, slots: dict[str, int], free: dict[str, int], *, drains: bool) -> list[Place]:
         """With a time, leave what is free now to others. Without, wait for as little as can be."""
+        if len(slots) == 1:
+            [node] = slots
+            return [Place(task, node) for task in self._tasks[: self._needed]]
         ready = {node: min(count, free.get(node, 0)) for node, count in slots.items()}
         coming = {node: count - ready[node] for node, count in slots.items()}
         nodes: list[str] = []

@@ -1,5 +1,6 @@
 """The order in which running tasks are expected to end."""
 
+import bisect
 import heapq
 import itertools
 import math
@@ -8,13 +9,13 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import attrs
-from sortedcontainers import SortedList
 
 from batchsched.actions.reservations.reservation import Place, Reservation
 from batchsched.cluster import TaskStatus
 from batchsched.framework import Job, Session, Tally, Task
 
-_ENDS, _LEAVES, _ARRIVES = range(3)
+_ENDS, _LEAVES, _ARRIVES = 1, 2, 3
+"""The positions of those lists in a `Step`."""
 _BOUND, _PIPELINED, _TERMINATING = TaskStatus.BOUND, TaskStatus.PIPELINED, TaskStatus.TERMINATING
 _Event = tuple[float, int, Task | Place]
 _End = tuple[float, int, Task]
@@ -67,9 +68,8 @@ class _Ends:
     """The bound tasks that have estimates, by their expected end."""
 
     def __init__(self) -> None:
-        self.order: SortedList[_End] = SortedList()
+        self.order: list[_End] = []
         self._filed: dict[Job, list[_End]] = {}
-        self._serials = itertools.count()
 
     def follow(self, session: Session, changed: Iterable[Job] | None) -> None:
         nodes = session.nodes
@@ -79,16 +79,17 @@ class _Ends:
             }
             changed.update(self._filed)
         for job in changed:
-            for entry in self._filed.pop(job, ()):
-                self.order.remove(entry)
+            for end in self._filed.pop(job, ()):
+                position = bisect.bisect_left(self.order, end[0], key=itemgetter(0))
+                del self.order[self.order.index(end, position)]
             if job.counts.bound and (estimate := job.info.estimate) is not None:
                 self._filed[job] = [
-                    (task.started + estimate, next(self._serials), task)
+                    (task.started + estimate, _ENDS, task)
                     for task in job.tasks.values()
                     if task.status is _BOUND and task.node in nodes
                 ]
-                for entry in self._filed[job]:
-                    self.order.add(entry)
+                for end in self._filed[job]:
+                    bisect.insort(self.order, end, key=itemgetter(0))
 
 
 class Timeline:
@@ -106,31 +107,29 @@ class Timeline:
     def timed(self, earlier: Sequence[Reservation]) -> Iterator[Step]:
         """The steps whose times follow from estimates. The first is now."""
         session, now = self._session, self._now
-        others: list[_Event] = [
-            (end, _ENDS, task)
-            for status in (_TERMINATING, _PIPELINED)
-            for task in in_transit(session, status)
-            if (end := self._end(task)) < math.inf
-        ]
+        others: list[_Event] = []
+        if session.tally_keys(_UNSETTLED):
+            unsettled = [*in_transit(session, _TERMINATING), *in_transit(session, _PIPELINED)]
+            others = [
+                (end, _ENDS, task) for task in unsettled if (end := self._end(task)) < math.inf
+            ]
         for other in earlier:
             if other.start < other.end:
                 others += [(other.start, _ARRIVES, place) for place in other.places]
             if other.start < other.end < math.inf:
                 others += [(other.end, _LEAVES, place) for place in other.places]
-        events: Iterable[_Event] = (
-            (max(end, now), _ENDS, task)
-            for end, _, task in self._ends().order
-            if now - end <= self._service_age
-        )
+        ends = self._ends().order
+        first = bisect.bisect_left(ends, now - self._service_age, key=itemgetter(0))
+        events: Iterable[_Event] = itertools.islice(ends, first, None)
         if others:
             events = heapq.merge(events, sorted(others, key=itemgetter(0)), key=itemgetter(0))
-        time, parts = now, _no_parts()
+        step = Step(now, [], [], [])
         for at, kind, subject in events:
-            if at != time:
-                yield Step(time, *parts)
-                time, parts = at, _no_parts()
-            parts[kind].append(subject)
-        yield Step(time, *parts)
+            if at > step.time:
+                yield step
+                step = Step(at, [], [], [])
+            step[kind].append(subject)  # type: ignore[union-attr]
+        yield step
 
     def draining(self, earlier: Sequence[Reservation]) -> Iterator[Step]:
         """All tasks, oldest first: new ones come last, so they never move a reservation."""
@@ -162,7 +161,3 @@ class Timeline:
             return False, -math.inf
         started = self._started(task)
         return self._now - started > self._service_age and self._end(task) == math.inf, started
-
-
-def _no_parts() -> tuple[list[Any], list[Any], list[Any]]:
-    return [], [], []

@@ -42,6 +42,11 @@ def readings(text: str) -> Mapping[str, float] | None:
     }
 
 
+def is_evident(text: str) -> bool:
+    """A full year that comes first, or a month by name, needs no help from other dates."""
+    return bool(re.match(r"\d{4}|\d{0,2}\W?[A-Za-z]{3}", text))
+
+
 def unreadable(text: str, why: str = "") -> InputError:
     return InputError(f"write {text!r:.60} as YYYY-MM-DD HH:MM:SS{why}")
 

@@ -143,8 +143,8 @@ class Table:
                 text = cells[index] if index < len(cells) else ""
                 with Row(self, line, cells).blamed(name):
                     found = dates.readings(text)
-                    if text[:4].isdecimal():
-                        continue  # a year that comes first says nothing of the others
+                    if dates.is_evident(text):
+                        continue
                     if found and not (orders := orders.intersection(found)):
                         raise dates.unreadable(text, ": the dates above it have another order")
         return orders
@@ -274,7 +274,7 @@ class Row:
             found = None if text.isdecimal() else dates.readings(text)
         if found is None:
             return None
-        orders = found.keys() if text[:4].isdecimal() else self.table.date_orders & found.keys()
+        orders = found.keys() if dates.is_evident(text) else self.table.date_orders & found.keys()
         times = {found[order] for order in orders}
         if len(times) != 1:
             why = ": no date in the file shows which part is the day" * bool(times)
