@@ -85,6 +85,12 @@ CONFIGS = {
         [*GUARDS, "overcommit"],
         [tree(1), "deviceshare", "resource-strategy-fit", *TOPOLOGY, *PLACING],
     ),
+    "orders": tiers(
+        "enqueue, easy",
+        ["priority", "gang", "wfp3", "f1", "sjf"],
+        ["overcommit", "capacity", *PLACING],
+    ),
+    "rank": tiers("rank", ["priority", "tiresias", "srtf", "srsf", *GUARDS[1:]], PLACING),
 }
 
 
