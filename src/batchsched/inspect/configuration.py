@@ -9,8 +9,9 @@ import attrs
 
 from batchsched.errors import ConfigWarning, InputError
 from batchsched.framework.extension.config import Config, _entry
+from batchsched.inspect.differences import FLAGS
 from batchsched.inspect.vocabulary import only_ours
-from batchsched.inspect.volcano import FLAGS, judges_by_tier
+from batchsched.inspect.volcano import judges_by_tier
 
 _PLACING = ("allocate", "easy", "fcfs")
 _BUILT_IN = frozenset(

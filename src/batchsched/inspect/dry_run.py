@@ -12,12 +12,15 @@ from batchsched.framework.runtime.observer import StopCycle
 from batchsched.model import JobPhase
 from batchsched.scheduler import Scheduler
 
+_WORK_OF_EVICTING = 10
+
 
 class DryRun:
     """The observer of one cycle, and what it saw. The books still show the cycle's decisions.
 
     Attributes:
-        turns: How many statements were opened.
+        work: A count of jobs' turns, in which one that may evict weighs more.
+        evicting: Whether the running action may evict.
         placed: The tasks that got a place, in order. Nominees that were then bound count too.
         victims: Those that each evicting action took.
         admitted_by: The evicting action that let a job past admission.
@@ -26,7 +29,8 @@ class DryRun:
     session: Session
 
     def __init__(self, until: Callable[["DryRun"], bool] | None, keep_nominations: bool):
-        self.turns = 0
+        self.work = 0
+        self.evicting = False
         self.placed: list[Task] = []
         self.victims: list[tuple[str, Victim]] = []
         self.admitted_by: dict[Job, str] = {}
@@ -48,6 +52,7 @@ class DryRun:
     def before_action(self, session: Session, name: str, action: Action) -> None:
         self._close_action()
         self._action, self._places = name, not (action.evicts or action.only_best_effort)
+        self.evicting = bool(action.evicts)
         active = session._worklist.jobs if action.evicts else ()
         jobs = (job for job in active if job.counts.pending or not job.tasks)
         self._unadmitted = [job for job in jobs if job.phase is JobPhase.PENDING]
@@ -55,7 +60,7 @@ class DryRun:
     def before_statement(self, job: Job) -> None:
         if self._until is not None and self._until(self):
             raise StopCycle
-        self.turns += 1
+        self.work += _WORK_OF_EVICTING if self.evicting else 1
         if self._places:
             self._last_turn[job] = self.session._context.journal.mark()
 

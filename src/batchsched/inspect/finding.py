@@ -12,6 +12,7 @@ from batchsched.framework.explanation.causes import Cause
 from batchsched.framework.explanation.eviction import eviction_outlook, listed
 from batchsched.framework.explanation.values import Section, render, sections
 from batchsched.inspect import volcano
+from batchsched.inspect.differences import Difference, in_decisions, in_waiting
 from batchsched.inspect.dry_run import DryRun, dry_run
 from batchsched.inspect.fixing import Fix, FixSearch, cause_in_turn
 from batchsched.inspect.hints import node_hints
@@ -19,7 +20,6 @@ from batchsched.inspect.names import find
 from batchsched.inspect.pods import awaits_pods, is_held_by_kueue
 from batchsched.inspect.traps import Trap, traps
 from batchsched.inspect.validation import check_scheduler
-from batchsched.inspect.volcano import Difference
 from batchsched.model.growing import Growing
 from batchsched.scheduler import Scheduler, _time
 
@@ -69,8 +69,9 @@ def explain(
     with dry_run(fork, now) as ours:
         session, search = ours.session, None
         decisions = tuple(_decisions(ours, subject))
-        differences = list(volcano.in_decisions(ours))
+        differences = list(in_decisions(ours))
         waiting = volcano.still_waiting(ours) & {job}
+        differences += in_waiting(session, waiting)
         cause = at_end = cause_of(session, subject)
         eviction = eviction_outlook(session, job, cause) if job and cause else ()
         found = traps(session, job, cause) if job and cause else []

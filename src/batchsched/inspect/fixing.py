@@ -1,4 +1,10 @@
-"""The search for the smallest changes that start a job. Each is proved by a dry run."""
+"""The search for the smallest changes that start a job.
+
+Remedies are guesses, and only a dry run of the whole cycle proves one. That is dear, so cheaper
+runs weed out most of them first: one of the job alone, and on a large cluster one that ends before
+the first eviction. A remedy that only uncovers another cause is built upon. The work allowed is
+that of about one more cycle, which on a small cluster buys many.
+"""
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,19 +21,18 @@ from batchsched.framework.explanation.causes import Cause
 from batchsched.framework.explanation.diagnosis import action_notes
 from batchsched.framework.explanation.values import Gate
 from batchsched.inspect.changes import Change
+from batchsched.inspect.differences import Difference, in_decisions
 from batchsched.inspect.dry_run import DryRun, dry_run
 from batchsched.inspect.pods import as_placed, stand_ins
 from batchsched.inspect.remedies import PRECEDENCE, Remedy, remedies
 from batchsched.inspect.variants import reconfigured
-from batchsched.inspect.volcano import Difference, in_decisions
 from batchsched.model import Info, JobPhase, TaskPhase
 from batchsched.scheduler import Scheduler
 
 _MOST_FIXES = 5
 _MOST_STEPS = 4
 # Work is counted in jobs' turns, not in seconds, so that the answer does not depend on the machine.
-_BASE_WORK = 1500
-_CYCLES_OF_WORK = 3
+_BASE_WORK = 2000
 _WORK_OF_A_TRIAL = 12
 _NODES_PER_TURN = 25
 
@@ -84,8 +89,6 @@ class _Step:
 
 
 class FixSearch:
-    """Tries single changes first. One that only uncovers another cause is then built upon."""
-
     def __init__(
         self, fork: Scheduler, ours: DryRun, subject: Task | Job, classes: Mapping[str, int] | None
     ):
@@ -96,7 +99,8 @@ class FixSearch:
         self._is_task = isinstance(subject, Task)
         self._placed = 0 if isinstance(subject, Task) else subject.counts.placed
         self._starters = _starters(ours) - {job.name for job in [job_of(subject)] if job}
-        self._work = _BASE_WORK + _CYCLES_OF_WORK * ours.turns
+        self._work = _BASE_WORK + ours.work
+        self._is_large = ours.work > _BASE_WORK // _MOST_FIXES
         self._steps = deque[_Step]()
         self._found: dict[frozenset[str], Fix] = {}
 
@@ -120,18 +124,27 @@ class FixSearch:
     def _try(self, step: _Step) -> None:
         change = step.change
         with self._changed(change) as fork:
-            # Most failures show with the job alone, which spares a turn for all the others.
             subject = self._subject(fork.cluster)
-            job = job_of(subject)
-            for alone in (True, False):
-                only = [job] if alone and job else None
-                with dry_run(fork, self._now, only=only, until=self._is_certain) as trial:
-                    self._work -= _WORK_OF_A_TRIAL + trial.turns
-                    if job is None or not self._has_started(subject):
-                        self._build_on(step, trial, subject, overtaken=not alone)
+            if (job := job_of(subject)) is None:
+                return
+
+            def starts(trial: DryRun, *, overtaken: bool) -> bool:
+                self._work -= _WORK_OF_A_TRIAL + trial.work
+                if not (started := self._has_started(subject)):
+                    self._build_on(step, trial, subject, overtaken=overtaken)
+                return started
+
+            with dry_run(fork, self._now, only=[job]) as alone:
+                if not starts(alone, overtaken=False):
+                    return
+                screens = self._is_large and fork._state.hooks.evicts and not alone.victims
+            if screens:
+                with dry_run(fork, self._now, until=lambda run: run.evicting) as placing:
+                    if not starts(placing, overtaken=True):
                         return
-                    if not alone:
-                        self._found[step.kinds] = self._fix(change, trial, job)
+            with dry_run(fork, self._now, until=self._is_certain) as whole:
+                if starts(whole, overtaken=True):
+                    self._found[step.kinds] = self._fix(change, whole, job)
 
     def _fix(self, change: Change, trial: DryRun, job: Job) -> Fix:
         gone = {name for _, name in change.remove}
@@ -147,7 +160,8 @@ class FixSearch:
     def _is_certain(self, trial: DryRun) -> bool:
         """Whether the rest of the cycle can neither undo the start nor show a job delayed."""
         subject = self._subject(trial.session._state.cluster)
-        if self._starters or not self._has_started(subject):
+        may_be_taken_back = trial.session._context.hooks.evicts
+        if self._starters or may_be_taken_back or not self._has_started(subject):
             return False
         return (
             subject.status is BOUND if isinstance(subject, Task) else not subject.counts.pipelined

@@ -20,7 +20,7 @@ from batchsched.model import JobInfo, JobPhase, TaskInfo, TaskPhase
 from batchsched.model.growing import Growing
 from batchsched.scheduler import Scheduler, _time
 
-_WORK = 1_500_000
+_WORK = 1_200_000
 """Steps times objects."""
 _FEWEST_STEPS = 40
 _MOST_STEPS = 20_000

@@ -8,48 +8,65 @@ from batchsched.cluster import Job, Task
 from batchsched.framework import Claim, Plugin, Session, VictimUnit
 from batchsched.framework.explanation.eviction import listed
 from batchsched.framework.extension.config import Config, PluginEntry
+from batchsched.inspect.differences import (
+    FLAGS,
+    Difference,
+    in_decisions,
+    in_waiting,
+    may_come_back,
+)
 from batchsched.inspect.dry_run import DryRun, dry_run
 from batchsched.inspect.validation import check_scheduler
 from batchsched.inspect.variants import rebuilt, reconfigured
+from batchsched.model import Spread
+from batchsched.model.constraints import TaskTerm
 from batchsched.scheduler import Scheduler, _time
 
-FLAGS = {"preempt": "enablePreemptable", "reclaim": "enableReclaimable"}
-
-
-@attrs.frozen
-class Difference:
-    """What Volcano would do `instead` for a `job`, and its setting that comes `closest` to ours.
-
-    `others` are the jobs that are evicted for it, here or there.
-    """
-
-    job: str
-    instead: str
-    closest: str
-    others: Sequence[str] = ()
-
-    def __str__(self) -> str:
-        return f"{self.job}: {self.instead}. To come closest, {self.closest}."
+__all__ = ["Difference"]  # the pickles of 0.1.0 look for it here
 
 
 def volcano_differences(scheduler: Scheduler, now: float | None = None) -> list[Difference]:
-    """Where Volcano would decide the next cycle otherwise, as far as eviction goes.
+    """Where Volcano would start, evict or leave waiting another job in the next cycle.
 
-    It covers admission for preemption, gangs evicted whole or for a topology, protections from
-    a later tier, and room held for a nominee. Nothing is changed.
+    Its choice among nodes and among victims is not compared. Nothing is changed.
     """
     check_scheduler(scheduler)
     if not may_differ(scheduler):
         return []
     fork, now = scheduler.fork(), _time(now)
     with dry_run(fork, now) as ours:
-        found, waiting = list(in_decisions(ours)), still_waiting(ours)
+        waiting = still_waiting(ours)
+        found = [*in_decisions(ours), *in_waiting(ours.session, waiting)]
     return [*found, *among_waiting(fork, now, waiting)]
 
 
 def may_differ(scheduler: Scheduler) -> bool:
-    evicts = any(action.evicts for _, action in scheduler.config._actions)
-    return evicts or bool(scheduler.cluster._books.nominees)
+    """False only if it certainly does not, which spares most dumps a second cycle."""
+    cluster = scheduler.cluster
+    return bool(
+        scheduler._state.hooks.evicts
+        or cluster._books.nominees
+        or any(queue.info.guarantee for queue in cluster.queues.values())
+        or any(_may_need_a_search(job) or may_come_back(job) for job in cluster.jobs.values())
+    )
+
+
+def _may_need_a_search(job: Job) -> bool:
+    """Equal members that only need room fit in any order."""
+    if job.counts.pending < 2:
+        return False
+    first, *others = (task.info for task in job.missing_tasks)
+    return bool(
+        job.info.subgroups
+        or first.card_requests
+        or first.device_claims
+        or first.volume_claims
+        or any(isinstance(rule, TaskTerm | Spread) for rule in first.constraints)
+        or any(
+            (task.requests, task.constraints) != (first.requests, first.constraints)
+            for task in others
+        )
+    )
 
 
 def still_waiting(ours: DryRun) -> set[Job]:
@@ -57,43 +74,16 @@ def still_waiting(ours: DryRun) -> set[Job]:
     return {job for job in ours.session._worklist.jobs if job.counts.pending and job not in served}
 
 
-def in_decisions(ours: DryRun) -> Iterator[Difference]:
-    """What we do and Volcano would not."""
-    for job, action in sorted(ours.admitted_by.items(), key=lambda pair: pair[0].name):
-        yield Difference(
-            job.name,
-            f"it is admitted because {action} can make room; Volcano leaves a job that enqueue "
-            "refuses Pending, and evicts nobody for it",
-            "take enqueue out of the actions",
-        )
-    whole: dict[tuple[Job, str], set[str]] = {}
-    for action, victim in ours.victims:
-        if victim.claim is not None and action in FLAGS:
-            gangs = whole.setdefault((victim.claim.job, action), set())
-            gangs |= {victim.job.name} if victim.ends is victim.job else set()
-    for (job, action), gangs in whole.items():
-        closest = f"use gang{action} in place of {action}"
-        if gangs:
-            names = sorted(gangs)
-            instead = (
-                f"it evicts all of {', '.join(names)}; "
-                f"in Volcano's {action}, gang offers only tasks beyond minMember"
-            )
-            yield Difference(job.name, instead, closest, tuple(names))
-        elif action == "preempt" and job.info.topology is not None:
-            yield Difference(job.name, "Volcano's preempt skips jobs with a topology", closest)
-
-
 def among_waiting(fork: Scheduler, now: float, waiting: set[Job]) -> Iterator[Difference]:
     """Jobs that wait here and would not there, found by a dry run without the guarantee."""
     if not waiting:
         return
     config, unasked = _first_tier_only(fork.config)
-    if unasked:
+    if unasked and _may_be_served(reconfigured(fork, config), now, waiting):
         with dry_run(reconfigured(fork, config), now) as theirs:
             found = list(_served_past_later_tiers(theirs, waiting, unasked))
         yield from found
-    if fork.cluster._books.nominees:
+    if fork.cluster._books.nominees and _may_be_served(fork, now, waiting, keep_nominations=False):
         nominees = list(fork.cluster._books.nominees)
         with dry_run(fork, now, keep_nominations=False) as theirs:
             takers = {task.job.name for task in theirs.placed if task.job and task.job in waiting}
@@ -103,6 +93,16 @@ def among_waiting(fork: Scheduler, now: float, waiting: set[Job]) -> Iterator[Di
                 "one cycle to the next, and would give it that room"
             )
             yield Difference(name, instead, "give the nominee a higher priority")
+
+
+def _may_be_served(
+    fork: Scheduler, now: float, jobs: set[Job], *, keep_nominations: bool = True
+) -> bool:
+    """One job that gets nothing with the cycle to itself needs no trial among the others."""
+    if len(jobs) > 1:
+        return True
+    with dry_run(fork, now, only=jobs, keep_nominations=keep_nominations) as alone:
+        return bool(alone.placed)
 
 
 def _served_past_later_tiers(

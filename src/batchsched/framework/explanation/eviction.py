@@ -39,6 +39,8 @@ def eviction_outlook(session: Session, job: Job, cause: Cause) -> tuple[str, ...
     kinds = {kind for _, action in session.config._actions for kind in action.evicts}
     if not kinds:
         return ("is off: the configuration has neither preempt nor reclaim",)
+    if job in session._context.vetoed:
+        return ("is held back: a job that waits would take the room, and it would not start",)
     if success := _try_evicting(session, job):
         return (success,)
     if cause.task and not cause.task.info.may_preempt:

@@ -1,0 +1,81 @@
+"""Where an outcome rests on guarantee 4, 6, 11 or 12, Volcano would differ."""
+
+import pytest
+
+from batchsched import Config, JobInfo, QueueInfo, TaskInfo, inspect
+from tests.inspect.scenes import gang, gpus, node, scheduler_of
+
+TIERS = [["priority", "gang"], ["predicates", "capacity", "nodeorder"]]
+CAPACITY = Config(actions="allocate, preempt, reclaim", tiers=TIERS)
+MIXED = [TaskInfo("a-0", gpus(2), job="a"), TaskInfo("a-1", gpus(8), job="a")]
+
+
+def single(name, size, **fields):
+    """Its minimum lets Volcano evict it too."""
+    return gang(name, 1, size, minimum=0, **fields)
+
+
+SCENES = {
+    "another arrangement": (
+        "default",
+        node("n1"),
+        node("n2", 2),
+        JobInfo("a", min_available=2),
+        MIXED,
+    ),
+    "which would evict it": (
+        CAPACITY,
+        node("n1"),
+        single("old", 4, on="n1"),
+        gang("urgent", 1, 8, priority=9),
+        gang("a", 1, 4),
+    ),
+    "its own queue and from others together": (
+        CAPACITY,
+        node("n1"),
+        QueueInfo("default", deserved=gpus(8)),
+        QueueInfo("q"),
+        single("own", 4, on="n1"),
+        single("loan", 4, on="n1", queue="q"),
+        gang("a", 1, 8, priority=9),
+    ),
+    "on other nodes than its own": (
+        CAPACITY,
+        node("n1"),
+        QueueInfo("default", capability=gpus(4)),
+        single("lost", 4, on="gone"),
+        gang("a", 1, 4, priority=9),
+    ),
+    "tests each borrower alone": (
+        CAPACITY,
+        node("n1"),
+        QueueInfo("idle", guarantee=gpus(4), deserved=gpus(4)),
+        QueueInfo("q", reclaimable=False),
+        single("loan", 4, on="n1", queue="q"),
+        gang("a", 1, 4),
+    ),
+    "larger guarantee lifts": (
+        "default",
+        node("n1"),
+        QueueInfo("default", guarantee=gpus(6), capability=gpus(2)),
+        gang("a", 1, 4),
+    ),
+    "stays Completed": (
+        "default",
+        node("n1"),
+        JobInfo("done", min_resources=gpus(8), phase="Completed"),
+        gang("a", 1, 8, min_resources=gpus(8)),
+    ),
+    None: ("default", node("n1", 16), JobInfo("a", min_available=2), MIXED),
+}
+
+
+@pytest.mark.parametrize("words", SCENES)
+def test_the_difference_is_told_for_the_cycle_and_for_the_job(words):
+    config, *objects = SCENES[words]
+    scheduler = scheduler_of(*objects, config=config)
+
+    found = inspect.volcano_differences(scheduler, now=0)
+
+    assert [words in difference.instead for difference in found] == [True] * bool(words)
+    assert list(inspect.explain(scheduler, "a", now=0).differences) == found
