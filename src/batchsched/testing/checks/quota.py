@@ -38,6 +38,8 @@ def is_usable(scene: Scene, queue: str) -> bool:
     info = scene.ledger.queues.get(queue)
     if info is None or not info.open or not _is_leaf(scene, queue):
         return False
+    if scene.promises.argument("drf", "hierarchy") and info.parent:
+        return False  # its tree may be broken
     return not scene.promises.limits_ancestors or not info.parent or len(line_of(scene, queue)) > 1
 
 
