@@ -78,6 +78,10 @@ class Selection:
         return cast(Floats, self._facts[_JOB])
 
     @property
+    def queue(self) -> Rows:
+        return cast(Rows, self._facts[_QUEUE].astype(np.intp))
+
+    @property
     def started(self) -> Floats:
         """Infinite for a task that is not running."""
         return cast(Floats, self._facts[_STARTED])
@@ -230,12 +234,19 @@ class VictimTable:
             known = self._by_demand[resource] = np.append(known, fresh[::-1])
         return known
 
+    def number_of(self, queue: Queue) -> int:
+        return self._queues.setdefault(queue, len(self._queues))
+
+    def select_everywhere(self, ceiling: float, unissued_ceiling: float) -> Selection:
+        positions = np.arange(len(self.tasks))
+        return self._within(positions, np.zeros(len(positions)), ceiling, unissued_ceiling)
+
     def select(self, reaches: Sequence[tuple[Queue, Reach]]) -> Selection:
         """The tasks within reach. One queue's are kept until that queue changes."""
         if len(reaches) != 1:
             return self._select(reaches)
         queue, reach = reaches[0]
-        kept = self._kept.setdefault(self._queues.setdefault(queue, len(self._queues)), {})
+        kept = self._kept.setdefault(self.number_of(queue), {})
         if reach not in kept:
             if len(kept) >= 16:
                 kept.clear()
@@ -248,6 +259,15 @@ class VictimTable:
         positions = np.concatenate([nobody, *parts])
         terms = np.array([reach for _, reach in reaches], dtype=float).reshape(-1, 3)
         rank, ceiling, unissued_ceiling = np.repeat(terms, [len(p) for p in parts], axis=0).T
+        return self._within(positions, rank, ceiling, unissued_ceiling)
+
+    def _within(
+        self,
+        positions: Rows,
+        rank: Floats,
+        ceiling: Floats | float,
+        unissued_ceiling: Floats | float,
+    ) -> Selection:
         state, priority = self._facts[_STATE, positions], self._facts[_PRIORITY, positions]
         within = np.where(
             state == _UNISSUED,

@@ -1,6 +1,8 @@
 """Whether eviction could make the room that a job was refused admission for."""
 
-from batchsched.cluster import Task
+from functools import partial
+
+from batchsched.cluster import Queue, Task
 from batchsched.cluster.amounts import Sums, add
 from batchsched.cluster.status import TERMINATING
 from batchsched.framework.api.values import Claim, Refusal
@@ -19,7 +21,7 @@ def passes_without_victims(selector: VictimSelector) -> bool:
     claim = Claim(source.kind, job, None, job.info.min_resources.units, lacking)
     evicts = not source.own_tasks and lacking.isdisjoint(source.barred(context, claim))
     scope = source.scope(context, claim) if evicts else Scope(job, {})
-    if not all(_could_be_met(context, scope, refusal) for refusal in context.refusals(job)):
+    if not all(could_be_met(context, scope, refusal) for refusal in context.refusals(job)):
         return False
     # Equal claims share a failure, as each may take a walk over every task.
     keys = tuple(
@@ -39,7 +41,7 @@ def passes_without_victims(selector: VictimSelector) -> bool:
     return passes
 
 
-def _could_be_met(context: Context, scope: Scope, refusal: Refusal) -> bool:
+def could_be_met(context: Context, scope: Scope, refusal: Refusal) -> bool:
     """False if the refusal says by how much it is over, and less than that could be freed."""
     if not refusal.amounts:
         return True
@@ -48,13 +50,25 @@ def _could_be_met(context: Context, scope: Scope, refusal: Refusal) -> bool:
         queues = [q for q in queues if refusal.queue in [a.name for a in (q, *q.ancestors)]]
     freed = dict(_terminating(context)[1]) if refusal.queue is None else {}
     for queue in queues:
-        for job in scope.jobs(queue):
-            add(freed, job._allocated)
-            if job.info.min_resources is not None:
-                # A job that goes no longer counts with the part of its minimum that it lacks.
-                for name, amount in job.info.min_resources.units.items():
-                    freed[name] = freed.get(name, 0) + max(amount - job._allocated.get(name, 0), 0)
-    return all(freed.get(name, 0) >= amount for name, amount in refusal.amounts.items())
+        if all([freed.get(name, 0) >= amount for name, amount in refusal.amounts.items()]):
+            break
+        key = _taken_by, queue, scope.queues[queue][1:], context.commits
+        add(freed, context.for_action(key, partial(_taken_by, scope, queue)))
+    return all([freed.get(name, 0) >= amount for name, amount in refusal.amounts.items()])
+
+
+def _taken_by(scope: Scope, queue: Queue) -> Sums:
+    """What the candidates' jobs hold, or their minimum resources where those are more."""
+    taken, reach = Sums(), scope.queues[queue]
+    for job in queue._jobs:
+        if job.counts.placed and job.info.priority <= reach.ceiling:
+            held = job._allocated
+            add(taken, held)
+            for name, amount in (
+                job.info.min_resources.units.items() if job.info.min_resources else ()
+            ):
+                taken[name] = taken.get(name, 0) + max(amount - held.get(name, 0), 0)
+    return taken
 
 
 def _terminating(context: Context) -> tuple[list[Task], Sums]:

@@ -12,7 +12,7 @@ from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE
 from batchsched.framework.core.victim_table import Floats, Selection
 from batchsched.framework.placement.capacity import Capacity
-from batchsched.framework.placement.kinds import Kind, rough_kinds_of
+from batchsched.framework.placement.kinds import Kind
 from batchsched.framework.placement.quorum import Minimum, Quorum
 
 ROUNDING = 1e-12
@@ -27,8 +27,7 @@ class Need(NamedTuple):
     least: Units
 
     @classmethod
-    def of(cls, context: Context, tasks: Sequence[Task], quorum: Quorum) -> "Need":
-        kinds = rough_kinds_of(context, tasks)
+    def of(cls, kinds: Sequence[Kind], quorum: Quorum) -> "Need":
         return cls(kinds, quorum.minimums(kinds), quorum.least_demand(kinds))
 
     @property
@@ -67,6 +66,10 @@ class Room:
                 amounts[columns.allocatable >= HUGE] = np.inf
             self._amounts[resource] = amounts
         return amounts
+
+    def allocatable(self, resource: str) -> Floats:
+        allocatable = self._context.table.columns(resource).allocatable
+        return np.where(allocatable < HUGE, allocatable, np.inf)
 
     def slots(self, demand: Units, allowed: Mask | None = None) -> Floats:
         """At most how many tasks with this demand each node takes."""

@@ -17,6 +17,7 @@ from batchsched.framework.eviction.sources import holding_less
 from batchsched.framework.eviction.victims import Victim
 from batchsched.framework.placement.assigned import occupy_all
 from batchsched.framework.placement.gang import GangPlacement
+from batchsched.framework.placement.kinds import rough_kinds_of
 from batchsched.framework.placement.placer import Placer
 from batchsched.framework.placement.quorum import Quorum
 
@@ -123,7 +124,7 @@ class Plan:
     def _spare_by_moving(self, holds: Callable[[], bool]) -> bool:
         """Counts of slots say which victims might stay. Only those cost a trial."""
         context, tasks = self._context, self.placed
-        need, room = Need.of(context, tasks, Quorum(len(tasks))), Room(context)
+        need, room = Need.of(rough_kinds_of(context, tasks), Quorum(len(tasks))), Room(context)
         room.count([(task, task.node) for task in tasks], 1)
         hopeful = [
             bundle for bundle in bundles_of(self.victims) if self._may_stay(bundle, need, room)

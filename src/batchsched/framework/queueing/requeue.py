@@ -2,9 +2,10 @@
 
 A job that cannot be placed is parked, and is tried again only after an event that could help it.
 When it parks, it names conditions without which it must fail again: enough room for its minimum,
-enough quota in its queue, or enough possible victims. Each is necessary for success, so skipping
+or enough quota in its queue. Each is necessary for success, so skipping
 the job until one holds changes no decision: a fork, which has nothing parked, decides the same.
-A job for which no such condition is known is tried after every change.
+A job for which no such condition is known is tried after every change. Whether eviction might
+help is asked of all waiting jobs at once, before each evicting action.
 """
 
 from collections.abc import Collection, Hashable
@@ -13,9 +14,9 @@ from batchsched.cluster import Job
 from batchsched.cluster.books import Changes
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.worklist import Clock, Worklist, earliest
-from batchsched.framework.eviction.precheck import PreemptionPrecheck
 from batchsched.framework.placement.nominations import may_move
 from batchsched.framework.queueing.demand_index import UnschedulableIndex, first_in_line
+from batchsched.framework.queueing.eviction_index import EvictionIndex
 from batchsched.framework.queueing.scheduling_queue import SchedulingQueue
 from batchsched.framework.queueing.wake_events import QueueingHints
 from batchsched.model import JobPhase
@@ -34,8 +35,7 @@ class Requeuer:
     def reset(self) -> None:
         self.queue = SchedulingQueue[Job]()
         self._unschedulable = UnschedulableIndex()
-        self._prechecks: dict[PreemptionPrecheck, None] = {}
-        self._prechecks_of_active: dict[Job, PreemptionPrecheck] | None = None
+        self._eviction_index = EvictionIndex()
         self._parked_last: set[Job] = set()
         self._next_wakeup: float | None = None
         self._retry_every_cycle = self._cluster_changed = False
@@ -53,7 +53,8 @@ class Requeuer:
     ) -> list[Job]:
         """Start an attempt for each job that may now fare differently."""
         queue, self._cluster_changed = self.queue, cluster_changed
-        self._prechecks_of_active = None
+        if context.hooks.evicts and context.hooks.parks:
+            self._eviction_index.note([*changes.jobs, *changes.decided])
         for job in changes.jobs:
             self._unschedulable.forget(job)
             if job._waits:
@@ -96,33 +97,10 @@ class Requeuer:
         """
         if not self._cluster_changed and not worklist.jobs:
             return
-        queue, prechecks = self.queue, self._prechecks_of_active
-        if prechecks is None:
-            prechecks = self._prechecks_of_active = {}
-            hints = QueueingHints(context)
-            for job in worklist.jobs:
-                if job.counts.pending and not job.counts.placed and job.phase is not _UNADMITTED:
-                    signature = self._unschedulable.of(context, job)
-                    if signature and signature.precheck and hints.of(signature):
-                        prechecks[job] = signature.precheck
-        verdicts: dict[PreemptionPrecheck, bool] = {}
-
-        def may_help(precheck: PreemptionPrecheck, job: Job) -> bool:
-            if precheck not in verdicts:
-                verdicts[precheck] = any([precheck.may_help(context, kind, job) for kind in kinds])
-            return verdicts[precheck]
-
-        for precheck in list(self._prechecks):
-            waiting = queue._waiting_for.get(precheck)
-            if not waiting:
-                del self._prechecks[precheck]
-            elif may_help(precheck, next(iter(waiting))):
-                woken = queue._start_all(precheck)
-                worklist.jobs += woken
-                prechecks.update(dict.fromkeys(woken, precheck))
-        worklist.unresolvable = {
-            job for job, precheck in prechecks.items() if not may_help(precheck, job)
-        }
+        hopeful = self._eviction_index.hopeful(context, worklist.jobs, kinds)
+        hopeful = [job for job in hopeful if not context.books.backs_off(job)]
+        worklist.jobs += self.queue._start_parked(hopeful)
+        worklist.unresolvable = set(worklist.jobs).difference(hopeful)
 
     def park(self, context: Context, worklist: Worklist, clock: Clock) -> None:
         hints, jobs = QueueingHints(context), worklist.jobs
@@ -139,16 +117,9 @@ class Requeuer:
         hooks = context.hooks
         if not hooks.parks or job.phase is _UNADMITTED:
             return [_ANY_CHANGE]
-        if job in worklist.held and not hooks.evicts:
+        if job in worklist.held:
             return [_LAYOUT]
         signature = self._unschedulable.of(context, job)
-        if (
-            signature is None
-            or (hooks.evicts and signature.precheck is None)
-            or not self._unschedulable.watch(signature, hints)
-        ):
+        if signature is None or not self._unschedulable.watch(signature, hints):
             return [_ANY_CHANGE]
-        if signature.precheck is None:
-            return [signature, _LAYOUT]
-        self._prechecks[signature.precheck] = None
-        return [signature, signature.precheck, _LAYOUT]
+        return [signature, _LAYOUT]

@@ -156,9 +156,9 @@ class SchedulingQueue(Generic[T]):
             self._start(item)
         return items
 
-    def _start_all(self, event: Hashable) -> list[T]:
-        """Start an attempt with each item that is parked for `event`, and tell no others."""
-        items = [item for item in self._waiting_for[event] if self.pool(item) == "parked"]
+    def _start_parked(self, items: Iterable[T]) -> list[T]:
+        """Start an attempt with those of the items that are parked."""
+        items = [item for item in items if self.pool(item) == "parked"]
         for item in items:
             self._forget_events(item, self._entries[item])
             self._start(item)

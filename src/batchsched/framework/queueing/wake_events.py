@@ -14,7 +14,6 @@ from batchsched.cluster.books import Books
 from batchsched.cluster.table import HUGE
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.shapes import Checks, Core, allowed_by
-from batchsched.framework.eviction.precheck import PreemptionPrecheck
 from batchsched.model.frozen import FrozenMap
 
 
@@ -66,7 +65,6 @@ class DemandSignature:
     cores: tuple[tuple[Core, int], ...]
     needed: int
     quota: Quota
-    precheck: PreemptionPrecheck | None
 
     @classmethod
     def of(cls, context: Context, job: Job) -> "DemandSignature | None":
@@ -78,8 +76,7 @@ class DemandSignature:
         first = next(iter(cores)).demand
         least = {name: min([core.demand.get(name, 0) for core in cores]) for name in first}
         quota = Quota(job.queue, FrozenMap({name: n * needed for name, n in least.items() if n}))
-        precheck = PreemptionPrecheck.of(context, job) if context.hooks.evicts else None
-        return cls(tuple(cores.items()), needed, quota, precheck)
+        return cls(tuple(cores.items()), needed, quota)
 
 
 class QueueingHints:
