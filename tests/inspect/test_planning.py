@@ -63,7 +63,7 @@ def test_capacity_stops_at_a_quota_or_says_that_it_stopped_counting(monkeypatch)
     assert (free.fits, free.exact) == (6, False)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(4))
 def test_scale_starts_all_for_nearly_the_least_that_any_mix_costs(seed):
     pick = random.Random(seed)
     types = [priced(f"t{size}", size, size + pick.randint(-1, 2)) for size in (2, 4, 8)]

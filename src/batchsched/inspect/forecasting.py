@@ -20,8 +20,9 @@ from batchsched.model import JobInfo, JobPhase, TaskInfo, TaskPhase
 from batchsched.model.growing import Growing
 from batchsched.scheduler import Scheduler, _time
 
-_WORK = 1_200_000
+_WORK = 3_600_000
 """Steps times objects."""
+_COST_OF_EVICTING = 3
 _FEWEST_STEPS = 40
 _MOST_STEPS = 20_000
 _CYCLES_AT_ONE_TIME = 10
@@ -97,6 +98,7 @@ class _Future:
         self._overdue: set[str] = set()
         self._wake_at: float | None = None
         size = len(self._cluster.tasks) + len(self._cluster.nodes) + 1
+        size *= _COST_OF_EVICTING if fork._state.hooks.evicts else 1
         self._steps = min(max(_WORK // size, _FEWEST_STEPS), _MOST_STEPS)
         self._hurried = self._cycles_run = False
         self._note_running(t for t in self._cluster.tasks.values() if t.status is TaskStatus.BOUND)

@@ -10,19 +10,15 @@ copied, so on a large cluster few plans are tried.
 
 import itertools
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
-import numpy as np
 
-from batchsched.cluster import Cluster, Job, Task, TaskStatus
+from batchsched.cluster import Cluster, Job, Node, TaskStatus
 from batchsched.errors import InputError
-from batchsched.framework import Reads, Session
-from batchsched.framework.runtime import cycle
+from batchsched.inspect.backlog import Backlog
 from batchsched.inspect.changes import Change
 from batchsched.inspect.new_nodes import NodeFactory, price_of, types_in
-from batchsched.inspect.packing import Amounts, Packing, holds
 from batchsched.inspect.pods import awaits_pods, create_missing_pods, is_daemon
 from batchsched.inspect.settling import settle
 from batchsched.inspect.validation import check_scheduler, listed_objects
@@ -38,6 +34,8 @@ _MOST_ROUNDS = 12
 
 Counts = tuple[int, ...]
 """How many nodes of each type."""
+Stages = tuple[Counts, ...]
+"""How many there are after each round of adding."""
 
 
 @attrs.frozen
@@ -95,7 +93,7 @@ def scale(
         cost=search.cost(trial.counts),
         helped=tuple(sorted(set(search.job_of.values()) - unhelped.keys())),
         unhelped=dict(sorted(unhelped.items())),
-        rounds=trial.rounds,
+        rounds=len(trial.stages),
         change=search.change(trial.counts, trial.removed),
     )
 
@@ -118,10 +116,13 @@ class _Trial:
     """A `fork` that has settled with some new nodes, and the wanted tasks that `started` there."""
 
     fork: Scheduler
-    counts: Counts
+    stages: Stages
     started: frozenset[str]
     removed: frozenset[str] = frozenset()
-    rounds: int = 1
+
+    @property
+    def counts(self) -> Counts:
+        return self.stages[-1]
 
 
 class _Search:
@@ -133,11 +134,7 @@ class _Search:
         cluster, factory = base.cluster, NodeFactory(base.cluster)
         self._supplies = [factory.nodes(node) for node in types]
         self._made: list[list[Sequence[Info]]] = [[] for _ in types]
-        self._idle = {
-            node.name
-            for node in cluster.nodes.values()
-            if all(is_daemon(task.info) for task in node.tasks.values())
-        }
+        idle = list(filter(_is_idle, cluster.nodes.values()))
         create_missing_pods(cluster)
         self._bound_at_once = {bind.task for bind in settle(base, now).binds}
         self.unknowable = {
@@ -149,48 +146,11 @@ class _Search:
         tasks = [task for task in cluster.tasks.values() if task.status in waiting and task.job]
         self.job_of = {task.name: task.job.name for task in tasks if task.job}
         self.wanted = frozenset(self.job_of)
-        self._survey([task for task in tasks if task.status is TaskStatus.PENDING])
-
-    def _survey(self, tasks: list[Task]) -> None:
-        """Ask the scheduler's filters which tasks each type takes, with one such node at hand."""
-        cluster = self._base.cluster
-        samples = [self._new_nodes(i, 1)[0] for i in range(len(self.prices))]
-        for info in itertools.chain(*samples):
-            cluster.apply(info)
-        with cycle.dry_session(self._base._state, self._now) as session:
-            self._classify(session, tasks, [sample[0].name for sample in samples])
-        for info in reversed(list(itertools.chain(*samples))):
-            cluster.remove(type(info), info.name)
-
-    def _classify(self, session: Session, tasks: list[Task], samples: list[str]) -> None:
-        context = session._context
-        classes: dict[object, list[Task]] = {}
-        for task in tasks:
-            classes.setdefault(context.shape(task), []).append(task)
-        self._classes = [[task.name for task in members] for members in classes.values()]
-        firsts = [members[0] for members in classes.values()]
-        resources = sorted({name for task in firsts for name in task.demand})
-        demands = np.array(
-            [[task.demand.get(name, 0) for name in resources] for task in firsts], float
-        )
-        room = np.array([context.table.columns(name).future for name in resources], float).T
-        room = room.reshape(context.table.size, len(resources))
-        most = np.zeros((len(room), len(firsts)))
-        for column, task in enumerate(firsts):
-            eligible = session.eligible(task)
-            # Amounts do not say how many such tasks share a node, so one is the guess.
-            simple = session.reach(task) is Reads.NODE_DESCRIPTION and not task.info.card_requests
-            most[slice(None) if eligible is None else eligible, column] = math.inf if simple else 1
-        rows = [session.nodes[name]._row for name in samples]
-        self._packing = Packing(demands, room[rows], most[rows], np.array(self.prices))
-        most[rows] = 0
-        self._free_room, self._most_on_nodes = room, most
+        pending = [task for task in tasks if task.status is TaskStatus.PENDING]
+        samples = [self._new_nodes(i, 1)[0] for i in range(len(types))]
+        self._backlog = Backlog(base, pending, samples, self.prices, now)
         # An idle node that a waiting task could use may be reserved for it, now or later.
-        for name in list(self._idle) if firsts else ():
-            row = session.nodes[name]._row
-            empty = np.array([context.table.columns(each).allocatable[row] for each in resources])
-            if ((demands <= empty).all(axis=1) & (most[row] > 0)).any():
-                self._idle.remove(name)
+        self._idle = {node.name for node in idle if not self._backlog.could_use(node)}
 
     def _new_nodes(self, node_type: int, count: int) -> list[Sequence[Info]]:
         made = self._made[node_type]
@@ -214,63 +174,44 @@ class _Search:
             ],
         )
 
-    def _pack(self, tasks: frozenset[str], *, using_free_room: bool) -> Counts:
-        counts = np.array([len(tasks.intersection(names)) for names in self._classes], float)
-        if not counts.any() or not self.prices:
-            return (0,) * len(self.prices)
-        return tuple(
-            self._packing.cheapest(self._beyond_free_room(counts) if using_free_room else counts)
-        )
-
-    def _beyond_free_room(self, counts: Amounts) -> Amounts:
-        """A gang that waits may have room for some of its members already."""
-        room, counts, demands = self._free_room.copy(), counts.copy(), self._packing.demands
-        for column in np.lexsort(-demands.T):
-            if counts[column]:
-                takes = np.minimum(holds(room, demands[column]), self._most_on_nodes[:, column])
-                takes = np.diff(
-                    np.minimum(np.minimum(takes, counts[column]).cumsum(), counts[column]),
-                    prepend=0,
-                )
-                room -= takes[:, None] * demands[column]
-                counts[column] -= takes.sum()
-        return counts
-
-    def _try(self, counts: Counts, removed: frozenset[str] = frozenset()) -> _Trial:
+    def _try(self, stages: Stages, removed: frozenset[str] = frozenset()) -> _Trial:
         """Nodes to remove may have taken tasks in the base, so that starts from the origin."""
-        change = self.change(counts, removed)
         if removed:
             fork = self._origin.fork(self._base.config)
             create_missing_pods(fork.cluster)
+            self.change((), removed)._make(fork.cluster)
         else:
             fork = self._base.fork()
-        change._make(fork.cluster)
-        settle(fork, self._now)
+        for counts in stages:
+            self._extend(fork, counts)
         self._work -= _WORK_OF_A_TRIAL + len(fork.cluster.tasks) + len(fork.cluster.nodes)
-        return _Trial(fork, counts, _bound(fork.cluster, self.wanted), removed)
+        return _Trial(fork, stages, _bound(fork.cluster, self.wanted), removed)
+
+    def _extend(self, fork: Scheduler, counts: Counts) -> None:
+        for i, count in enumerate(counts):
+            for objects in self._new_nodes(i, count):
+                for info in () if objects[0].name in fork.cluster.nodes else objects:
+                    fork.cluster.apply(info)
+        settle(fork, self._now)
 
     def grow(self) -> _Trial:
         """A plan that starts all that any would. It may well have nodes to spare."""
-        counts = self._pack(self.wanted, using_free_room=True)
-        trial = self._try(counts) if any(counts) else _Trial(self._base, counts, frozenset())
+        counts = self._backlog.nodes_for(self.wanted, using_free_room=True)
+        trial = self._try((counts,)) if any(counts) else _Trial(self._base, (counts,), frozenset())
         fork, fruitless = trial.fork, 0
         for _ in range(_MOST_ROUNDS):
-            more = self._pack(self._may_start(trial), using_free_room=False)
+            more = self._backlog.nodes_for(self._may_start(trial), using_free_room=False)
             if not any(more) or fruitless == 2:
                 break
             fork = self._base.fork() if fork is self._base else fork
             # A share or an allowance may need more nodes than the tasks themselves fill.
-            grown = tuple(
-                had + extra * (1 + 2 * fruitless) for had, extra in zip(counts, more, strict=True)
-            )
-            for i, (had, count) in enumerate(zip(counts, grown, strict=True)):
-                for info in itertools.chain(*self._new_nodes(i, count)[had:]):
-                    fork.cluster.apply(info)
-            settle(fork, self._now)
-            counts, started = grown, _bound(fork.cluster, self.wanted)
+            pairs = zip(counts, more, strict=True)
+            counts = tuple(had + extra * (1 + 2 * fruitless) for had, extra in pairs)
+            self._extend(fork, counts)
+            started = _bound(fork.cluster, self.wanted)
             fruitless = 0 if started > trial.started else fruitless + 1
             if not fruitless:
-                trial = _Trial(fork, counts, started, rounds=trial.rounds + any(trial.counts))
+                trial = _Trial(fork, (*filter(any, trial.stages), counts), started)
         return attrs.evolve(trial, fork=fork)
 
     def _may_start(self, trial: _Trial) -> frozenset[str]:
@@ -289,42 +230,49 @@ class _Search:
         return {job.name: _capability_in_the_way(job) or why for job, why in by_job.items() if job}
 
     def shrink(self, trial: _Trial) -> _Trial:
-        def is_enough(counts: Counts) -> bool:
+        tried = {trial.stages}
+
+        def is_enough(*stages: Counts) -> bool:
             nonlocal trial
-            candidate = self._try(counts)
+            if stages in tried:
+                return False
+            tried.add(stages)
+            candidate = self._try(stages)
             if candidate.started >= trial.started:
                 trial = candidate
             return trial is candidate
 
+        def first_enough(plans: Iterable[Counts]) -> bool:
+            return any(self._work > 0 and is_enough(counts) for counts in plans)
+
         if not any(trial.counts):
             return trial
-        guesses = {self._pack(trial.started, using_free_room=free) for free in (True, False)}
-        in_use = self._in_use(trial)
-        guesses |= {in_use, trial.counts}
-        if self._work <= 0:
-            guesses = {in_use} if in_use != trial.counts else set()
-        for counts in sorted(guesses, key=lambda counts: (self.cost(counts), sum(counts), counts)):
-            is_new = counts != trial.counts or trial.rounds > 1
-            if self.cost(counts) <= self.cost(trial.counts) and (not is_new or is_enough(counts)):
-                break
+        is_enough(*self._in_use(trial))
+        guesses = {self._backlog.nodes_for(trial.started, using_free_room=f) for f in (True, False)}
+        cheaper = [
+            plan for plan in {*guesses, trial.counts} if self.cost(plan) <= self.cost(trial.counts)
+        ]
+        first_enough(sorted(cheaper, key=lambda plan: (self.cost(plan), sum(plan), plan)))
         for i in sorted(range(len(self.prices)), key=lambda i: -self.prices[i]):
-            too_few = -1
-            while self._work > 0 and (count := trial.counts[i]) > too_few + 1:
-                # Most plans have no node to spare, which one trial shows.
-                fewer = count - 1 if too_few < 0 and count == in_use[i] else (too_few + count) // 2
+            # Most plans have no node to spare, which one trial shows. For the others, bisect.
+            too_few, fewer = -1, trial.counts[i] - 1
+            while self._work > 0 and fewer > too_few:
                 if not is_enough(_with(trial.counts, i, fewer)):
                     too_few = fewer
-        while any(
-            map(is_enough, itertools.takewhile(lambda _: self._work > 0, self._swaps(trial.counts)))
-        ):
+                fewer = (too_few + trial.counts[i]) // 2
+        while first_enough(self._swaps(trial.counts)):
             pass
         return trial
 
-    def _in_use(self, trial: _Trial) -> Counts:
-        used = Counter(trial.fork.cluster.tasks[name].node for name in trial.started)
+    def _in_use(self, trial: _Trial) -> Stages:
+        """The trial's plan without the nodes that stayed empty."""
+        used = {trial.fork.cluster.tasks[name].node for name in trial.started}
         return tuple(
-            sum(node[0].name in used for node in self._new_nodes(i, count))
-            for i, count in enumerate(trial.counts)
+            tuple(
+                sum(objects[0].name in used for objects in self._new_nodes(i, count))
+                for i, count in enumerate(counts)
+            )
+            for counts in trial.stages
         )
 
     def _swaps(self, counts: Counts) -> Iterator[Counts]:
@@ -339,18 +287,18 @@ class _Search:
     def without_idle_nodes(self, trial: _Trial) -> _Trial:
         """First all that stay idle, at once. Then each other that was idle to begin with."""
         nodes = trial.fork.cluster.nodes
-        unused = {
-            name
-            for name in self._idle
-            if all(is_daemon(task.info) for task in nodes[name].tasks.values())
-        }
+        unused = {name for name in self._idle if _is_idle(nodes[name])}
         for names in [unused, *({name} for name in sorted(self._idle))] if self._idle else ():
             if not names <= trial.removed and (names is unused or self._work > 0):
-                candidate = self._try(trial.counts, trial.removed | names)
+                candidate = self._try(trial.stages, trial.removed | names)
                 at_once = _bound(candidate.fork.cluster, self._bound_at_once)
                 if candidate.started >= trial.started and at_once == self._bound_at_once:
                     trial = candidate
         return trial
+
+
+def _is_idle(node: Node) -> bool:
+    return all(is_daemon(task.info) for task in node.tasks.values())
 
 
 def _bound(cluster: Cluster, names: Iterable[str]) -> frozenset[str]:
