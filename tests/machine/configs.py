@@ -23,6 +23,19 @@ def tree(ancestor_levels):
 
 CONFIGS = {
     **{preset: preset for preset in ("default", "preemptive", "gpu-packing", "easy", "fcfs")},
+    "production": "production",
+    "progress": tiers(
+        "enqueue, allocate, backfill", GUARDS, ["overcommit", "proportion", "progress", *PLACING]
+    ),
+    "progress-evicting": tiers(
+        EVICTING,
+        GUARDS,
+        [
+            plugin("progress", {"progress.maxWait": 20, "progress.reservations": 2}),
+            "capacity",
+            *PLACING,
+        ],
+    ),
     "volcano-tiers": {"actions": EVICTING},
     "gang-actions": {"actions": BY_GANG},
     "no-gang": tiers(EVICTING, ["priority", "conformance", "pdb"], ["proportion", *PLACING]),

@@ -2,7 +2,7 @@
 
 import attrs
 
-from batchsched.framework import Action, Job, Session, argument, register_action
+from batchsched.framework import Action, Job, Line, Session, argument, register_action
 
 
 @register_action("allocate")
@@ -19,14 +19,25 @@ class Allocate(Action):
         # Nominees go first, or others could take their room while it is briefly idle.
         for job in session.waiting_jobs(lambda job: job.counts.pipelined):
             _bind_nominees(session, job, anywhere=False)
-        line = session.waiting_jobs(_wants_resources)
-        for job in line:
-            if job.counts.pipelined:
-                _bind_nominees(session, job, anywhere=True)
-            if job.counts.pending and not session.overused(job.queue):
-                with session.statement(job) as statement:
-                    if statement.place_next() and statement.commit() and job.counts.pending:
-                        line.again(job)
+        if borrowers := _take_turns(session, session.waiting_jobs(_wants_resources), lend=False):
+            _take_turns(session, session.waiting_jobs(borrowers.__contains__), lend=True)
+
+
+def _take_turns(session: Session, line: Line, *, lend: bool) -> set[Job]:
+    """Returns the jobs that it passed over because they would borrow."""
+    borrowers = set()
+    for job in line:
+        if job.counts.pipelined:
+            _bind_nominees(session, job, anywhere=True)
+        if not job.counts.pending or session.overused(job.queue):
+            continue
+        if not lend and session.borrows(job):
+            borrowers.add(job)
+            continue
+        with session.statement(job) as statement:
+            if statement.place_next() and statement.commit() and job.counts.pending:
+                line.again(job)
+    return borrowers
 
 
 def _wants_resources(job: Job) -> bool:

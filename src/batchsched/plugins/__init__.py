@@ -28,6 +28,7 @@ from batchsched.plugins import (  # noqa: F401
     tiresias,
     usage,
 )
+from batchsched.plugins.progress import plugin  # noqa: F401
 from batchsched.plugins.topology import aware, roles  # noqa: F401
 
 __all__: list[str] = []

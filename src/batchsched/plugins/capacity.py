@@ -21,6 +21,8 @@ from batchsched.framework import (
 )
 from batchsched.plugins.entitlements import Entitlement, Entitlements
 from batchsched.plugins.guarantees import guarantee_limits
+from batchsched.plugins.progress.surplus import WeightedEntitlements
+from batchsched.plugins.progress.switches import switches
 from batchsched.plugins.shares import Units, closed, dominant_share, guarantee_broken, refusal
 
 Standing = tuple[float, bool]
@@ -63,9 +65,11 @@ class Capacity(Plugin):
     def victim_queue_key(self, session: Session, claimant: Queue, queue: Queue) -> int:
         return -len(set(claimant.ancestors).intersection([queue, *queue.ancestors]))
 
-    def admits(self, session: Session, job: Job) -> Literal[True] | Refusal:
+    def admits(self, session: Session, job: Job) -> Literal[True] | Refusal | None:
         if reason := self.blocks(session, job):
             return Refusal(reason)
+        if switches(session).admit_by_placement:
+            return None
         wanted = job.info.min_resources.units if job.info.min_resources else {}
         limits = self._entitlements(session)[job.queue].limits
         absent = () if self.hierarchy else wanted.keys() - session.total.keys()
@@ -100,7 +104,7 @@ class Capacity(Plugin):
         return limits if self.device_quotas else [_without_devices(limit) for limit in limits]
 
     def deserved(self, session: Session, queue: Queue) -> Units:
-        return self._entitlements(session)[queue].deserved
+        return self._entitlements(session)[queue].share
 
     def beyond_share(self, session: Session, claim: Claim) -> Collection[str]:
         levels = self._levels(session, claim.job.queue)
@@ -109,7 +113,7 @@ class Capacity(Plugin):
     def shields(self, session: Session, claim: Claim, queue: Queue) -> str | None:
         _branch(session, self._entitlements(session)[queue])  # fixed before it loses anything
         for terms in self._lenders(session, claim, queue):
-            allocated, deserved = terms.allocated, terms.deserved
+            allocated, deserved = terms.allocated, terms.share
             if all([allocated.get(it, 0) <= deserved.get(it, 0) for it in claim.lacking]):
                 return _within_share(terms)
         return None
@@ -133,9 +137,14 @@ class Capacity(Plugin):
     def claim_key(self, session: Session, claim: Claim) -> Hashable:
         return frozenset(claim.demand.items()) if self.ancestor_levels else None
 
-    def _entitlements(self, session: Session) -> Entitlements:
+    def _entitlements(self, session: Session) -> Entitlements | WeightedEntitlements:
+        def current() -> Entitlements | WeightedEntitlements:
+            stated = session.derived(key, lambda: Entitlements(session, hierarchy=self.hierarchy))
+            weighted = switches(session).weighted_surplus
+            return WeightedEntitlements(session, stated) if weighted else stated
+
         key = (Entitlements, self.hierarchy)
-        return session.derived(key, lambda: Entitlements(session, hierarchy=self.hierarchy))
+        return session.once(key, current)
 
     def _levels(self, session: Session, queue: Queue) -> list[Entitlement]:
         """The terms that count in reclaiming: the queue's own, and then its ancestors'."""

@@ -19,6 +19,8 @@ class Entitlement:
         capability: Its own, and its ancestors' where it lists none.
         ceiling: The most that it may hold once the others' guarantees are set aside.
         limits: What its tasks must stay within, here and above.
+        surplus: Its share of the resources that `deserved` leaves out, for tasks that ask for no
+            others.
     """
 
     queue: Queue
@@ -28,6 +30,7 @@ class Entitlement:
     capability: Units
     ceiling: Units
     limits: Sequence[Limit]
+    surplus: Units = attrs.field(factory=dict)
 
     @property
     def allocated(self) -> Units:
@@ -38,8 +41,8 @@ class Entitlement:
 
         A resource that `deserved` leaves out counts only if it leaves out all of theirs.
         """
-        allocated, deserved = self.allocated, self.deserved
-        if not self.lists(asked):
+        allocated, deserved = self.allocated, self._share_for(asked)
+        if deserved.keys().isdisjoint(asked):
             return list(resources)
         return [it for it in resources if it in deserved and allocated.get(it, 0) > deserved[it]]
 
@@ -48,7 +51,7 @@ class Entitlement:
 
         Those that `deserved` leaves out go along with the ones that it lists.
         """
-        allocated, deserved = self.allocated, self.deserved
+        allocated, deserved = self.allocated, self._share_for(demand)
         listed = [name for name, amount in demand.items() if amount and name in deserved]
         over = {name for name in listed if allocated.get(name, 0) + demand[name] > deserved[name]}
         return over.union(demand.keys() - deserved.keys()) if over or not listed else over
@@ -56,12 +59,19 @@ class Entitlement:
     def lists(self, resources: Iterable[str]) -> bool:
         return not self.deserved.keys().isdisjoint(resources)
 
+    @property
+    def share(self) -> Units:
+        return {**self.surplus, **self.deserved} if self.surplus else self.deserved
+
+    def _share_for(self, asked: Iterable[str]) -> Units:
+        return self.surplus if self.surplus and not self.lists(asked) else self.deserved
+
 
 class Entitlements(dict[Queue, Entitlement]):
     """Works out each queue's terms when they are first needed."""
 
     def __init__(self, session: Session, *, hierarchy: bool):
-        self._hierarchy = hierarchy
+        self.hierarchy = hierarchy
         self._guaranteed: dict[Queue | None, Units] = {}
         self.depth = 0
         for queue in session.queues.values():
@@ -75,7 +85,7 @@ class Entitlements(dict[Queue, Entitlement]):
 
     def __missing__(self, queue: Queue) -> Entitlement:
         parent = None
-        for step in reversed([queue, *queue.ancestors] if self._hierarchy else [queue]):
+        for step in reversed([queue, *queue.ancestors] if self.hierarchy else [queue]):
             if step not in self:
                 self[step] = self._work_out(step, parent)
             parent = self[step]
@@ -83,7 +93,7 @@ class Entitlements(dict[Queue, Entitlement]):
 
     def _work_out(self, queue: Queue, parent: Entitlement | None) -> Entitlement:
         own = _without_slots(queue.info.capability.units)
-        guarantee = guaranteed(queue, hierarchy=self._hierarchy)
+        guarantee = guaranteed(queue, hierarchy=self.hierarchy)
         capability = {**parent.capability, **own} if parent else own
         outer = parent.ceiling if parent else self._total
         promised = self._guaranteed.get(parent.queue if parent else None, {})
@@ -94,7 +104,7 @@ class Entitlements(dict[Queue, Entitlement]):
         limits = [*self._limits(queue, ceiling, parent), *(parent.limits if parent else ())]
         above = (parent, *parent.above) if parent and parent.queue.name != ROOT_QUEUE else ()
         deserved = self._deserved(queue, ceiling)
-        return Entitlement(queue, self._hierarchy, above, deserved, capability, ceiling, limits)
+        return Entitlement(queue, self.hierarchy, above, deserved, capability, ceiling, limits)
 
     def _limits(self, queue: Queue, ceiling: Units, parent: Entitlement | None) -> list[Limit]:
         """The ceiling by its causes. Where the parent's is as low, that one is to blame."""
@@ -107,13 +117,13 @@ class Entitlements(dict[Queue, Entitlement]):
                 by_cause.setdefault("capacity, which is the whole cluster's", {})[name] = amount
             elif amount < outer.get(name, amount + 1):
                 by_cause.setdefault("capacity after other queues' guarantees", {})[name] = amount
-        return [Limit(queue, it, cause, subtree=self._hierarchy) for cause, it in by_cause.items()]
+        return [Limit(queue, it, cause, subtree=self.hierarchy) for cause, it in by_cause.items()]
 
     def _deserved(self, queue: Queue, ceiling: Units) -> Units:
         deserved = _without_slots(queue.info.deserved.units)
-        if not self._hierarchy:
+        if not self.hierarchy:
             deserved = {name: min(n, ceiling.get(name, 0)) for name, n in deserved.items()}
-        for name, amount in guaranteed(queue, hierarchy=self._hierarchy).items():
+        for name, amount in guaranteed(queue, hierarchy=self.hierarchy).items():
             if amount:
                 deserved[name] = max(amount, deserved.get(name, 0))
         return deserved

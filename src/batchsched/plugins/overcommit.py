@@ -5,6 +5,7 @@ from typing import Literal
 import attrs
 
 from batchsched.framework import Job, Plugin, Refusal, Session, argument, register_plugin
+from batchsched.plugins.progress.switches import switches
 from batchsched.plugins.shares import refusal
 
 
@@ -15,7 +16,9 @@ class Overcommit(Plugin):
 
     factor: float = argument("overcommit-factor", 1.2, converter=lambda it: it if it >= 1 else 1.2)
 
-    def admits(self, session: Session, job: Job) -> Literal[True] | Refusal:
+    def admits(self, session: Session, job: Job) -> Literal[True] | Refusal | None:
+        if switches(session).admit_by_placement:
+            return None
         wanted = job.info.min_resources.units if job.info.min_resources else {}
         nodes, reserved = session.columns, session.reserved
         taken = {it: int(nodes.used(it).sum(dtype=float)) + reserved.get(it, 0) for it in wanted}

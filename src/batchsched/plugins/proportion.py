@@ -19,6 +19,8 @@ from batchsched.framework import (
 )
 from batchsched.plugins.guarantees import guarantee_limits, guaranteed
 from batchsched.plugins.names import SLOTS
+from batchsched.plugins.progress.surplus import demand_of, room_of
+from batchsched.plugins.progress.switches import switches
 from batchsched.plugins.shares import (
     Units,
     closed,
@@ -51,10 +53,12 @@ class Proportion(Plugin):
         share = dominant_share(queue.own.allocated, _deserved(session, queue).exact)
         return -queue.info.priority, share
 
-    def admits(self, session: Session, job: Job) -> Literal[True] | Refusal:
+    def admits(self, session: Session, job: Job) -> Literal[True] | Refusal | None:
         queue = job.queue
         if reason := closed(queue):
             return Refusal(reason)
+        if switches(session).admit_by_placement:
+            return None
         wanted = job.info.min_resources.units if job.info.min_resources else {}
         limit = {name: _Ceilings.of(session)[queue, name] for name in wanted}
         what = f"the capacity of queue {queue.name!r}"
@@ -67,6 +71,8 @@ class Proportion(Plugin):
         deserved = _deserved(session, queue).whole
         capability = queue.info.capability.units
         capped = {name: n for name, n in deserved.items() if capability.get(name, n + 1) <= n}
+        if switches(session).lend:
+            capped, deserved = dict(capability), {}
         for name, amounts in (("capability", capped), ("deserved share", deserved)):
             if amounts := {it: n for it, n in amounts.items() if it != SLOTS}:
                 yield Limit(queue, amounts, name)
@@ -76,6 +82,8 @@ class Proportion(Plugin):
         return _deserved(session, queue).whole
 
     def overused(self, session: Session, queue: Queue) -> bool:
+        if switches(session).lend:
+            return False
         allocated = queue.own.allocated
         for name, amount in _deserved(session, queue).exact.items():
             if allocated.get(name, 0) < amount:
@@ -144,7 +152,7 @@ def _deserved(session: Session, queue: Queue) -> Share:
 
 def _divide(session: Session) -> dict[Queue, Share]:
     queues = [queue for queue in session.queues.values() if queue.has_jobs]
-    requests = [combined(queue.own.requested, [queue.own.expected]) for queue in queues]
+    requests = [demand_of(session, queue) for queue in queues]
     shares = {queue: Share() for queue in queues}
     total, ceilings = session.total, _Ceilings.of(session)
     resources = {name for it in requests for name, amount in it.items() if amount}
@@ -155,7 +163,8 @@ def _divide(session: Session) -> dict[Queue, Share]:
             wanted = request.get(name, 0) and min(request[name], ceilings[queue, name])
             claims.append((queue.info.weight, least, max(least, wanted)))
         of_the_absent = ceilings.guaranteed.get(name, 0) - sum([least for _, least, _ in claims])
-        parts = water_fill(max(_amount(total, name) - of_the_absent, 0), claims)
+        room = _amount(total, name) if name == SLOTS else room_of(session, name)
+        parts = water_fill(max(room - of_the_absent, 0), claims)
         for share, (amount, divisor) in zip(shares.values(), parts, strict=True):
             share.exact[name], share.whole[name] = amount / divisor, amount // divisor
     return shares

@@ -31,6 +31,7 @@ from batchsched.testing.moves import (
     Removal,
     Reordering,
     Report,
+    RunningDry,
     Settling,
 )
 
@@ -70,6 +71,8 @@ class Host:
         make.dice, self._now = dice, now
         if not make.chance(0.36):
             return [*self.changes()]
+        if make.features.progress and make.chance(0.04):
+            return [RunningDry()]
         if make.chance(0.1):
             return [*self._contest(), Settling()]
         if make.chance(0.07):

@@ -66,6 +66,7 @@ class Ledger:
         self.queues = {"default": QueueInfo("default")}
         self.budgets: dict[str, BudgetInfo] = {}
         self.hypernodes: dict[str, HyperNodeInfo] = {}
+        self.quotas: dict[str, QuotaInfo] = {}
         self.spent: dict[str, list[Eviction]] = defaultdict(list)
         self._described: dict[type, dict[str, Any]] = defaultdict(dict)
         self._described |= {
@@ -74,7 +75,7 @@ class Ledger:
             QueueInfo: self.queues,
             BudgetInfo: self.budgets,
             HyperNodeInfo: self.hypernodes,
-            QuotaInfo: {},
+            QuotaInfo: self.quotas,
         }
 
     def objects(self) -> list[Info]:

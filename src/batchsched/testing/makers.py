@@ -273,6 +273,8 @@ class Maker:
         minimum = self.one_of(0, size + 1) if self.rarely(0.04) else minimum
         if self.chance(0.4):
             more["min_resources"] = sum((task.requests for task in tasks[:minimum]), Resource())
+        if self.features.progress and tasks and self.chance(0.12):  # more tasks are to come
+            more["min_resources"] = sum((task.requests for task in tasks), tasks[0].requests)
         if self.rarely(0.15):
             more["role_minimums"] = {"chief": 1, "worker": self.one_of(0, 1, 2)}
         if size > 1 and self.rarely(0.2):

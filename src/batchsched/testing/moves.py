@@ -68,6 +68,11 @@ class Settling:
 
 
 @attrs.frozen
+class RunningDry:
+    """Nothing arrives any more, and one job after another ends, until none runs."""
+
+
+@attrs.frozen
 class Rehearsal:
     """A session by hand plans for every waiting job, and discards each plan."""
 
@@ -79,4 +84,4 @@ class Reordering:
     seed: int = 0
 
 
-Event = Change | Cycle | Settling | Rehearsal | Reordering
+Event = Change | Cycle | Settling | RunningDry | Rehearsal | Reordering

@@ -3,6 +3,7 @@
 import attrs
 
 from batchsched import Config
+from batchsched.framework import parse_duration
 from batchsched.testing.own_plugins import OwnPlugins
 
 _SAY = {"preempt": ["enablePreemptable"], "reclaim": ["enableReclaimable"]}
@@ -16,7 +17,7 @@ _PERMISSIVE = frozenset(
     }
 )
 # Under these, a task that fits goes on fitting until the host reports something.
-_STEADY = _PERMISSIVE | {"nodegroup", "resourcequota"}
+_STEADY = _PERMISSIVE | {"nodegroup", "resourcequota", "progress"}
 _SPARING = ("protects", "forbids", "shields")
 _BUILT_IN_ACTIONS = frozenset(
     {"enqueue", "allocate", "backfill", "preempt", "reclaim", "gangpreempt", "gangreclaim"}
@@ -38,17 +39,30 @@ class Promises:
         self.limits_ancestors = self.on("capacity", "enabledAllocatable") and bool(
             self.argument("capacity", "hierarchy")
         )
-        self.limits_to_weights = self.on("proportion", "enabledAllocatable")
+        self.limits_to_weights = self.on("proportion", "enabledAllocatable") and not (
+            self.argument("progress", "lend")
+        )
         self.whole_cards = str(self.argument("deviceshare", "whole_resource") or "")
         self.plain_actions = self.actions <= _BUILT_IN_ACTIONS
         self.own = OwnPlugins(config)
         built_in = self.plugins.keys() - self.own.hooks.keys()
+        if not self.on("usage", "enablePredicate"):
+            built_in -= {"usage"}  # it only ranks the nodes
         protections_known = built_in <= _STEADY | {"sla", "fairshare", "usage"}
         self.known = protections_known and self.own.none_has("protects", "victim_unit")
         """Whether every plugin's protections are known here."""
         self.steady_but_for_own = self.plain_actions and built_in <= _STEADY
         """Enough for the checks that ask the scheduler, and so a user's plugins, for the truth."""
         self._permissive_but_for_own = self.plain_actions and built_in <= _PERMISSIVE
+        parts = ("lend", "admit_by_placement", "mend_gangs")
+        self.makes_progress = (
+            all(self.argument("progress", part) for part in parts)
+            and self.gangs
+            and {"allocate"} <= self.actions <= _BUILT_IN_ACTIONS | {"consolidate"}
+            and built_in <= _STEADY
+            and self.own.only()
+        )
+        self.max_wait, self.gang_grace = self._seconds("max_wait"), self._seconds("gang_grace")
 
     @property
     def steady(self) -> bool:
@@ -62,6 +76,8 @@ class Promises:
     def evicts_only_for_room(self) -> bool:
         """Whether no user's plugin can need a victim to go where resources do not."""
         holding_back = ("filters", "blocks", "overused", "starving")
+        if "progress" in self.plugins:
+            return False  # a victim may make way for what is kept for another job
         return self.steady_but_for_own and self.own.only(*holding_back, *_SPARING)
 
     def on(self, plugin: str, flag: str = "") -> bool:
@@ -69,6 +85,12 @@ class Promises:
 
     def argument(self, plugin: str, field: str) -> object:
         return getattr(self.plugins.get(plugin), field, None)
+
+    def _seconds(self, field: str) -> float:
+        value = self.argument("progress", field)
+        if isinstance(value, str):
+            return parse_duration(value) or 0
+        return value if isinstance(value, int | float) else 0
 
     def filters_by(self, switch: str) -> bool:
         return self.on("predicates", "enablePredicate") and bool(
@@ -123,6 +145,7 @@ class Features:
     revocable: bool = True
     task_topology: bool = True
     weighted_tree: bool = True
+    progress: bool = True
 
     @classmethod
     def of(cls, config: Config | None) -> "Features":
@@ -141,5 +164,6 @@ class Features:
             usage="usage" in plugins or "rescheduling" in plugins,
             revocable="tdm" in plugins,
             task_topology="task-topology" in plugins,
+            progress="progress" in plugins,
             weighted_tree=getattr(plugins.get("drf"), "hierarchy", False),
         )

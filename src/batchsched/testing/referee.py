@@ -25,7 +25,17 @@ from batchsched import (
     UsageError,
     check_invariants,
 )
-from batchsched.testing.checks import books, filters, gangs, progress, quota, room, victims, waste
+from batchsched.testing.checks import (
+    books,
+    filters,
+    gangs,
+    liveness,
+    progress,
+    quota,
+    room,
+    victims,
+    waste,
+)
 from batchsched.testing.courier import Courier, PlannedCrashError
 from batchsched.testing.ledger import Ledger, reborn
 from batchsched.testing.memory import Memory
@@ -38,6 +48,7 @@ from batchsched.testing.moves import (
     Removal,
     Reordering,
     Report,
+    RunningDry,
     Settling,
 )
 from batchsched.testing.own_plugins import is_built_in
@@ -90,6 +101,8 @@ class Referee:
                 self._cycle(event)
             case Settling():
                 self._settle()
+            case RunningDry():
+                self._run_dry()
             case Rehearsal():
                 self._rehearse()
             case Reordering():
@@ -386,9 +399,26 @@ class Referee:
             results.append(Scheduler(cluster, self._promises.config).run_cycle(now=self.now))
         self._compare("the order of the input matters", *results)
 
-    def _settle(self) -> None:
+    def _run_dry(self) -> None:
+        """A job that does not run whole never ends, so only a release can free its room."""
+        promises, ledger = self._promises, self.ledger
+        longest = max(promises.gang_grace, promises.config.nomination_timeout) + 1
+        while self._settle() and (scene := self._settle(longest)):
+            liveness.check_released(scene)
+            whole = [name for name in scene.running_jobs if self._is_whole(name)]
+            if not whole:
+                self.seen["runs to the end"] += 1
+                return
+            for name in whole[::2]:
+                for entry in scene.members[name]:
+                    self.play(Removal(TaskInfo, entry.info.name))
+                if name in ledger.jobs:
+                    self.play(Removal(JobInfo, name))
+
+    def _settle(self, pause: float = _BEYOND_BACKOFF) -> Scene | None:
+        """Returns the last cycle, unless the configuration need never come to rest."""
         unserved: dict[str, Eviction] = {}
-        pause, patience = _BEYOND_BACKOFF, _MOST_BACKOFFS
+        patience = _MOST_BACKOFFS
         for _ in range(_MOST_ROUNDS):
             for entry in list(self.ledger.in_state("leaving")):
                 self.play(Removal(TaskInfo, entry.info.name))
@@ -401,7 +431,7 @@ class Referee:
                 assert scene is not None
                 binds, evictions = scene.result.binds, scene.result.evictions
                 if not self._promises.plain_actions and any(it.for_job is None for it in evictions):
-                    return  # an action such as shuffle may well evict for ever
+                    return None  # an action such as shuffle may well evict for ever
                 for bind in binds:
                     unserved.pop(bind.job, None)
                 unserved |= {it.for_job: it for it in evictions if it.for_job is not None}
@@ -413,7 +443,8 @@ class Referee:
                     waste.check_evictors(scene, unserved)
                     progress.check_starvation(scene)
                     progress.check_turns(scene, self.scheduler)
-                    return
+                    liveness.check_idle_room(scene, self.scheduler)
+                    return scene
                 if not binds:
                     break
         details = f"after {_MOST_ROUNDS} cycles, it still evicts or places tasks"

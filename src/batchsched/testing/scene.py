@@ -85,6 +85,10 @@ class Scene:
             members[entry.job].append(entry)
         return members
 
+    @cached_property
+    def running_jobs(self) -> list[str]:
+        return sorted({entry.job for entry in self.ledger.in_state("running") if entry.job})
+
     def holds_quota(self, task: str) -> bool:
         return self.ledger.tasks[task].state == "running" or task in self.nominees
 

@@ -167,6 +167,7 @@ class HookTable:
     def __init__(self, tiers: Tiers, actions: Sequence[ActionTraits]):
         ask = _Asker(tiers)
         self.begin = ask.all("begin")
+        self.after_actions = ask.all("after_actions")
         self.end = ask.all("end")
         self.deserved = ask.all("deserved")
         self.enforces = ask.named("enforces")
@@ -180,6 +181,8 @@ class HookTable:
         self.blocks = ask.all("blocks")
         self.limits = ask.all("limits", "enabledAllocatable", many=True)
         self.overused = ask.all("overused", "enabledOverused")
+        self.borrows = ask.all("borrows")
+        self.keeps_room = ask.all("keeps_room", many=True)
         self.starts_whole = ask.all("starts_whole", "enableJobReady")
         self.starving = ask.tiers("starving", "enableJobStarving")
         self.filters = ask.named("filters", "enablePredicate")

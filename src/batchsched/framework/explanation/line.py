@@ -45,10 +45,12 @@ def whole_line(session: Session) -> list[PlaceInLine]:
         session.admit()
     for queue in {job.queue: None for job in waiting if job.queue._known}:
         session.limits(queue)  # shares are fixed before anyone starts
+    kept = {job: rest for hook in context.hooks.keeps_room for job, *rest in hook(session)}
     with session.suppose() as future:
-        for job, start, nodes in _turns(session, waiting):
+        for job, start, nodes in _turns(session, [*waiting, *kept]):
             if job in places:
                 continue
+            start, nodes = kept.get(job, (start, nodes))
             nominated = (task.node for task in job._tasks.values() if task.status is PIPELINED)
             places[job] = PlaceInLine(
                 job=job.name,

@@ -42,6 +42,9 @@ class Plugin(Growing):
     def begin(self, session: "Session") -> None:
         """Called when a session opens."""
 
+    def after_actions(self, session: "Session") -> None:
+        """Called in each cycle once the actions have run. It may decide, through statements."""
+
     def end(self, session: "Session") -> None:
         """Called when a session's decisions are final, before it closes."""
 
@@ -84,6 +87,14 @@ class Plugin(Growing):
     def overused(self, session: "Session", queue: Queue) -> bool:
         """Whether the queue should get nothing more, and reclaim nothing."""
         return False
+
+    def borrows(self, session: "Session", job: Job) -> bool:
+        """Whether the job's next turn in `allocate` is to wait until the others have had theirs."""
+        return False
+
+    def keeps_room(self, session: "Session") -> Iterable[tuple[Job, float | None, Sequence[str]]]:
+        """For `Scheduler.line`: each job that it keeps nodes for, and when that should start."""
+        return ()
 
     def starts_whole(self, job: Job) -> bool:
         """Whether the job's tasks start only once all of its minimums have a place."""

@@ -32,6 +32,23 @@ _PACKING = [
 _IN_LINE = ["predicates", {"name": "capacity", "enableQueueOrder": False}, *_PACKING]
 
 PRESETS = {
+    "production": _config(
+        "enqueue, allocate, preempt, reclaim, backfill",
+        ["priority", "gang", "conformance", "pdb", "cdp"],
+        [
+            "resourcequota",
+            {"name": "drf", "enablePreemptable": False},
+            "predicates",
+            {"name": "capacity", "enableHierarchy": True},
+            "progress",
+            {"name": "nodegroup", "enableHierarchy": True, "arguments": {"strict": False}},
+            {"name": "network-topology-aware", "arguments": {"hypernode.start-with-minimum": True}},
+            "task-topology",
+            # A busy node is what a batch cluster is for, so measured use only ranks the nodes.
+            {"name": "usage", "enablePredicate": False, "arguments": {"usage.weight": 1}},
+            *_PACKING,
+        ],
+    ),
     "default": _config(
         "enqueue, allocate, backfill", _FIRST_TIER, [*_SHARING, "nodeorder", "binpack"]
     ),

@@ -143,6 +143,11 @@ class Session(Overview):
         """Whether any plugin says that the queue should get nothing more."""
         return any([hook(self, queue) for hook in self._context.hooks.overused])
 
+    def borrows(self, job: Job) -> bool:
+        """Whether any plugin puts the job's next turn behind those of the jobs that do not."""
+        hooks = self._context.hooks.borrows
+        return bool(hooks) and any([hook(self, job) for hook in hooks])
+
     def starves(self, job: Job) -> bool:
         """Whether the plugins let the job have others evicted."""
         return self._context.starves(job)

@@ -83,6 +83,9 @@ def _decide(
     rounds = Rounds(session, requeuer, observer)
     rounds.run()
     cycle.stats = rounds.stats
+    for hook in context.hooks.after_actions:
+        hook(session)
+        session._statements.expect_none_open()
     # 5. Check their statements against the events that came meanwhile.
     cycle.recheck(mark)
     give_back_needless_victims(session)

@@ -36,13 +36,21 @@ def place_among(scene: Scene, job: JobInfo, seats: Sequence[Seat]) -> Sequence[S
     ready += [entry.info for entry in members if entry.state == "succeeded"]
     if not waiting or is_whole(job, ready) or not quota.is_usable(scene, job.queue):
         return ()
-    if _has_topology(job) and "network-topology-aware" not in scene.promises.plugins:
+    if _has_topology(job) and not _may_start_with_minimum(scene, job):
         return ()
     return _Search(scene, job, seats, ready).extend((), waiting)
 
 
 def _has_topology(job: JobInfo) -> bool:
     return bool(job.topology or any(policy.topology for policy in job.subgroups))
+
+
+def _may_start_with_minimum(scene: Scene, job: JobInfo) -> bool:
+    """Unless told otherwise, the plugin wants a domain that holds all of the job's tasks."""
+    switch = scene.promises.argument("network-topology-aware", "start_with_minimum")
+    return switch is not None and (
+        bool(switch) or len(scene.members[job.name]) == job.min_available
+    )
 
 
 def _is_modelled(scene: Scene, task: TaskInfo) -> bool:

@@ -1,0 +1,140 @@
+"""The hooks of `progress`, each handed to the part that answers it."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+import attrs
+
+from batchsched.framework import (
+    Claim,
+    Filter,
+    Job,
+    Limit,
+    Queue,
+    Refusal,
+    Session,
+    Task,
+    hook,
+    register_plugin,
+)
+from batchsched.plugins.durations import seconds
+from batchsched.plugins.progress import admission, reservations, short_gangs, unreclaimable
+from batchsched.plugins.progress.holds import Holds
+from batchsched.plugins.progress.survey import Survey
+from batchsched.plugins.progress.switches import Switches
+from batchsched.plugins.shares import dominant_share
+
+
+@register_plugin("progress")
+@attrs.frozen(kw_only=True)
+class Progress(Switches):
+    """Let no room idle while a job could use it, and no job wait for ever.
+
+    Attributes:
+        usable_shares: Shares divide the room that tasks can use among the demand that can use it.
+        lend: A queue may pass its share, once the others have had their turns within theirs.
+        weighted_surplus: Under capacity, what is left above `deserved` is shared by weight.
+        cap_unreclaimable: Under capacity, what cannot be reclaimed stays within `deserved`.
+        admit_by_placement: A job is admitted if its minimum could be placed, and keeps that room.
+        spare_work: Of otherwise equal victims, those go that lose the least work.
+        reservations: So many jobs at a time reserve room after `max_wait` seconds.
+        mend_gangs: A short gang keeps room for `gang_grace` seconds, and is then released.
+    """
+
+    def uses(self, hook: str) -> bool:
+        switch = {
+            "borrows": self.lend,
+            "limits": self.cap_unreclaimable,
+            "admits": self.admit_by_placement,
+            "victim_cost": self.spare_work,
+            "forbids": self.reservations,
+            "after_actions": self.mend_gangs,
+        }
+        return bool(switch.get(hook, True))
+
+    def begin(self, session: Session) -> None:
+        survey, holds = Survey.of(session), Holds(session)
+        for job in survey.nominated:
+            holds.nominations |= {t: t.node for t in job.tasks.values() if t.status == "pipelined"}
+        if self.mend_gangs:
+            short_gangs.keep_room(session, holds, seconds(self.gang_grace))
+        if self.admit_by_placement:
+            admission.keep_room(session, holds)
+        if self.reservations:
+            patience = seconds(self.max_wait)
+            reservations.keep_room(session, holds, self.reservations, self._deadline, patience)
+        # Only now, so that the holds do not bar the trials that found them.
+        in_force = _holds(session)
+        in_force.listed, in_force.nominations = holds.listed, holds.nominations
+
+    @hook
+    def after_actions(self, session: Session) -> None:
+        short_gangs.release(session, seconds(self.gang_grace))
+
+    def end(self, session: Session) -> None:
+        if self.reservations:
+            reservations.note_starts(session, seconds(self.max_wait))
+        if any([hold.is_over() for hold in _holds(session).listed if hold.job.phase != "Pending"]):
+            session.has_passed(session.clock + 1)  # for those that it turned away before that
+
+    def admits(self, session: Session, job: Job) -> Refusal | None:
+        deadline = self._deadline(job) if self.reservations else None
+        return admission.vote(session, _holds(session), job, deadline)
+
+    @hook
+    def borrows(self, session: Session, job: Job) -> bool:
+        queue, outlook = job.queue, Survey.of(session).outlooks.get(job)
+        share = session.deserved(queue)
+        if not share or outlook is None or any([h.job is job for h in _holds(session).listed]):
+            return False
+        need, held = outlook.need, queue.own.allocated
+        shared = [name for name in need if name in share]
+        names = [name for name in shared if name in queue.info.deserved] or shared
+        return any([held.get(name, 0) + need[name] > share[name] for name in names])
+
+    @hook
+    def keeps_room(self, session: Session) -> Iterator[tuple[Job, float | None, Sequence[str]]]:
+        for hold in _holds(session).listed:
+            if not hold.is_over():
+                yield hold.job, hold.start if hold.start < math.inf else None, list(hold.room)
+
+    def limits(self, session: Session, queue: Queue) -> Iterable[Limit]:
+        if queue.info.reclaimable or "capacity" not in session.config.plugins:
+            return ()
+        name = "deserved amounts, beyond which a queue that is not reclaimable borrows nothing"
+        return [Limit(queue, unreclaimable.stated_share(queue), name)]
+
+    def rules(self, session: Session, task: Task) -> Iterable[Filter]:
+        job, holds = task.job, _holds(session)
+        if job is None:
+            return ()
+        filters = list(holds.filters(task, job)) if holds.listed else []
+        pinned = self.cap_unreclaimable and unreclaimable.is_pinned(task, job)
+        if pinned and "capacity" in session.config.plugins:
+            filters += unreclaimable.filters(task, job.queue)
+        return filters
+
+    @hook
+    def victim_cost(self, session: Session, victims: Sequence[Task]) -> float:
+        total, now = session.total, session.clock
+        return sum([dominant_share(t.demand, total) * max(now - t.started, 0) for t in victims])
+
+    def forbids(self, session: Session, claim: Claim, victims: Sequence[Task]) -> str | None:
+        job = victims[0].job
+        if claim.kind != "reclaim" or job is None or claim.job.info.priority > job.info.priority:
+            return None
+        until = reservations.shelter_until(session, job, seconds(self.max_wait))
+        if until is None or session.has_passed(until):
+            return None
+        return f"{job.name} waited too long for its start, and keeps its room until {until:.15g}"
+
+    def claim_key(self, session: Session, claim: Claim) -> None:
+        return None
+
+    def _deadline(self, job: Job) -> float:
+        own = job.info.max_wait
+        return job.created + (seconds(self.max_wait) if own is None else own)
+
+
+def _holds(session: Session) -> Holds:
+    return session.once(Holds, lambda: Holds(session))

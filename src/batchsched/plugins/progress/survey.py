@@ -1,0 +1,217 @@
+"""What each job wants and could use, kept from one session to the next.
+
+Only the jobs whose tasks have moved are looked at again, so a long backlog costs nothing while it
+waits. Everything here follows from the books, and a fresh survey gives the same answers.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from batchsched.framework import Job, Mask, Queue, Session, Task
+from batchsched.plugins.names import SLOTS
+from batchsched.plugins.shares import Units, combined
+
+Nodes = int
+"""Names a set of nodes: the identity of its mask."""
+
+
+@attrs.define(eq=False)
+class Outlook:
+    """One job's part in the survey.
+
+    Attributes:
+        unusable: What its gated tasks request, and those that no empty cluster would take.
+        need: What its next turn asks for: the rest of its minimum, or else one task.
+        uses: For each resource that its tasks request, the sets of nodes that they may use.
+        fits: Whether an empty cluster might hold its minimum.
+    """
+
+    queue: Queue
+    unusable: Units
+    need: Units
+    uses: set[tuple[str, Nodes]]
+    fits: bool
+
+
+class Survey:
+    """Get it with `of`.
+
+    Attributes:
+        unstarted: The jobs that wait for their minimum, and that an empty cluster might hold.
+        short: The gangs that hold room, and less than their minimum.
+        unfilled: The other jobs with tasks whose `min_resources` still call for more of them.
+        nominated: The jobs with nominees.
+    """
+
+    def __init__(self) -> None:
+        self.outlooks: dict[Job, Outlook] = {}
+        self.unstarted: dict[Job, None] = {}
+        self.short: dict[Job, None] = {}
+        self.unfilled: dict[Job, None] = {}
+        self.nominated: dict[Job, None] = {}
+        self._unusable: dict[Queue, Units] = {}
+        self._users = Counter[tuple[str, Nodes]]()
+        self._masks: dict[Nodes, Mask | None] = {}
+        self._usable: dict[str, Mask] = {}
+        self._slots: dict[tuple[Nodes, Units], float] = {}
+        self._complete = False
+
+    @classmethod
+    def of(cls, session: Session) -> "Survey":
+        """The survey as of the first time that this session asks."""
+        return session.once(__name__, lambda: session.derived(__name__, cls)._follow(session))
+
+    def demand(self, queue: Queue) -> Units:
+        """What the queue's own jobs hold, and what they wait for and could use."""
+        account = queue.own
+        if not queue.info.open:
+            return account.allocated
+        demand = combined(account.requested, [account.expected])
+        return combined(demand, [self._unusable.get(queue, {})], -1)
+
+    def room(self, session: Session, resource: str) -> int:
+        """What the queues hold, and what is free on the nodes that any of their tasks may use."""
+        nodes = session.columns
+        free = np.maximum(nodes.idle(resource) + nodes.releasing(resource), 0)
+        usable = self._usable_nodes(session, resource)
+        held = sum([queue.own.allocated.get(resource, 0) for queue in session.queues.values()])
+        # A nominee is among what its queue holds, and its room is among what is free.
+        promised = sum(
+            task.demand.get(resource, 0)
+            for job in self.nominated
+            for task in job.tasks.values()
+            if task.status == "pipelined"
+        )
+        return held + max(sum(free[usable].tolist()) - promised, 0)
+
+    def _usable_nodes(self, session: Session, resource: str) -> Mask:
+        if resource not in self._usable:
+            masks = [self._masks[nodes] for name, nodes in self._users if name == resource]
+            usable = np.zeros(len(session.nodes), dtype=bool)
+            # A group without tasks has not said yet where they may go.
+            for mask in masks or [schedulable(session)]:
+                usable |= True if mask is None else mask
+            self._usable[resource] = usable
+        return self._usable[resource]
+
+    def _follow(self, session: Session) -> "Survey":
+        changed = session.changed_jobs(Survey)
+        if changed is None or not self._complete:
+            everyone = (job for queue in session.queues.values() for job in queue.jobs)
+            changed = dict.fromkeys([*self.outlooks, *everyone])
+        self._complete = False
+        for job in changed:
+            old = self.outlooks.pop(job, None)
+            for group in (self.unstarted, self.short, self.unfilled, self.nominated):
+                group.pop(job, None)
+            if job.tasks and session.queues.get(job.queue.name) is job.queue:
+                self.outlooks[job] = outlook = self._look_at(session, job)
+                self._count(outlook, 1)
+                self._file(session, job, outlook)
+            if old is not None:
+                self._count(old, -1)
+        if len(self._slots) > 4 * len(self.outlooks) + 1000:
+            self._slots.clear()
+            self._masks = {nodes: self._masks[nodes] for _, nodes in self._users}
+        self._complete = True
+        return self
+
+    def _count(self, outlook: Outlook, sign: int) -> None:
+        if outlook.unusable:
+            so_far = self._unusable.get(outlook.queue, {})
+            self._unusable[outlook.queue] = combined(so_far, [outlook.unusable], sign)
+        for use in outlook.uses:
+            self._users[use] += sign
+            if self._users[use] == (sign > 0):
+                self._usable.pop(use[0], None)
+            if not self._users[use]:
+                del self._users[use]
+
+    def _file(self, session: Session, job: Job, outlook: Outlook) -> None:
+        counts, whole = job.counts, session.starts_whole(job)
+        if counts.pipelined:
+            self.nominated[job] = None
+        if counts.pending and outlook.fits and not is_under_way(session, job):
+            self.unstarted[job] = None
+        if counts.bound and whole and not job.reaches_minimum():
+            self.short[job] = None
+        elif not counts.finished and (
+            shortfall(job, job.held) if counts.bound else not counts.started and still_to_come(job)
+        ):
+            self.unfilled[job] = None
+
+    def _look_at(self, session: Session, job: Job) -> Outlook:
+        waiting: dict[tuple[Nodes, Units], int] = {}
+        gated: list[Units] = []
+        kinds = set[tuple[Nodes, Units]]()
+        for task, nodes in self._with_their_nodes(session, job):
+            kind = nodes, task.demand
+            if task.status == "gated":
+                gated.append(task.demand)
+                continue
+            kinds.add(kind)
+            if task.status == "pending":
+                waiting[kind] = waiting.get(kind, 0) + 1
+        slots = {kind: self._slots_when_empty(session, *kind) for kind in waiting}
+        missing = job.info.min_available - job.counts.placed if session.starts_whole(job) else 1
+        possible = sum([min(count, slots[kind]) for kind, count in waiting.items()])
+        fits = possible >= max(missing, 1)
+        unusable, need, left = combined({}, gated), dict[str, int](), max(missing, 1)
+        for kind, count in sorted(waiting.items(), key=lambda item: sorted(item[0][1].items())):
+            if not (fits and slots[kind]):
+                unusable = combined(unusable, [kind[1]], count)
+            elif left > 0:
+                need, left = combined(need, [kind[1]], min(count, left)), left - count
+        uses = {(name, nodes) for nodes, demand in kinds for name in demand}
+        return Outlook(job.queue, unusable, need, uses, fits)
+
+    def _with_their_nodes(self, session: Session, job: Job) -> Iterator[tuple[Task, Nodes]]:
+        for task in job.tasks.values():
+            if task.status in ("bound", "pending", "pipelined", "gated"):
+                mask = session.eligible(task)
+                self._masks[id(mask)] = mask
+                yield task, id(mask)
+
+    def _slots_when_empty(self, session: Session, nodes: Nodes, demand: Units) -> float:
+        slots = self._slots.get((nodes, demand))
+        if slots is None:
+            columns, mask = session.columns, self._masks[nodes]
+            each = [columns.allocatable(name) / float(min(n, 2**63)) for name, n in demand.items()]
+            counts = np.floor(np.minimum.reduce(each))
+            slots = self._slots[nodes, demand] = float(counts.sum(where=mask is None or mask))
+        return slots
+
+
+def is_under_way(session: Session, job: Job) -> bool:
+    """Whether it has a place for its minimum, or for one task if that is all that it needs."""
+    return job.counts.placed > 0 and (
+        job.reaches_minimum("placed") or not session.starts_whole(job)
+    )
+
+
+def schedulable(session: Session) -> Mask:
+    cordoned: Mask = session.columns.by_field("unschedulable", bool)[: len(session.nodes)]
+    return ~cordoned
+
+
+def shortfall(job: Job, amounts: Units) -> dict[str, int]:
+    """By how much the `amounts` fall short of the job's `min_resources`."""
+    minimum = job.info.min_resources.units if job.info.min_resources else {}
+    gaps = {name: n - amounts.get(name, 0) for name, n in minimum.items() if name != SLOTS}
+    return {name: gap for name, gap in gaps.items() if gap > 0}
+
+
+def still_to_come(job: Job) -> dict[str, int]:
+    """The part of its `min_resources` that no task asks for yet."""
+    if job.info.min_resources is None:
+        return {}
+    return shortfall(job, combined({}, [task.demand for task in job.tasks.values()]))
+
+
+def podless(session: Session) -> list[Job]:
+    """The jobs that state `min_resources`, and have no tasks yet."""
+    queues = (queue for queue in session.queues.values() if any(queue.own.expected.values()))
+    return [job for queue in queues for job in queue.jobs if not job.tasks and still_to_come(job)]
