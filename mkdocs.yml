@@ -40,6 +40,7 @@ nav:
       - shared-gpus.md
       - devices-and-volumes.md
       - reservations.md
+      - production.md
   - Extending it:
       - writing-plugins.md
       - testing.md
