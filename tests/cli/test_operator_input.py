@@ -1,9 +1,13 @@
 """What a dump says beyond the model, and how the commands pass it on."""
 
+import io
 import json
+import threading
 from pathlib import Path
 
 import pytest
+
+from batchsched.cli import output
 
 
 def write(path, *objects):
@@ -48,7 +52,7 @@ def test_an_added_config_map_counts_and_a_charts_service_is_no_error(run, tmp_pa
     service = {"kind": "Service", "metadata": {"name": "s"}}
     chart = write(tmp_path / "c.json", service, config_map("actions: enqueue, allocate, preempt"))
 
-    assert len(run("diff cluster.yaml -o json --add", chart).json["evicted"]) == 2
+    assert len(run("diff cluster.yaml -o json --add", chart).json["starts"]) == 3
 
 
 @pytest.mark.parametrize(
@@ -165,3 +169,17 @@ def test_a_run_time_counts_from_the_pods_start(run, tmp_path):
     (start,) = run("forecast --now 2026-01-01T00:02:00Z -o json", dump).json["jobs"]
 
     assert start["starts_in"] == 540
+
+
+def test_progress_becomes_a_bar(monkeypatch):
+    drawn, terminal = threading.Event(), io.StringIO()
+    terminal.flush = lambda: "1/4" in terminal.getvalue() and drawn.set()
+    monkeypatch.setattr(output, "_shows_progress", lambda: True)
+    monkeypatch.setattr(output, "_PATIENCE", 0)
+    monkeypatch.setattr("sys.stderr", terminal)
+
+    with output.progress("Running") as advance:
+        advance(1, 4)
+        assert drawn.wait(30)
+
+    assert "Running... [####            ] 1/4" in terminal.getvalue()

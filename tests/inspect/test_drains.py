@@ -162,3 +162,12 @@ def test_volcanos_webhook_refuses_a_queue(setting, words):
     blocked = inspect.diff(scheduler, Change.set(scheduler.cluster, setting), now=0).blocked
 
     assert words in blocked[0] if words else not blocked
+
+
+def test_the_admission_of_a_group_without_pods_is_noted():
+    queue, group = QueueInfo("default", capability=gpus(2)), JobInfo("j", min_resources=gpus(4))
+    scheduler = scheduler_of(node("n1"), queue, group)
+
+    diff = inspect.diff(scheduler, Change.set(scheduler.cluster, "queue/default.capability.gpu=4"))
+
+    assert [note.split(";")[0] for note in diff.notes] == ["j is then admitted"]

@@ -127,7 +127,8 @@ def _print(change: Change, result: Diff, *, everything: bool) -> None:
     ]
     if broken := len(result.broken):
         counts.append(f"{broken:,} gang{'s' * (broken > 1)} broken")
-    say(Styled(f"If you {change}: ", "bold"), ", ".join(counts) or "no task fares differently")
+    nothing = "no task fares differently" + ", but see the note" * bool(result.notes)
+    say(Styled(f"If you {change}: ", "bold"), ", ".join(counts) or nothing)
     _print_lines("Blocked", result.blocked, everything=everything)
     _print_lines("Broken gangs", list(map(str, result.broken)), everything=everything)
     for field, (title, colour) in _EFFECTS.items():

@@ -53,7 +53,7 @@ def _types(file: str, loaded: Loaded) -> list[NodeInfo]:
     if not types:
         raise InputError("holds no Node", source=file)
     unpriced = [node.name for node in types if PRICE not in node.annotations]
-    if 0 < len(unpriced) < len(types):
+    if unpriced and len(types) > 1:
         loaded.remarks.assume(f"types without the annotation {PRICE} cost 1: {', '.join(unpriced)}")
     return types
 

@@ -9,12 +9,12 @@ from batchsched.errors import InputError
 from batchsched.inspect import draining
 from batchsched.inspect.admission import PodAdmission, queue_refusals
 from batchsched.inspect.changes import Change
-from batchsched.inspect.pods import is_daemon, replacement
+from batchsched.inspect.pods import awaits_pods, is_daemon, replacement
 from batchsched.inspect.settling import MAX_CYCLES, Settlement, settle
 from batchsched.inspect.validation import check_scheduler
 from batchsched.inspect.variants import place_foreign
 from batchsched.inspect.volcano import Difference, volcano_differences
-from batchsched.model import QueueInfo, TaskInfo
+from batchsched.model import JobPhase, QueueInfo, TaskInfo
 from batchsched.model.growing import Growing
 from batchsched.model.quantity import format_units
 from batchsched.scheduler import Scheduler, _time
@@ -97,6 +97,7 @@ def diff(
     reasons = changed.reasons() | foreign_reasons | refused
     broken = tuple(_broken_gangs(origin, plain.cluster, changed.cluster))
     notes = list(_queues_above_capability(changed.cluster, change))
+    notes += _podless_groups(origin, plain.cluster, changed.cluster)
     nodes = [origin.nodes[name] for name in change.drained if name in origin.nodes]
     evictees = [task for node in nodes for task in draining.evictees(node)]
     for blocks, verdict in draining.budget_verdicts(changed.cluster, evictees, after):
@@ -173,6 +174,16 @@ def _queues_above_capability(cluster: Cluster, change: Change) -> Iterator[str]:
                     f"capability of {format_units(name, most)}; nobody is evicted for that, but "
                     "it gets no more until it is back below"
                 )
+
+
+def _podless_groups(origin: Cluster, plain: Cluster, changed: Cluster) -> Iterator[str]:
+    """They have no task to fare differently, so only their admission shows."""
+    for name, job in sorted(changed.jobs.items()):
+        before = plain.jobs.get(name)
+        had_pods = name in origin.jobs and origin.jobs[name].tasks
+        if awaits_pods(job) and not had_pods and (before is None or before.phase is not job.phase):
+            fate = "admitted" if job.phase is JobPhase.INQUEUE else "not admitted"
+            yield f"{name} is then {fate}; its pods do not exist yet, and may or may not fit"
 
 
 def _refuse_pods(origin: Cluster, changed: Cluster, change: Change) -> dict[str, str]:
