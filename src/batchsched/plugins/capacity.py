@@ -1,6 +1,6 @@
 """Queues deserve stated amounts, and borrow what the others leave idle."""
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Literal
 
 import attrs
@@ -63,7 +63,8 @@ class Capacity(Plugin):
         return -queue.info.priority, branch + own
 
     def victim_queue_key(self, session: Session, claimant: Queue, queue: Queue) -> int:
-        return -len(set(claimant.ancestors).intersection([queue, *queue.ancestors]))
+        ours = claimant.ancestors
+        return -sum([above in ours for above in (queue, *queue.ancestors)])
 
     def admits(self, session: Session, job: Job) -> Literal[True] | Refusal | None:
         if reason := self.blocks(session, job):
@@ -117,6 +118,23 @@ class Capacity(Plugin):
             if all([allocated.get(it, 0) <= deserved.get(it, 0) for it in claim.lacking]):
                 return _within_share(terms)
         return None
+
+    @hook
+    def lenders(self, session: Session, claim: Claim) -> Mapping[Queue, Units]:
+        everyone, lacking, loans = self._entitlements(session), claim.lacking, {}
+        for queue in session.queues.values():
+            terms = everyone[queue]
+            allocated, deserved = terms.allocated, terms.deserved
+            over = [name for name in lacking if allocated.get(name, 0) > deserved.get(name, 0)]
+            if not over or (self.ancestor_levels and self.shields(session, claim, queue)):
+                continue
+            # A task that holds a listed resource goes only for a listed one.
+            listed = [name for name in over if name in deserved]
+            if len(listed) == 1:
+                loans[queue] = {listed[0]: allocated[listed[0]] - deserved[listed[0]]}
+            else:
+                loans[queue] = {} if listed else dict.fromkeys(deserved, 0)
+        return loans
 
     def justifies_reclaim(self, session: Session, claim: Claim, victims: Sequence[Task]) -> bool:
         return self._share_protects(session, claim, victims) is None

@@ -1,6 +1,6 @@
 """Queues share the cluster by weight."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal
 
 import attrs
@@ -94,6 +94,18 @@ class Proportion(Plugin):
         if _above_share(session, queue, claim.lacking):
             return None
         return f"queue {queue.name!r} is within its deserved share"
+
+    @hook
+    def lenders(self, session: Session, claim: Claim) -> Mapping[Queue, Units]:
+        loans = {}
+        for queue in session.queues.values():
+            held, share = queue.own.allocated, _deserved(session, queue).whole
+            over = {
+                n: more for n in claim.lacking if (more := held.get(n, 0) - share.get(n, 0)) > 0
+            }
+            if over:
+                loans[queue] = over if len(over) == 1 else {}
+        return loans
 
     def justifies_reclaim(self, session: Session, claim: Claim, victims: Sequence[Task]) -> bool:
         job = victims[0].job

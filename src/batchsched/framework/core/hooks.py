@@ -149,6 +149,11 @@ class VictimHooks:
         self.victim_unit_regardless = ask.all("victim_unit")
         self.forbids = ask.all("forbids", *flags)
         self.shields = ask.all("shields", _RECLAIM) if kind == "reclaim" else []
+        shielding = ask.entries("shields", _RECLAIM) if kind == "reclaim" else []
+        self.lenders = [
+            _guarded(entry, "lenders") for entry in shielding if entry.offers("lenders")
+        ]
+        self.shields_singly = [_guarded(e, "shields") for e in shielding if not e.offers("lenders")]
         self.beyond_share = ask.all("beyond_share", "enablePreemptive") if kind == "reclaim" else []
         justifies = f"justifies_{kind or 'preempt'}"
         self.justifies = ask.tiers(justifies, flags[0])

@@ -43,11 +43,13 @@ class Reach(NamedTuple):
     Attributes:
         rank: The queue's place in the order of victim queues.
         unissued_ceiling: The one for tasks placed in this session, which can be taken back.
+        loans: Once the queue has lost so much of a resource, no task that holds any may go.
     """
 
     rank: int
     ceiling: float
     unissued_ceiling: float
+    loans: tuple[tuple[str, int], ...] = ()
 
 
 class Selection:
@@ -257,8 +259,13 @@ class VictimTable:
         nobody = np.zeros(0, dtype=np.intp)
         parts = [self._positions.get(self._queues.get(queue, -1), nobody) for queue, _ in reaches]
         positions = np.concatenate([nobody, *parts])
-        terms = np.array([reach for _, reach in reaches], dtype=float).reshape(-1, 3)
-        rank, ceiling, unissued_ceiling = np.repeat(terms, [len(p) for p in parts], axis=0).T
+        terms = np.array([reach[:3] for _, reach in reaches], dtype=float).reshape(-1, 3)
+        sizes = [len(part) for part in parts]
+        rank, ceiling, unissued_ceiling = np.repeat(terms, sizes, axis=0).T
+        for name in {name for _, reach in reaches for name, loan in reach.loans if not loan}:
+            kept = np.repeat([(name, 0) in reach.loans for _, reach in reaches], sizes)
+            kept &= self.by_demand(name)[self._facts[_DEMAND, positions].astype(np.intp)] > 0
+            ceiling, unissued_ceiling = np.where(kept, -np.inf, [ceiling, unissued_ceiling])
         return self._within(positions, rank, ceiling, unissued_ceiling)
 
     def _within(

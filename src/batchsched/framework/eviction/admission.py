@@ -52,7 +52,7 @@ def could_be_met(context: Context, scope: Scope, refusal: Refusal) -> bool:
     for queue in queues:
         if all([freed.get(name, 0) >= amount for name, amount in refusal.amounts.items()]):
             break
-        key = _taken_by, queue, scope.queues[queue][1:], context.commits
+        key = _taken_by, queue, scope.queues[queue].ceiling, context.commits
         add(freed, context.for_action(key, partial(_taken_by, scope, queue)))
     return all([freed.get(name, 0) >= amount for name, amount in refusal.amounts.items()])
 

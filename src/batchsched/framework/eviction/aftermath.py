@@ -6,8 +6,9 @@ from batchsched.cluster import Job, Node, Task
 from batchsched.cluster.status import PIPELINED
 from batchsched.framework.api.values import Claim, Limit
 from batchsched.framework.core.context import Context
+from batchsched.framework.eviction.lenders import lends
 from batchsched.framework.eviction.plan import Plan, still_pass
-from batchsched.framework.eviction.sources import highest_victim, lends
+from batchsched.framework.eviction.sources import highest_victim
 
 
 def rivals_of(context: Context, plans: Sequence[Plan]) -> list[Job]:

@@ -12,7 +12,7 @@ from batchsched.framework.api.node_columns import Nodes
 from batchsched.framework.api.values import Claim, Domain
 from batchsched.framework.core.fit import FUTURE
 from batchsched.framework.eviction.claims import Claims
-from batchsched.framework.eviction.cost import LEVEL
+from batchsched.framework.eviction.cost import LEVEL, Cost
 from batchsched.framework.eviction.needs import Need, Room
 from batchsched.framework.eviction.plan import Plan, place_in_freed_room
 from batchsched.framework.eviction.scope import Scope
@@ -24,6 +24,7 @@ _FEW = 40
 _MOST_UNITS = 24
 _MOST_CLEARED = 600
 _MOST_DOMAINS = 8
+_SMALL, _MOVES_IF_SMALL, _MOVES = 100, 3000, 60
 
 
 class Alternatives:
@@ -80,8 +81,7 @@ class Alternatives:
         entries = journal.entries[plan.mark :]
         journal.unwind(plan.mark)
         units = self._units([*taken, *self._useful(rivals)])
-        subsets = Subsets(self._selector, self._scope, self._need, units)
-        if not (units and subsets.try_cheapest(self._try, cost)):
+        if not self._try_subsets(units, cost):
             journal.replay(entries)
 
     def find(self, failed: Collection[Task]) -> bool:
@@ -102,9 +102,18 @@ class Alternatives:
                 return True
             if selector.refusals == refusals and not self._has_partners():
                 return False
-        units = self._units(tasks)
-        subsets = Subsets(selector, self._scope, self._need, units)
-        return bool(units) and subsets.try_cheapest(self._try, None)
+        return self._try_subsets(self._units(tasks), None)
+
+    def _try_subsets(self, units: list[Unit], below: Cost | None) -> bool:
+        if not units:
+            return False
+        context, source = self._context, self._selector.source
+        past, excess = source.past_share(context, self._claim)
+        certain = excess if self._claim.lacking <= past else {}
+        # Trials are cheap on a small cluster. On a large one, thousands of jobs want their turn.
+        moves = _MOVES_IF_SMALL if len(context.books.tasks) <= _SMALL else _MOVES
+        subsets = Subsets(self._selector, self._scope, self._need, units)
+        return subsets.try_cheapest(self._try, below, moves, certain)
 
     def _may_evict(self) -> bool:
         return all([task.info.may_preempt for task in self._tasks]) and not (

@@ -11,12 +11,12 @@ from batchsched.framework.api.values import Claim, Domain
 from batchsched.framework.core.fit import FUTURE
 from batchsched.framework.core.shapes import Shape
 from batchsched.framework.eviction.claims import Claims
+from batchsched.framework.eviction.lenders import lends
 from batchsched.framework.eviction.node_bounds import node_bounds
 from batchsched.framework.eviction.scope import Scope, without_jobs
 from batchsched.framework.eviction.search import Search
 from batchsched.framework.eviction.selector import VictimSelector
 from batchsched.framework.eviction.solver import Problem
-from batchsched.framework.eviction.sources import lends
 from batchsched.framework.placement.placer import Placer, occupy
 
 _MOST_SEARCHES = 256
@@ -35,7 +35,8 @@ class EvictingPlacer(Placer):
         self.claims = claims
         self.failed: dict[Task, None] = {}
         self._searches: dict[Hashable, Search] = {}
-        self._lenders: dict[Queue, None] = {}
+        self._widening: dict[Scope, list[Scope]] = {}
+        self._narrowed: dict[tuple[Scope, frozenset[Queue]], Scope] = {}
 
     def put(self, task: Task, within: Domain | None, more: int) -> bool:
         context, mark = self.context, self.context.journal.mark()
@@ -69,31 +70,47 @@ class EvictingPlacer(Placer):
         barred = claims.barred(claim)
         if claim.lacking <= barred:
             return None
-        scope = self._still_lending(claim, claims.scope(claim))
+        scope = claims.scope(claim)
         if not scope.queues:
             return None
         problem = Problem(selector, claims.culprits(claim), claim, task, shape, barred)
         passing, from_afar = self._cross_node_verdicts(problem)
-        mark = context.journal.mark()
-        for narrow in scope.widening(context):
+        if scope not in self._widening:
+            self._widening[scope] = list(scope.widening(context))
+        spent = self._spent(claim, scope) if claim.kind == "reclaim" else frozenset()
+        for narrow in self._widening[scope]:
+            if spent and not spent.isdisjoint(narrow.queues):
+                narrow = self._without(narrow, spent)
             search = self._search(problem, narrow, within, from_afar=from_afar)
             if node := search.run(problem, narrow, passing):
-                if len(scope.queues) > 1:
-                    victims = selector.victims.since(mark)
-                    self._lenders.update(dict.fromkeys([victim.job.queue for victim in victims]))
                 return node
+        selector.refusals += bool(spent)
         return None
 
-    def _still_lending(self, claim: Claim, scope: Scope) -> Scope:
-        """Without the queues that the plan has already taken down to their shares."""
-        if claim.kind != "reclaim":
-            return scope
-        foreign = (queue for queue in self._lenders if queue is not claim.job.queue)
-        spent = {queue for queue in foreign if not lends(self.context, claim, queue)}
-        if not spent:
-            return scope
-        left = {queue: reach for queue, reach in scope.queues.items() if queue not in spent}
-        return scope.with_queues(left)
+    def _spent(self, claim: Claim, scope: Scope) -> frozenset[Queue]:
+        """The queues that the plan has already taken down to their shares."""
+        context, spent = self.context, []
+        for queue, held in self.selector.lenders.items():
+            if (reach := scope.queues.get(queue)) and queue is not claim.job.queue:
+                now = queue._own.allocated
+                if not reach.loans:
+                    spent += [] if lends(context, claim, queue) else [queue]
+                elif any(
+                    [0 < n <= held.get(name, 0) - now.get(name, 0) for name, n in reach.loans]
+                ):
+                    spent.append(queue)
+        return frozenset(spent)
+
+    def _without(self, scope: Scope, spent: frozenset[Queue]) -> Scope:
+        if (scope, spent) not in self._narrowed:
+            queues = dict(scope.queues)
+            for queue in spent.intersection(queues):
+                if loans := queues[queue].loans:
+                    queues[queue] = queues[queue]._replace(loans=tuple([(n, 0) for n, _ in loans]))
+                else:
+                    del queues[queue]
+            self._narrowed[scope, spent] = scope.with_queues(queues)
+        return self._narrowed[scope, spent]
 
     def _cross_node_verdicts(self, problem: Problem) -> tuple[Mask | None, bool]:
         """The nodes that pass the filters which no victim can sway, and whether any can be."""
@@ -115,7 +132,7 @@ class EvictingPlacer(Placer):
         own = scope.queues.get(scope.claimant.queue)
         if not scope.own_tasks and (own is None or own.ceiling < scope.claimant.info.priority):
             job = None  # it sees the same candidates as any other job with this scope
-        whose = job, tuple(scope.queues.items()), scope.spared, scope.best_effort
+        whose = job, scope.outline
         key = core, source, problem.barred, within, from_afar, whose
         search = self._searches.get(key)
         if search is None and key in self._shared():

@@ -66,7 +66,7 @@ class Plan:
         return not self.past_share() and still_pass(context, self.placed)
 
     def past_share(self) -> Units:
-        """A token amount of each resource in which the job's queue is too large to take others'."""
+        """By how much the job's own queue must shrink before it may take from others."""
         source, queue = self.selector.source, self.job.queue
         if not source.mixes or all(victim.job.queue is queue for victim in self.victims):
             return {}
@@ -74,12 +74,11 @@ class Plan:
         for task in self.placed:
             add(demand, task.demand)
         with holding_less(queue, demand):
-            past = source.past_share(self._context, attrs.evolve(self._claim, demand=demand))
+            claim = attrs.evolve(self._claim, demand=demand)
+            past, excess = source.past_share(self._context, claim)
         foreign = (victim for victim in self.victims if victim.job.queue is not queue)
         lacking = {name for victim in foreign if victim.claim for name in victim.claim.lacking}
-        if past.isdisjoint(lacking):
-            return {}
-        return dict.fromkeys(past.intersection(self.selector.pricing.share(queue)) or past, 1)
+        return {} if past.isdisjoint(lacking) else excess or dict.fromkeys(past, 1)
 
     def lacking(self) -> frozenset[str]:
         """The resources that its tasks would be short of if the victims stayed."""

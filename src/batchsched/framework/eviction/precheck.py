@@ -9,6 +9,7 @@ import numpy as np
 from batchsched.cluster import Job
 from batchsched.framework.api.values import Domain
 from batchsched.framework.core.context import Context
+from batchsched.framework.core.victim_table import Selection
 from batchsched.framework.eviction.claims import Claims
 from batchsched.framework.eviction.needs import Need, Room
 from batchsched.framework.eviction.scope import Scope, without_jobs
@@ -47,7 +48,42 @@ def could_succeed(context: Context, claims: Claims, need: Need, within: Domain |
     if within is not None and within.rows is not None:
         inside = np.zeros(context.table.size, dtype=bool)
         inside[within.rows] = True
-    return Room(context, candidates, barred).holds(need, inside)
+    room = Room(context, candidates, barred)
+    if not room.holds(need, inside):
+        return False
+    return (
+        candidates is None
+        or claim.kind != "reclaim"
+        or _loans_suffice(context, scope, candidates, room, need)
+    )
+
+
+def _loans_suffice(
+    context: Context, scope: Scope, candidates: Selection, room: Room, need: Need
+) -> bool:
+    """A lender loses its loan, and one last victim. Only what lies on usable nodes helps."""
+    table = context.victim_table()
+    for name in {name for reach in scope.queues.values() for name, loan in reach.loans if loan}:
+        wanting = [kind for kind in need.kinds if name in kind.demand]
+        if name not in need.least or not wanting:
+            continue
+        slots = [
+            room.slots(kind.demand, kind.shape.core.allowed(context.books)) for kind in wanting
+        ]
+        usable = np.logical_or.reduce(slots)
+        free = np.maximum(Room(context).amounts(name)[usable], 0).sum()
+        helpful = np.flatnonzero(usable[candidates.row])
+        amounts, queues = candidates.amounts(name)[helpful], candidates.queue[helpful]
+        _, first, job = np.unique(candidates.job[helpful], return_index=True, return_inverse=True)
+        numbers = {table.number_of(queue): reach for queue, reach in scope.queues.items()}
+        most = np.zeros(max(numbers) + 1)
+        np.maximum.at(most, queues[first], np.bincount(job, amounts))
+        for number, reach in numbers.items():
+            most[number] += dict(reach.loans).get(name, np.inf) - 1
+        lent = np.minimum(np.bincount(queues, amounts, len(most)), np.maximum(most, 0)).sum()
+        if (free + lent) * (1 + 1e-9) < need.least[name]:
+            return False
+    return True
 
 
 def protected_jobs(context: Context, source: VictimSource) -> set[Job]:

@@ -1,8 +1,9 @@
 """Whose tasks a job may consider as victims at all, and in which order."""
 
+import functools
 import itertools
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -35,6 +36,15 @@ class Scope:
     best_effort: bool = False
     spared: frozenset[Job] = frozenset()
 
+    @functools.cached_property
+    def outline(self) -> Hashable:
+        """Equal for scopes of one claimant that cover the same tasks, and quick to hash."""
+        reaches = [
+            (queue, *reach[:3], *[name for name, loan in reach.loans if not loan])
+            for queue, reach in self.queues.items()
+        ]
+        return frozenset(reaches), self.spared, self.best_effort
+
     def covered(self, context: Context, tasks: Iterable[Task]) -> Iterator[Task]:
         queues, claimant, own = self.queues, self.claimant, self.own_tasks
         moment = context.journal.moment
@@ -44,6 +54,8 @@ class Scope:
                 continue
             reach = queues.get(job.queue)
             if reach is None or (self.best_effort and not task.best_effort) or job in self.spared:
+                continue
+            if reach.loans and any([not n and name in task.demand for name, n in reach.loans]):
                 continue
             info = task.info
             if task._since is moment:
@@ -88,7 +100,7 @@ class Scope:
         """The jobs of that queue that may have covered tasks, on any node or on a lost one."""
         if self.own_tasks:
             return [self.claimant]
-        highest = max(self.queues[queue][1:])
+        highest = max(self.queues[queue][1:3])
         jobs = (job for job in queue._jobs if job.counts.placed and job.info.priority <= highest)
         return [job for job in jobs if job is not self.claimant and job not in self.spared]
 
@@ -121,18 +133,20 @@ class Scope:
         return attrs.evolve(self, spared=jobs) if jobs else self
 
     def widening(self, context: Context) -> Iterator["Scope"]:
-        """It with its first rank, and then ever more. All have the tasks that can be taken back."""
-        reaches = self.queues.items()
-        last, rank = max([reach.rank for _, reach in reaches], default=0), 0
-        while rank < last:
-            queues = {
-                queue: reach if reach.rank <= rank else reach._replace(ceiling=-math.inf)
-                for queue, reach in reaches
-                if reach.rank <= rank or queue in context.served_queues
-            }
-            if queues:
-                yield self.with_queues(queues)
-            rank = 4 * rank + 3
+        """It with its first ranks, and then ever more. All have the tasks that can be taken back."""
+        reaches = list(self.queues.items())
+        lending = [reach.rank for _, reach in reaches if all([n for _, n in reach.loans])]
+        count = 4
+        while 2 * count < len(lending):
+            rank = lending[count - 1]
+            yield self.with_queues(
+                {
+                    queue: reach if reach.rank <= rank else reach._replace(ceiling=-math.inf)
+                    for queue, reach in reaches
+                    if reach.rank <= rank or queue in context.served_queues
+                }
+            )
+            count *= 4
         yield self
 
 

@@ -5,7 +5,8 @@ from typing import Literal
 
 import attrs
 
-from batchsched.cluster import Job, Task
+from batchsched.cluster import Job, Queue, Task
+from batchsched.cluster.amounts import Units
 from batchsched.cluster.status import ALLOCATED, BOUND
 from batchsched.framework.api.values import Claim, Kind, VictimUnit
 from batchsched.framework.core.context import Context
@@ -33,6 +34,7 @@ class VictimSelector:
     Attributes:
         refusals: How often a plugin or a gang has said no.
         refused_nodes: On how many nodes they did.
+        lenders: What each queue that has lost a victim held before that.
         screened: Whether the jobs that cannot lose anything are known, and out of the scope.
     """
 
@@ -44,6 +46,7 @@ class VictimSelector:
         self.pricing = Pricing(context, claimant, lenders=source.kind == "reclaim")
         self.refusals = self.refused_nodes = 0
         self.screened = False
+        self.lenders: dict[Queue, Units] = {}
         self._tiers = {kind: source.justifiers(context, kind) for kind in ("preempt", "reclaim")}
         self._deciding = {kind: tiers[0] if tiers else () for kind, tiers in self._tiers.items()}
         self.has_tiers = any([len(tiers) > 1 for tiers in self._tiers.values()])
@@ -127,6 +130,8 @@ class VictimSelector:
             return False
         price = price or self.pricing.price(scope, job, tasks)
         gang = self.unit(job, tasks[0]) is not _TASK
+        if job.queue not in self.lenders:
+            self.lenders[job.queue] = dict(job.queue._own.allocated)
         self.victims.evict(job, tasks, self._claim_against(claim, tasks[0]), gang=gang, price=price)
         return True
 

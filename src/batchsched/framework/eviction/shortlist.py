@@ -7,7 +7,7 @@ parked job and an active one the same answer.
 """
 
 import math
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -34,6 +34,7 @@ from batchsched.model import JobPhase, Resource
 from batchsched.model.frozen import FrozenMap
 
 _MOST_LEVELS = 6
+_FEW_JOBS = 2
 _OTHERS = OtherQueues()
 
 
@@ -89,6 +90,16 @@ def bid_of(context: Context, job: Job) -> Bid | None:
         job.info.min_resources if job.phase is JobPhase.PENDING else None,
         tuple([key(context.session, claim) for key in hooks]),
     )
+
+
+def shortlist(context: Context, kinds: Collection[str], jobs: Sequence[Job]) -> Sequence[Job]:
+    """Those of the jobs that these kinds of eviction might help, or all if they are few."""
+    if len(jobs) <= _FEW_JOBS:
+        return jobs
+    bids = {job: bid_of(context, job) for job in jobs}
+    known = {bid: job for job, bid in bids.items() if bid is not None}
+    hopeful = {None, *(Shortlist(context, kinds, known) if known else ())}
+    return [job for job, bid in bids.items() if bid in hopeful]
 
 
 def _bulk(demand: Units) -> tuple[int, int]:

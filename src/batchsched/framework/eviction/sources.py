@@ -1,7 +1,6 @@
 """Where a plan's victims may come from, and how their gangs may be taken apart."""
 
 import abc
-import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,12 +13,11 @@ from batchsched.cluster.amounts import Sums, Units, add
 from batchsched.framework.api.values import Claim, Kind, VictimUnit
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.hooks import Hook, first_answer
-from batchsched.framework.core.order import queue_rank
 from batchsched.framework.core.victim_table import Reach
+from batchsched.framework.eviction.lenders import victim_queues
 from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.victims import unit_of
 from batchsched.model import JobPhase
-from batchsched.model.resource import SLOTS
 
 
 @attrs.frozen(kw_only=True)
@@ -44,9 +42,12 @@ class VictimSource(abc.ABC):
         """The resources that the claim may not evict for."""
         return frozenset()
 
-    def past_share(self, context: Context, claim: Claim) -> frozenset[str]:
-        """The resources in which the claimant's own queue must shrink before others may lose."""
-        return frozenset()
+    def past_share(self, context: Context, claim: Claim) -> tuple[frozenset[str], Units]:
+        """In which resources the claimant's queue must shrink before others may lose anything.
+
+        Also by at least how much, where that is certain.
+        """
+        return frozenset(), {}
 
     def kind_against(self, claimant: Job, victim: Job) -> Kind:
         return self.kind
@@ -100,12 +101,16 @@ class OtherQueues(VictimSource):
     kind: ClassVar[Kind] = "reclaim"
 
     def reaches(self, context: Context, claim: Claim) -> Mapping[Queue, Reach]:
-        ranked = _ranked(context, claim.job.queue, unshielded(context, claim))
-        return {
-            queue: Reach(rank, math.inf if queue.info.reclaimable else -math.inf, math.inf)
-            for rank, queues in enumerate(ranked)
-            for queue in queues
-        }
+        hooks, job = context.hooks.victim_hooks["reclaim"].claim_key, claim.job
+        keys = [key(context.session, claim) for key in hooks]
+        # It holds until the books change, and jobs of one queue often fail one after another.
+        key = job.queue, job.info.priority, claim.lacking, keys, context.commits
+        reaches: Mapping[Queue, Reach]
+        known, reaches = context.action_cache.get(OtherQueues, (None, {}))
+        if known != key or context.open_victims():
+            reaches = victim_queues(context, claim)
+            context.action_cache[OtherQueues] = None if context.open_victims() else key, reaches
+        return reaches
 
     def barred(self, context: Context, claim: Claim) -> frozenset[str]:
         hooks = context.hooks.victim_hooks["reclaim"].beyond_share
@@ -134,8 +139,16 @@ class AnyQueue(VictimSource):
         with holding_less(queue, held):
             return self.others.barred(context, claim)
 
-    def past_share(self, context: Context, claim: Claim) -> frozenset[str]:
-        return self.others.barred(context, claim)
+    def past_share(self, context: Context, claim: Claim) -> tuple[frozenset[str], Units]:
+        past, queue, excess = self.others.barred(context, claim), claim.job.queue, {}
+        share = first_answer(context.hooks.deserved, context.session, queue) if past else None
+        for name in past.intersection(share or ()):
+            held = queue._own.allocated.get(name, 0)
+            over = held + claim.demand.get(name, 0) - (share or {})[name]
+            with holding_less(queue, {name: over - 1}):
+                if over > 0 and name in self.others.barred(context, claim):
+                    excess[name] = over
+        return past, excess
 
     def kind_against(self, claimant: Job, victim: Job) -> Kind:
         return "preempt" if victim.queue is claimant.queue else "reclaim"
@@ -207,41 +220,6 @@ def highest_victim(context: Context, job: Job) -> float:
     tiers = context.hooks.victim_hooks["preempt"].up_to
     ceilings = [min([_or_unbounded(hook(job)) for hook in tier]) for tier in tiers]
     return max(ceilings, default=-math.inf)
-
-
-def unshielded(context: Context, claim: Claim) -> list[Queue]:
-    """The queues that the claim may reclaim anything from."""
-    return [
-        queue
-        for queue in context.books.queues.known.values()
-        if queue is not claim.job.queue
-        and queue._own.allocated.get(SLOTS)
-        and (queue.info.reclaimable or queue in context.served_queues)
-        and lends(context, claim, queue)
-    ]
-
-
-def lends(context: Context, claim: Claim, queue: Queue) -> bool:
-    hooks, session = context.hooks.victim_hooks["reclaim"], context.session
-    if first_answer(hooks.shields, session, claim, queue) is not None:
-        return False
-    return any(
-        [all([hook(session, claim, queue) for hook in tier]) for tier in hooks.reclaims_from]
-    )
-
-
-def _ranked(context: Context, claimant: Queue, queues: list[Queue]) -> list[list[Queue]]:
-    if len(queues) < 2:
-        return [queues] if queues else []
-    hooks, session = context.hooks.victim_queue_key, context.session
-    keys = {
-        queue: ([key(session, claimant, queue) for key in hooks], queue_rank(context, queue))
-        for queue in queues
-    }
-    queues.sort(key=lambda queue: queue.name)
-    queues.sort(key=lambda queue: keys[queue][1], reverse=True)
-    queues.sort(key=lambda queue: keys[queue][0])
-    return [list(rank) for _, rank in itertools.groupby(queues, keys.__getitem__)]
 
 
 def _or_unbounded(priority: int | None) -> float:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from batchsched.cluster import Job, Task
+from batchsched.cluster.amounts import Units
 from batchsched.cluster.status import BOUND
 from batchsched.cluster.table import Mask
 from batchsched.framework.api.values import VictimUnit
@@ -30,8 +31,6 @@ gives how many of the units it could take."""
 _MOST_SETS = 4096
 _MOST_CELLS = 100_000
 """Sets times nodes. Large gangs as victims leave time for fewer sets."""
-_MOST_PLACEMENTS = 600
-_MOST_REFUSALS = 64
 
 
 class Subsets:
@@ -75,28 +74,37 @@ class Subsets:
         pairs = zip(self._jobs, self._units, strict=True)
         self._prices = [selector.pricing.price(scope, job, unit) for job, unit in pairs]
 
-    def try_cheapest(self, trial: Trial, below: Cost | None) -> bool:
-        """Leave on the books the cheapest set that works, if it costs less than `below`."""
+    def try_cheapest(self, trial: Trial, below: Cost | None, moves: int, past_share: Units) -> bool:
+        """Leave on the books the cheapest set that works, if it costs less than `below`.
+
+        About so many `moves` of tasks are spent on trials. A set with other queues' tasks must
+        free `past_share` in the claimant's own.
+        """
         taken = self._taken[1:]
         valid, breaks = self._gangs(taken)
         costs = self._costs(taken, breaks)
         if below is not None:
             valid &= _less(costs, below[SIZE])
         taken, costs = taken[valid], costs[valid]
-        enough = self._free_enough(taken) if len(taken) else np.zeros(0, dtype=bool)
+        if not len(taken):
+            return False
+        enough, own = self._free_enough(taken), self._selector.claimant.queue
+        borrows = taken[:, [job.queue is not own for job in self._jobs]].any(axis=1)
+        for name, over in past_share.items():
+            enough &= ~borrows | (taken @ self._amounts(name, lambda job: job.queue is own) >= over)
         taken = taken[enough][np.lexsort(costs[enough].T[::-1])]
         # A share is tested before each victim, so the largest should be the last.
         order = np.argsort([price.amount for price in self._prices], kind="stable")
-        placements, refusals = max(_MOST_PLACEMENTS // self._need.tasks, 2), _MOST_REFUSALS
-        while len(taken) and placements and refusals:
+        while len(taken) and moves > 0:
             chosen = order[taken[0, order]]
             took = trial([self._units[i] for i in chosen])
             if took is None:
                 return True
+            moves -= 2 + sum([len(self._units[i]) for i in chosen[:took]])
             if took < len(chosen):
-                taken, refusals = taken[~taken[:, chosen[: took + 1]].all(axis=1)], refusals - 1
+                taken = taken[~taken[:, chosen[: took + 1]].all(axis=1)]
             else:
-                taken, placements = taken[1:], placements - 1
+                taken, moves = taken[1:], moves - 2 * self._need.tasks
         return False
 
     def _gangs(self, taken: Mask) -> tuple[Mask, Floats]:

@@ -12,6 +12,7 @@ from batchsched.framework.api.node_columns import Nodes
 from batchsched.framework.api.rules import Filter, Scorer
 from batchsched.framework.api.values import Claim, Domain, Limit, Refusal, VictimUnit
 from batchsched.model import AssignedDevice, AssignedVolume, CardShare, TaskInfo
+from batchsched.model.frozen import EMPTY
 from batchsched.model.growing import Growing
 
 if TYPE_CHECKING:
@@ -186,6 +187,14 @@ class Plugin(Growing):
     def shields(self, session: "Session", claim: Claim, queue: Queue) -> str | None:
         """Why this claim may reclaim nothing from the queue, if that is so."""
         return None
+
+    def lenders(self, session: "Session", claim: Claim) -> Mapping[Queue, Mapping[str, int]]:
+        """The queues that `shields` leaves open to the claim, in one answer. It only saves time.
+
+        Each may come with its loans: once it has lost that much of a resource, this plugin lets
+        no further task go that holds any.
+        """
+        return dict.fromkeys(session.queues.values(), EMPTY)
 
     def beyond_share(self, session: "Session", claim: Claim) -> Collection[str]:
         """The resources that the claim may not reclaim, as they would exceed its queue's share."""

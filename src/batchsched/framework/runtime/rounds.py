@@ -24,6 +24,7 @@ from batchsched.framework.eviction.aftermath import (
     spare_needless,
 )
 from batchsched.framework.eviction.plan import Plan
+from batchsched.framework.eviction.shortlist import shortlist
 from batchsched.framework.eviction.victims import Victim
 from batchsched.framework.extension.plugin import Action
 from batchsched.framework.extension.session import Session
@@ -98,10 +99,14 @@ class Rounds:
         """Run the actions that do nothing but place, for these jobs alone."""
         worklist = self._session._worklist
         active, unresolvable = worklist.jobs, worklist.unresolvable
-        worklist.jobs, worklist.unresolvable = jobs, ()
+        worklist.jobs = jobs
         try:
             for position, (_, action) in enumerate(self._actions):
                 if action.only_places and (action.evicts or not evicting_only):
+                    shortlisted = (
+                        shortlist(self._context, action.evicts, jobs) if action.evicts else jobs
+                    )
+                    worklist.unresolvable = set(jobs).difference(shortlisted)
                     if watched:
                         self._run(position, again=True)
                     else:
