@@ -16,7 +16,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import attrs
 import urllib3
@@ -51,6 +51,7 @@ WATCHED = {
     "Queue": f"{VOLCANO}/queues",
 }
 WATCH_SECONDS, REQUEST_SECONDS, RETRY_SECONDS = 600, 30, 1
+GATHER_SECONDS = 0.1
 REPORT_SECONDS, REPORTS_AT_ONCE = 2, 100
 HAS_DEVICE_CLAIMS = "batchsched.example/has-device-claims"
 
@@ -68,7 +69,8 @@ class Api:
     def __init__(self, kubeconfig: Path):
         client = new_client_from_config(str(kubeconfig), persist_config=False)
         self._settings = client.configuration
-        self._pool = client.rest_client.pool_manager
+        self._pool = client.rest_client.pool_manager.connection_from_url(self._settings.host)
+        self._prefix = urlsplit(self._settings.host).path.rstrip("/")
 
     def call(
         self, method: str, path: str, body: Manifest | None = None, *, watching: bool = False
@@ -80,7 +82,7 @@ class Api:
         try:
             response: urllib3.BaseHTTPResponse = self._pool.urlopen(
                 method,
-                self._settings.host + path,
+                self._prefix + path,
                 body=body and json.dumps(body).encode(),
                 headers=headers,
                 timeout=REQUEST_SECONDS + WATCH_SECONDS * watching,
@@ -216,6 +218,7 @@ class Host:
     def _sleep(self, *until: float | None) -> None:
         first = min(filter(None, until), default=None)
         self.cluster.inbox.wait(None if first is None else first - time.time())
+        time.sleep(GATHER_SECONDS)  # events come in bursts, and one cycle can serve them all
 
     def carry_out(self, result: CycleResult) -> bool:
         """Tell the API server, refuse what it rejects, and return whether it took everything."""
@@ -254,8 +257,6 @@ class Host:
         body = {"apiVersion": "v1", "kind": "Binding", "target": {"name": bind.node}}
         if problem := self._write("POST", "pods/binding", bind.task, bind.uid, body):
             self.cluster.refuse(bind, problem)
-        else:
-            self._announce(bind.task, bind.uid, "Normal", "Scheduled", f"bound to {bind.node}")
         return not problem
 
     def _evict(self, eviction: Eviction) -> bool:

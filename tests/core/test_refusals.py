@@ -125,3 +125,20 @@ def test_a_completed_job_stays_completed_until_it_has_an_unfinished_task():
     cluster.apply(TaskInfo("again", CORE, job="j"))
     assert scheduler.run_cycle(now=2).binds
     assert cluster.jobs["j"].phase is not JobPhase.COMPLETED
+
+
+def test_a_gang_binds_after_one_of_its_nominations_has_lapsed_and_been_made_again():
+    cluster = Cluster([NodeInfo("n", {"cpu": 2}), JobInfo("g", min_available=2)])
+    cluster.apply(TaskInfo("old", {"cpu": 2}, node="n", phase="terminating"))
+    for name in "ab":
+        cluster.apply(TaskInfo(name, CORE, job="g"))
+    scheduler = Scheduler(cluster)
+    scheduler.run_cycle(now=0)
+    cluster.apply(TaskInfo("b", CORE, job="g", uid="1"))
+    cluster.apply(TaskInfo("b", CORE, job="g", uid="2"))
+    assert len(scheduler.run_cycle(now=300).pipelined) == 2
+    cluster.remove(TaskInfo, "old")
+
+    first = scheduler.run_cycle(now=601)
+
+    assert first.binds or (first.wake_at == 601 and scheduler.run_cycle(now=601).binds)

@@ -359,7 +359,6 @@ def test_a_waiting_pod_says_why_once_and_a_victim_for_whom_it_went(world):
     ]
     world.catch_up()
     assert len(set(world.events("huge"))) == len(world.events("huge"))
-    assert [reason for reason, _ in world.events("marker-0")] == ["Scheduled"]
 
 
 def test_pods_whose_claims_it_cannot_bind_are_held_back(world):

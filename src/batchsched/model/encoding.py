@@ -13,6 +13,7 @@ the classes that the reader was given.
 
 import enum
 import math
+import sys
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
@@ -170,7 +171,9 @@ class Decoder:
         if name == "columns":
             cls, (count, columns) = self._class(first), rest
             rows = zip(*self._each(columns.values()), strict=True) if columns else [()] * count
-            return [cls(**dict(zip(columns, row, strict=True))) for row in rows]
+            # Keywords that are not interned are matched letter by letter, in every call.
+            names = [sys.intern(name) for name in columns]
+            return [cls(**dict(zip(names, row, strict=True))) for row in rows]
         cls = self._class(name)
         if issubclass(cls, enum.Enum):
             return cls(first)

@@ -284,7 +284,10 @@ class Cycle:
 
     def conclude(self, moved: dict[Task, State], wake_at: float | None) -> CycleResult:
         session, context, now = self.session, self.session._context, self.session.clock
-        self._report_changes(moved)
+        # A nomination that lapsed and was made again has not moved, but is as new as any other.
+        renewed = {t: t._state for t in self._books.nominees if t._since is context.journal.moment}
+        changed = renewed | moved if renewed else moved
+        self._report_changes(changed)
         phases = {job.name: job.phase for job, _, _ in self._rephased if job._known}
         decided = moved or self._books.nominees
         binds, pipelined, evictions = decisions.issue(session, moved) if decided else ((), (), ())
@@ -294,7 +297,7 @@ class Cycle:
             wake_at = earliest(wake_at, self.next_lapse())
         if context.late_changes or (
             pipelined
-            and (self._displaced_a_nominee() or nominations.need_another_cycle(context, moved))
+            and (self._displaced_a_nominee() or nominations.need_another_cycle(context, changed))
         ):
             wake_at = now
         self._result = CycleResult(
