@@ -49,7 +49,8 @@ def run(options: argparse.Namespace) -> int:
 def _types(file: str, loaded: Loaded) -> list[NodeInfo]:
     dump = formats.read(file, beside=loaded.dump)
     loaded.remarks.on_input(dump)
-    types = [info for info in dump.objects if isinstance(info, NodeInfo)]
+    nodes = (info for info in dump.objects if isinstance(info, NodeInfo))
+    types = [node for node in nodes if node.name in dump._facts.nodes]
     if not types:
         raise InputError("holds no Node", source=file)
     unpriced = [node.name for node in types if PRICE not in node.annotations]

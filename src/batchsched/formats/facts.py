@@ -46,6 +46,7 @@ class Facts:
         workloads: The namespace and `Kind/name` of each workload that is understood.
         unread_workloads: Those that are not, or that are never expanded.
         daemon_sets: A task for the template of each DaemonSet.
+        nodes: Those that the input states. A dump read beside another may also change that one's.
         not_ready: The nodes whose condition Ready is not true.
         scoped_quotas: The quotas that cover only some of their namespace's pods.
         warnings: The dump's, with every object named.
@@ -61,6 +62,7 @@ class Facts:
     unread_workloads: list[str] = attrs.Factory(list)
     daemon_sets: list[TaskInfo] = attrs.Factory(list)
     priority_classes: dict[str, int] = attrs.Factory(dict)
+    nodes: set[str] = attrs.Factory(set)
     not_ready: set[str] = attrs.Factory(set)
     scoped_quotas: set[str] = attrs.Factory(set)
     warnings: tuple[str, ...] = ()
@@ -86,6 +88,7 @@ class Facts:
             if owner := owner_of(group.child("metadata")):
                 self.group_owners[name] = owner.partition("/")[2]
         for name, node in _each(inventory, "Node"):
+            self.nodes.add(name)
             if any(_condition(node.child("status"), "Ready", no) for no in ("false", "unknown")):
                 self.not_ready.add(name)
         for name, quota in _each(inventory, "ResourceQuota"):
