@@ -13,6 +13,7 @@ from batchsched.model import JobPhase
 from batchsched.scheduler import Scheduler
 
 _WORK_OF_EVICTING = 10
+_LARGE = 400
 
 
 class DryRun:
@@ -53,16 +54,25 @@ class DryRun:
         self._close_action()
         self._action, self._places = name, not (action.evicts or action.only_best_effort)
         self.evicting = bool(action.evicts)
+        self._stop_if_done()
         active = session._worklist.jobs if action.evicts else ()
         jobs = (job for job in active if job.counts.pending or not job.tasks)
         self._unadmitted = [job for job in jobs if job.phase is JobPhase.PENDING]
 
     def before_statement(self, job: Job) -> None:
-        if self._until is not None and self._until(self):
-            raise StopCycle
+        self._stop_if_done()
         self.work += _WORK_OF_EVICTING if self.evicting else 1
         if self._places:
             self._last_turn[job] = self.session._context.journal.mark()
+
+    def _stop_if_done(self) -> None:
+        if self._until is not None and self._until(self):
+            raise StopCycle
+
+    @property
+    def is_large(self) -> bool:
+        """Whether more such cycles are dear enough to be worth avoiding."""
+        return self.work > _LARGE
 
     def _close_action(self) -> None:
         admitted = (job for job in self._unadmitted if job.phase is not JobPhase.PENDING)

@@ -87,7 +87,7 @@ def explain(
             explanation = attrs.evolve(explanation, reason=held)
         elif cause is None and decisions:
             explanation = attrs.evolve(explanation, reason=_outcome(ours, subject))
-    differences += volcano.among_waiting(fork, now, waiting)
+    differences += volcano.among_waiting(fork, now, waiting, alone=ours.is_large)
     turned_away = cause.task.info if cause and cause.task and cause.turned_away else None
     return Finding(
         explanation=explanation,

@@ -100,7 +100,7 @@ class FixSearch:
         self._placed = 0 if isinstance(subject, Task) else subject.counts.placed
         self._starters = _starters(ours) - {job.name for job in [job_of(subject)] if job}
         self._work = _BASE_WORK + ours.work
-        self._is_large = ours.work > _BASE_WORK // _MOST_FIXES
+        self._is_large = ours.is_large
         self._steps = deque[_Step]()
         self._found: dict[frozenset[str], Fix] = {}
 

@@ -16,8 +16,8 @@ import attrs
 
 from batchsched.cluster import Cluster, Job, Node, TaskStatus
 from batchsched.errors import InputError
-from batchsched.inspect.backlog import Backlog
 from batchsched.inspect.changes import Change
+from batchsched.inspect.estimator import NodeEstimator
 from batchsched.inspect.new_nodes import NodeFactory, price_of, types_in
 from batchsched.inspect.pods import awaits_pods, create_missing_pods, is_daemon
 from batchsched.inspect.settling import settle
@@ -148,9 +148,9 @@ class _Search:
         self.wanted = frozenset(self.job_of)
         pending = [task for task in tasks if task.status is TaskStatus.PENDING]
         samples = [self._new_nodes(i, 1)[0] for i in range(len(types))]
-        self._backlog = Backlog(base, pending, samples, self.prices, now)
+        self._estimator = NodeEstimator(base, pending, samples, self.prices, now)
         # An idle node that a waiting task could use may be reserved for it, now or later.
-        self._idle = {node.name for node in idle if not self._backlog.could_use(node)}
+        self._idle = {node.name for node in idle if not self._estimator.could_use(node)}
 
     def _new_nodes(self, node_type: int, count: int) -> list[Sequence[Info]]:
         made = self._made[node_type]
@@ -196,11 +196,11 @@ class _Search:
 
     def grow(self) -> _Trial:
         """A plan that starts all that any would. It may well have nodes to spare."""
-        counts = self._backlog.nodes_for(self.wanted, using_free_room=True)
+        counts = self._estimator.nodes_for(self.wanted, using_free_room=True)
         trial = self._try((counts,)) if any(counts) else _Trial(self._base, (counts,), frozenset())
         fork, fruitless = trial.fork, 0
         for _ in range(_MOST_ROUNDS):
-            more = self._backlog.nodes_for(self._may_start(trial), using_free_room=False)
+            more = self._estimator.nodes_for(self._may_start(trial), using_free_room=False)
             if not any(more) or fruitless == 2:
                 break
             fork = self._base.fork() if fork is self._base else fork
@@ -248,7 +248,9 @@ class _Search:
         if not any(trial.counts):
             return trial
         is_enough(*self._in_use(trial))
-        guesses = {self._backlog.nodes_for(trial.started, using_free_room=f) for f in (True, False)}
+        guesses = {
+            self._estimator.nodes_for(trial.started, using_free_room=f) for f in (True, False)
+        }
         cheaper = [
             plan for plan in {*guesses, trial.counts} if self.cost(plan) <= self.cost(trial.counts)
         ]

@@ -74,35 +74,30 @@ def still_waiting(ours: DryRun) -> set[Job]:
     return {job for job in ours.session._worklist.jobs if job.counts.pending and job not in served}
 
 
-def among_waiting(fork: Scheduler, now: float, waiting: set[Job]) -> Iterator[Difference]:
-    """Jobs that wait here and would not there, found by a dry run without the guarantee."""
+def among_waiting(
+    fork: Scheduler, now: float, waiting: set[Job], *, alone: bool = False
+) -> Iterator[Difference]:
+    """Jobs that wait here and need not there, found by a dry run without the guarantee.
+
+    If they are tried `alone`, that spares the other jobs' turns, which might take the room first.
+    """
     if not waiting:
         return
+    only = waiting if alone else None
     config, unasked = _first_tier_only(fork.config)
-    if unasked and _may_be_served(reconfigured(fork, config), now, waiting):
-        with dry_run(reconfigured(fork, config), now) as theirs:
+    if unasked:
+        with dry_run(reconfigured(fork, config), now, only=only) as theirs:
             found = list(_served_past_later_tiers(theirs, waiting, unasked))
         yield from found
-    if fork.cluster._books.nominees and _may_be_served(fork, now, waiting, keep_nominations=False):
-        nominees = list(fork.cluster._books.nominees)
-        with dry_run(fork, now, keep_nominations=False) as theirs:
+    if nominees := list(fork.cluster._books.nominees):
+        with dry_run(fork, now, only=only, keep_nominations=False) as theirs:
             takers = {task.job.name for task in theirs.placed if task.job and task.job in waiting}
         for name in sorted(takers):
             instead = (
                 f"it waits because room is held for {listed(nominees)}; Volcano holds none from "
-                "one cycle to the next, and would give it that room"
+                f"one cycle to the next, and {'may' if alone else 'would'} give it that room"
             )
             yield Difference(name, instead, "give the nominee a higher priority")
-
-
-def _may_be_served(
-    fork: Scheduler, now: float, jobs: set[Job], *, keep_nominations: bool = True
-) -> bool:
-    """One job that gets nothing with the cycle to itself needs no trial among the others."""
-    if len(jobs) > 1:
-        return True
-    with dry_run(fork, now, only=jobs, keep_nominations=keep_nominations) as alone:
-        return bool(alone.placed)
 
 
 def _served_past_later_tiers(

@@ -81,10 +81,10 @@ class Rounds:
         session, (name, action) = self._session, self._actions[position]
         committed, worklist = session._statements.committed, session._worklist
         started, earlier = time.perf_counter(), len(committed)
-        if action.evicts and self._context.hooks.parks and not again:
-            self._requeuer.before_evicting(self._context, worklist, action.evicts)
         if self._observer is not None:
             self._observer.before_action(session, name, action)
+        if action.evicts and self._context.hooks.parks and not again:
+            self._requeuer.before_evicting(self._context, worklist, action.evicts)
         run_action(session, action)
         seconds = time.perf_counter() - started
         stats = monitoring.stats_of(name, seconds, len(worklist.jobs), committed[earlier:])

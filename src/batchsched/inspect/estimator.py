@@ -14,7 +14,7 @@ from batchsched.model import Info
 from batchsched.scheduler import Scheduler
 
 
-class Backlog:
+class NodeEstimator:
     """The scheduler's own filters say which tasks a type takes, with one such node at hand.
 
     Each of the `samples` is a new node with its daemons. They are in the fork only for a moment.
