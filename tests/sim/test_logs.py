@@ -70,6 +70,15 @@ def test_a_value_that_sacct_cut_short_is_refused(load):
         load(padded(SACCT, 20))
 
 
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [("7.0|0|00:10|1", "JobID: is a step of the job 7"), ("7|46083.375|00:10|1", "submit: .*day")],
+)
+def test_sacct_output_that_a_spreadsheet_spoilt_is_refused(load, row, message):
+    with pytest.raises(InputError, match=f"line 2: {message}"):
+        load(f"JobID|Submit|Elapsed|NCPUS\n{row}\n")
+
+
 def test_batsim(load):
     workload = load(json.dumps(BATSIM), None)
 

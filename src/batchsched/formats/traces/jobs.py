@@ -7,14 +7,13 @@ import attrs
 
 from batchsched.formats.traces.sacct import SACCT, read_sacct, with_bars
 from batchsched.formats.traces.splitting import Splitter
-from batchsched.formats.traces.table import Layout, Row, Table
+from batchsched.formats.traces.table import Layout, Row, Table, are_day_numbers
 from batchsched.formats.traces.workload import GPU, Submission, Workload
 from batchsched.model import CardRequest, Resource
 from batchsched.model.info import DEFAULT_QUEUE
 from batchsched.model.resource import CPU, MEMORY
 
 _MIB = 2**20
-_SPREADSHEET_DAYS = range(36_500, 55_000)  # the years 2000 to 2050
 
 _NEEDS = (CPU, MEMORY, "gpus", "num_gpu", "num_cpu")
 _OWN = Layout(
@@ -90,6 +89,8 @@ def _read(table: Table, splitter: Splitter) -> Workload:
         _settle_columns(table, rows)
         rows = [row for row in rows if _has_run(row)]
         times = [0.0] * len(rows) if table.layout is _OWN_UNTIMED else table.submit_times(rows)
+        if table.layout is _START_AND_END:
+            table.refuse_day_numbers(rows, times)
         jobs = [_own_job(row, at, splitter) for row, at in zip(rows, times, strict=True)]
     lines: dict[str, int] = {}
     for row, job in zip(rows, jobs, strict=True):
@@ -101,7 +102,7 @@ def _read(table: Table, splitter: Splitter) -> Workload:
     notes = table.notes + [UNTIMED] * bool(table.layout.none_of)
     if table.layout is _OPENB and (unrun := sum(r.number("scheduled_time") is None for r in rows)):
         notes.append(f"{unrun:,} pods were never scheduled: each runs for as long as it existed")
-    if any(job.at % 1 for job in jobs) and all(int(job.at) in _SPREADSHEET_DAYS for job in jobs):
+    if are_day_numbers([job.at for job in jobs]):
         notes.append("submit times were read as seconds, but look like a spreadsheet's day numbers")
     return Workload((), jobs, dropped=table.dropped, notes=notes)
 

@@ -47,12 +47,19 @@ def read_sacct(table: Table, splitter: Splitter) -> Workload:
     """Each job asks for what it was given, and runs for as long as it did."""
     if "Elapsed" not in table.columns and "start" not in table.columns:
         raise table.error(1, "the header lacks Elapsed, or Start beside End")
-    rows = [row for row in table if _is_run(row)]
+    rows = list(table)
+    names = {row.text("JobID") for row in rows}
+    for row in rows:
+        if (job := row.text("JobID").partition(".")[0]) not in names:
+            raise row.error("JobID", f"is a step of the job {job}, which has no row of its own")
+    rows = [row for row in rows if _is_run(row)]
+    times = table.submit_times(rows)
+    table.refuse_day_numbers(rows, times)
     for row in rows:
         _refuse_cut_values(row)
     runs: Counter[str] = Counter()
     jobs = []
-    for row, at in zip(rows, table.submit_times(rows), strict=True):
+    for row, at in zip(rows, times, strict=True):
         name = row.text("JobID")
         runs[name] += 1  # a job that was requeued has a row for each run
         jobs.append(_job(row, name if runs[name] == 1 else f"{name}#{runs[name]}", at, splitter))

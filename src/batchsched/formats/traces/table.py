@@ -18,6 +18,7 @@ from batchsched.model.quantity import to_units
 
 _SEPARATORS = ",;\t|"
 _DATE_COLUMNS = ("submit", "start", "end")
+_SPREADSHEET_DAYS = range(36_500, 55_000)  # the years 2000 to 2050
 _TITLE_ROWS = 50
 _MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 _TOTALS = frozenset({"total", "totals", "grand total", "subtotal"})
@@ -68,6 +69,11 @@ class Layout:
         return {_bare(heading): name for heading, name in names.items()}
 
 
+def are_day_numbers(times: Sequence[float]) -> bool:
+    """Whether these look like dates that a spreadsheet saved as its own count of days."""
+    return any(time % 1 for time in times) and all(int(time) in _SPREADSHEET_DAYS for time in times)
+
+
 def _bare(heading: str) -> str:
     return re.sub(r"[\s_-]+", "", heading).lower()
 
@@ -112,6 +118,11 @@ class Table:
             (row.seconds("submit") or 0) if time is None else time - origin
             for row, time in zip(rows, times, strict=True)
         ]
+
+    def refuse_day_numbers(self, rows: Sequence["Row"], times: Sequence[float]) -> None:
+        if are_day_numbers(times):
+            problem = "looks like a spreadsheet's day number; save the column as dates"
+            raise rows[0].error("submit", problem)
 
     def error(self, line: int, problem: str, column: str = "") -> InputError:
         return InputError(problem, source=self.source, subject=f"line {line}", field=column)
