@@ -48,6 +48,7 @@ nav:
       - guarantees.md
       - cli.md
       - input.md
+      - snapshots.md
       - api.md
       - performance.md
   - The project:
