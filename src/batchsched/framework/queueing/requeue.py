@@ -117,7 +117,7 @@ class Requeuer:
         hooks = context.hooks
         if not hooks.parks or job.phase is _UNADMITTED:
             return [_ANY_CHANGE]
-        if job in worklist.held:
+        if job in worklist.held and not job.counts.pipelined:  # a later action may nominate it
             return [_LAYOUT]
         signature = self._unschedulable.of(context, job)
         if signature is None or not self._unschedulable.watch(signature, hints):
