@@ -62,7 +62,7 @@ class Survey:
     @classmethod
     def of(cls, session: Session) -> "Survey":
         """The survey as of the first time that this session asks."""
-        return session.once(__name__, lambda: session.derived(__name__, cls)._follow(session))
+        return session.once(__name__, lambda: session.derived(__name__, cls).follow(session))
 
     def demand(self, queue: Queue) -> Units:
         """What the queue's own jobs hold, and what they wait for and could use."""
@@ -97,7 +97,8 @@ class Survey:
             self._usable[resource] = usable
         return self._usable[resource]
 
-    def _follow(self, session: Session) -> "Survey":
+    def follow(self, session: Session) -> "Survey":
+        """Catch up with the books."""
         changed = session.changed_jobs(Survey)
         if changed is None or not self._complete:
             everyone = (job for queue in session.queues.values() for job in queue.jobs)
