@@ -1,7 +1,7 @@
 """One of everything that a user may pickle, made only with what release 0.1.0 offers.
 
-`python -m tests.pickles.samples FILE`, with a release on the path, writes that release's file. A file
-that has been written is never written again.
+`python -m tests.pickles.samples FILE`, with a release on the path, writes that release's file. A
+file that has been written is never written again.
 """
 
 import enum

@@ -141,7 +141,7 @@ def _is_default(field: Any, value: object) -> bool:
     if type(value) is not type(default):
         return False
     if isinstance(value, Resource):
-        return not len(value) and not len(default)
+        return not value.units and not field.default.units
     return bool(value == default) and (type(value) in _SCALARS or not value)
 
 

@@ -65,7 +65,7 @@ class SchedulingEnv(gymnasium.Env[Observation, np.int64]):
         self._simulation: Simulation | None = None
         self._shown: list[str] = []
         self.action_space = gymnasium.spaces.Discrete(self._window)
-        self.observation_space = gymnasium.spaces.Dict(
+        self.observation_space: gymnasium.Space[Any] = gymnasium.spaces.Dict(
             jobs=gymnasium.spaces.Box(0, 1, (self._window, _JOB_FEATURES)),
             cluster=gymnasium.spaces.Box(0, 1, (2,)),
         )

@@ -397,7 +397,7 @@ class Referee:
             for info in order:
                 cluster.apply(info)
             results.append(Scheduler(cluster, self._promises.config).run_cycle(now=self.now))
-        self._compare("the order of the input matters", *results)
+        self._compare("the order of the input matters", results[0], results[1])
 
     def _run_dry(self) -> None:
         """A job that does not run whole never ends, so only a release can free its room."""

@@ -117,7 +117,7 @@ class Backlog:
 
     @classmethod
     def of(cls, session: Session) -> "Backlog":
-        return session.derived(cls, lambda: cls(session))
+        return session.derived(Backlog, lambda: cls(session))
 
     def waiter(self, session: Session, job: Job | None) -> WaitingJob | None:
         waiter = self._filed.get(job) if job else None

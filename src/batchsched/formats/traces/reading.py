@@ -44,7 +44,9 @@ def read_workload(
     jobs_file = _File.load(trace)
     nodes_file = None if nodes is None else _File.load(nodes)
     dump = nodes_file.dump() if nodes_file else None
-    cluster = dump or (nodes_file and read_nodes(nodes_file.text, nodes_file.name, cards=False))
+    cluster = dump
+    if nodes_file and dump is None:
+        cluster = read_nodes(nodes_file.text, nodes_file.name, cards=False)
     only_cards = dump is not None and not _any_node(dump, lambda node: GPU in node.allocatable)
     workload = jobs_file.dump() or _read_trace(jobs_file, cluster, missing_estimates, only_cards)
     if nodes_file and cluster:

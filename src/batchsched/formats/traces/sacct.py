@@ -30,6 +30,7 @@ SACCT = Layout(
 
 _RULER = re.compile(r"^(?: *-{2,})(?: +-{2,})+ *\r?$", re.MULTILINE)
 _AMOUNT = re.compile(r"(\d{1,15}(?:\.\d+)?)([KMGTP]?)([cn?]?)")
+_UNITS: dict[str, int] = {unit: 1024**power for power, unit in enumerate(["", *"KMGTP"])}
 _NO_LIMIT = ("", "unlimited", "partition_limit", "invalid")
 
 
@@ -164,10 +165,10 @@ def _amount(row: Row, column: str, text: str) -> tuple[float, str, str]:
 
 def _count(row: Row, column: str, text: str | None) -> int:
     number, unit, _ = _amount(row, column, text or "0")
-    return round(number * 1024 ** " KMGTP".index(unit or " "))
+    return round(number * _UNITS[unit])
 
 
 def _bytes(row: Row, column: str, text: str, cpus: int, nodes: int) -> int:
     number, unit, each = _amount(row, column, text or "0")
     times = {"c": cpus, "n": max(nodes, 1)}.get(each, 1)
-    return round(number * 1024 ** " KMGTP".index(unit or "M") * times)
+    return round(number * _UNITS[unit or "M"] * times)
