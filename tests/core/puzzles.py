@@ -19,7 +19,7 @@ from batchsched import (
     TaskStatus,
     Topology,
 )
-from tests.core.naive_nodes import feasible
+from tests.core.naive_nodes import feasible, is_selected
 
 GPU = "nvidia.com/gpu"
 HOST = "metadata.name"
@@ -123,16 +123,10 @@ class Puzzle:
     def nodes_for(self, member, placement, residents):
         by_name = {node.name: node for node in self.nodes}
         everyone = [*((task, by_name[task.node]) for task in residents), *placement]
-        cpu = sum(task.requests["cpu"] for task, _ in everyone) + member.requests["cpu"]
-        if self.quota and cpu > self.quota:
+        cpu = sum(task.requests.units["cpu"] for task, _ in [*everyone, (member, None)])
+        if self.quota and cpu > 1000 * self.quota:
             return []
-
-        def has_room(node):
-            tasks = [member, *(task for task, at in everyone if at is node)]
-            names = [name for name in ("cpu", GPU) if member.requests[name]]
-            return all(
-                sum(t.requests[name] for t in tasks) <= node.allocatable[name] for name in names
-            )
+        idle = self._idle(placement, residents)
 
         def is_close(node):
             limits = [(self.job.topology, placement)]
@@ -146,15 +140,22 @@ class Puzzle:
                 for _, at in fellows
             )
 
-        candidates = [node for node in self.nodes if has_room(node) and is_close(node)]
+        candidates = [n for n in self.nodes if _slots(member, idle[n.name]) and is_close(n)]
         placed = [(task, node, TaskStatus.BOUND) for task, node in everyone]
-        return feasible(member, candidates, self.nodes, placed)
+        return candidates and feasible(member, candidates, self.nodes, placed)
+
+    def _idle(self, placement, residents):
+        idle = {node.name: dict(node.allocatable.units) for node in self.nodes}
+        for task, at in [*((t, t.node) for t in residents), *((t, n.name) for t, n in placement)]:
+            for name, amount in task.requests.units.items():
+                idle[at][name] = idle[at].get(name, 0) - amount
+        return idle
 
     def fits(self, *, without=(), only=None):
         """Whether some members can start in some order; or all of `only`, on the nodes it gives."""
         residents = [task for task in self.residents if task.name not in without]
         members = [member for member in self.members if only is None or member.name in only]
-        seen = set()
+        seen, minimum = set(), self.job.min_available
         if self._lacks_room(residents):
             return False
 
@@ -168,6 +169,8 @@ class Puzzle:
             seen.add(key)
             if self.is_whole(placement) and not (only and left):
                 return True
+            if len(placement) + self._most_that_fit(left, placement, residents) < minimum:
+                return False
             return any(
                 extend(
                     (*placement, (member, node)), [other for other in left if other is not member]
@@ -178,6 +181,15 @@ class Puzzle:
             )
 
         return extend((), members)
+
+    def _most_that_fit(self, members, placement, residents):
+        """Only saves time: each role has all the idle room to itself, and no rule about others."""
+        idle, most = self._idle(placement, residents), 0
+        for role, count in Counter(member.role for member in members).items():
+            member = next(member for member in members if member.role == role)
+            nodes = (node for node in self.nodes if is_selected(member, node))
+            most += min(count, sum(_slots(member, idle[node.name]) for node in nodes))
+        return most
 
     def _lacks_room(self, residents):
         """Only saves time: the smallest members that could make the minimum are too large."""
@@ -190,8 +202,8 @@ class Puzzle:
                 return True
         return False
 
-    def fewest_victims(self):
-        """How many residents must go for the gang to fit. None if no choice of them will do."""
+    def eviction_helps(self):
+        """Whether the gang fits without some choice of residents."""
         names = [task.name for task in self.residents]
         attracted = any(
             isinstance(rule, TaskAffinity | Spread)
@@ -201,12 +213,20 @@ class Puzzle:
         # Only a resident that some member's rule counts can be of use to the gang.
         useful = [task.name for task in self.residents if attracted and task.labels["role"] == "a"]
         keeps = [kept for n in range(len(useful) + 1) for kept in itertools.combinations(useful, n)]
-        if not any(self.fits(without=set(names) - set(kept)) for kept in keeps):
-            return None
-        for count in range(len(names) + 1):
+        return any(self.fits(without=set(names) - set(kept)) for kept in keeps)
+
+    def fewest_victims(self, enough):
+        """How many residents must go for the gang to fit, if `enough` are known to do."""
+        names = [task.name for task in self.residents]
+        for count in range(enough):
             if any(self.fits(without=gone) for gone in itertools.combinations(names, count)):
                 return count
-        return None
+        return enough
+
+
+def _slots(member, idle):
+    amounts = member.requests.units.items()
+    return max(min(idle.get(name, 0) // amount for name, amount in amounts if amount), 0)
 
 
 def planted(seed, *, nodes=40, workers=60):

@@ -1,4 +1,7 @@
-"""Guarantee 11 against brute force. `python -m tests.core.test_gang_search 5000` runs more."""
+"""Guarantees 4 and 11 against brute force.
+
+`python -m tests.core.test_gang_search 5000` runs each check on so many clusters.
+"""
 
 import sys
 
@@ -14,6 +17,8 @@ NETWORK = {
 }
 TIERS = [["priority", "gang"], ["predicates", "capacity", "nodeorder", NETWORK]]
 PLACING = Config(actions="allocate", tiers=TIERS)
+SLACK = 1.02
+"""Victims of one priority are a greedy choice, which may take so many times the fewest."""
 
 
 def check_placing(seed):
@@ -61,10 +66,11 @@ def check_evicting(seed):
     victims = [eviction.task for eviction in result.evictions]
     nodes = {decision.task: decision.node for decision in (*result.binds, *result.pipelined)}
     if not nodes:
-        assert (victims, puzzle.fewest_victims()) == ([], None), seed
+        assert not victims, seed
+        assert not puzzle.eviction_helps(), seed
         return 0, 0
     assert puzzle.fits(without=victims, only=nodes), seed
-    fewest = puzzle.fewest_victims() if victims else 0
+    fewest = puzzle.fewest_victims(len(victims))
     assert fewest or not victims, seed
     return len(victims), fewest
 
@@ -74,6 +80,12 @@ def test_a_gang_starts_if_and_only_if_brute_force_finds_it_a_place(check):
     assert 15 < sum(map(check, range(80))) < 65
 
 
+def test_a_gang_evicts_only_if_it_must_and_hardly_more_than_the_fewest():
+    taken, fewest = map(sum, zip(*map(check_evicting, range(80)), strict=True))
+
+    assert 15 < taken <= SLACK * fewest
+
+
 @pytest.mark.parametrize("seed", [*range(12), 137, 150, 167, 223, 246, 304])
 def test_many_workers_and_a_few_others_find_a_placement_with_no_room_to_spare(seed):
     scheduler = Scheduler(Cluster(planted(seed)), PLACING)
@@ -81,8 +93,9 @@ def test_many_workers_and_a_few_others_find_a_placement_with_no_room_to_spare(se
     assert len(scheduler.run_cycle(now=0).binds) == len(scheduler.cluster.tasks)
 
 
-if __name__ == "__main__":
-    count, *names = sys.argv[1:]
+def main(count, *names):
+    """Returns whether every check held."""
+    holds = True
     for name in names or ("placing", "nominations", "evicting"):
         answers, wrong = [], []
         for seed in range(int(count)):
@@ -92,6 +105,14 @@ if __name__ == "__main__":
                 wrong.append(seed)
         if name == "evicting":
             taken, fewest = map(sum, zip(*answers, strict=True))
-            print(f"evicting: {taken} victims where {fewest} would do; wrong on the seeds {wrong}")
+            outcome = f"{taken} victims where {fewest} would do"
+            holds &= taken <= SLACK * fewest
         else:
-            print(f"{name}: {sum(answers)} gangs started; wrong on the seeds {wrong}", flush=True)
+            outcome = f"{sum(answers)} gangs started"
+        print(f"{name}, {count} clusters: {outcome}; wrong on the seeds {wrong}", flush=True)
+        holds &= not wrong
+    return holds
+
+
+if __name__ == "__main__":
+    sys.exit(not main(*sys.argv[1:]))
