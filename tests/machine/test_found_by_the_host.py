@@ -254,3 +254,14 @@ def test_a_failed_cycle_does_not_count_a_refusal_twice():
 
     assert scheduler.fork().run_cycle(now=1).binds
     assert scheduler.run_cycle(now=1).binds
+
+
+def test_a_job_whose_place_an_event_took_may_preempt_in_the_next_cycle():
+    courier = Courier()
+    scheduler = scheduler_of(TaskInfo("urgent", TWO, priority=8), plugin=courier)
+    scheduler.run_cycle(now=0)
+    scheduler.cluster.apply(NODE)
+    courier.errand = lambda: scheduler.cluster.inbox.apply(TaskInfo("rival", ONE, node="n"))
+    assert scheduler.run_cycle(now=0).refused
+
+    assert [it.task for it in scheduler.run_cycle(now=0).evictions] == ["rival"]

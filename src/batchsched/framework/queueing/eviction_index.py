@@ -19,13 +19,17 @@ class EvictionIndex:
         """These may have changed in any way."""
         self._changed.update(dict.fromkeys(jobs))
 
+    def follow(self, jobs: Iterable[Job]) -> None:
+        """These may have been admitted, placed or taken back."""
+        entries = self._entries
+        self.note(job for job in jobs if job not in entries or entries[job][1] != _stage(job))
+
     def hopeful(self, context: Context, active: Iterable[Job], kinds: Collection[str]) -> list[Job]:
         """The jobs that these kinds of eviction might help. The `active` may have moved on."""
         if self._shapes is not context.shapes:
             self._shapes = context.shapes
             self.note(self._entries)
-        entries = self._entries
-        self.note(job for job in active if job not in entries or entries[job][1] != _stage(job))
+        self.follow(active)
         for job in self._changed:
             self._file(context, job)
         self._changed.clear()

@@ -105,6 +105,8 @@ class Requeuer:
     def park(self, context: Context, worklist: Worklist, clock: Clock) -> None:
         hints, jobs = QueueingHints(context), worklist.jobs
         self._parked_last = set(jobs)
+        if context.hooks.evicts and context.hooks.parks:
+            self._eviction_index.follow(jobs)  # a plan that it saw may have been undone since
         for job in jobs:
             events = self._awaited_by(job, context, worklist, hints) if job._waits else []
             self.queue.park(job, events)
