@@ -65,6 +65,8 @@ class Books:
         self.nominees: dict[Task, None] = {}
         self.backoffs: dict[Job, Backoff] = {}
         self.terminating = 0
+        self.releasing: Sums = {}
+        """What the terminating tasks hold."""
         self.tallies: dict[Tally, TallyBook] = {}
         self.layout_version = 0
         self.watchers: dict[Hashable, dict[Job, None]] = {}
@@ -126,7 +128,7 @@ class Books:
         """Rebuild every sum and index from the tasks' states, whatever they hold now."""
         self.forget_caches()
         self.tallies, self.missing_nodes, self.nominees = {}, {}, {}
-        self.terminating, self._preemptable = 0, None
+        self.terminating, self.releasing, self._preemptable = 0, {}, None
         for node in self.nodes.values():
             node._clear()
         for job in self.all_jobs():
@@ -187,6 +189,7 @@ class Books:
         task.status, task._since = state[0], state[3]
         self._count_in_tallies(task, node, 1)
         add(node._releasing, task.demand, sign)
+        add(self.releasing, task.demand, sign)
         self.terminating += sign
         if self._table is not None and node._row >= 0:
             self._table.touch(node)
@@ -209,6 +212,7 @@ class Books:
                 self.changes.freed_nodes.add(name)
         elif task.status is TERMINATING:
             self.terminating += sign
+            add(self.releasing, task.demand, sign)
         if self.tallies:
             self._count_in_tallies(task, node, sign)
 

@@ -32,11 +32,12 @@ def in_units(amounts: Mapping[str, int] | Resource) -> Mapping[str, int]:
 class Refusal(Growing):
     """A vote against admitting a job. If it is for lack of room, `lacking` names the resources.
 
-    Leave `lacking` empty if no eviction could ever change the vote. The rest only saves time.
+    Leave `lacking` empty if no eviction could ever change the vote. The rest saves time.
 
     Attributes:
         amounts: By at least how much, in `Resource.units`, what is taken must fall.
-        queue: The name of the queue in or below which it must. None if it is on the nodes.
+        queue: The name of the queue in or below which it must. None if it is on the nodes, and
+            freeing those amounts there is all that the vote asks.
     """
 
     reason: str

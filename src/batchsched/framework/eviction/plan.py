@@ -14,7 +14,7 @@ from batchsched.framework.eviction.needs import Need, Room
 from batchsched.framework.eviction.reprieve import Reprieve, bundles_of
 from batchsched.framework.eviction.selector import VictimSelector
 from batchsched.framework.eviction.sources import holding_less
-from batchsched.framework.eviction.victims import Victim
+from batchsched.framework.eviction.victims import Victim, Victims
 from batchsched.framework.placement.assigned import occupy_all
 from batchsched.framework.placement.gang import GangPlacement
 from batchsched.framework.placement.kinds import rough_kinds_of
@@ -65,10 +65,18 @@ class Plan:
             return False
         return not self.past_share() and still_pass(context, self.placed)
 
+    def move_to(self, victims: Victims, mark: int) -> None:
+        """Follow the plan into a statement that has made it again."""
+        self.selector.victims, self.mark = victims, mark
+
     def past_share(self) -> Units:
         """By how much the job's own queue must shrink before it may take from others."""
+        return self.oversteps() if self.selector.source.mixes else {}
+
+    def oversteps(self) -> Units:
+        """As `past_share`, also for a source that tests the share before each victim."""
         source, queue = self.selector.source, self.job.queue
-        if not source.mixes or all(victim.job.queue is queue for victim in self.victims):
+        if all(victim.job.queue is queue for victim in self.victims):
             return {}
         demand = Sums()
         for task in self.placed:

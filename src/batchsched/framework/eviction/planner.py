@@ -10,20 +10,21 @@ A plan has up to five steps, and most end at the first.
 5. Victims that the gang does not need, in these places or in others, are given back.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 
 from batchsched.cluster import Job, Task
 from batchsched.cluster.status import PENDING
-from batchsched.framework.api.values import Domain
+from batchsched.framework.api.values import Domain, Refusal
 from batchsched.framework.core.context import Context
 from batchsched.framework.eviction.admission import passes_without_victims
 from batchsched.framework.eviction.alternatives import Alternatives
 from batchsched.framework.eviction.claims import Claims
 from batchsched.framework.eviction.domain_search import EvictingDomainSearch
-from batchsched.framework.eviction.needs import Need, Room
+from batchsched.framework.eviction.needs import Need
 from batchsched.framework.eviction.placer import EvictingPlacer
 from batchsched.framework.eviction.plan import Plan, place_in_freed_room
-from batchsched.framework.eviction.precheck import could_succeed, need_of
+from batchsched.framework.eviction.precheck import could_succeed, fits_by_counts, need_of
 from batchsched.framework.eviction.quota import free_limits, free_share
 from batchsched.framework.eviction.screening import is_unbounded, out_of_reach
 from batchsched.framework.eviction.selector import VictimSelector
@@ -69,34 +70,37 @@ class Planner:
         if (need := need_of(context, job)) is None:
             return False
         claims = Claims(context, self._source, job, need)
-        if not self._follows_a_success(need) and not could_succeed(context, claims, need, within):
+        may_fit = fits_by_counts(context, job, need)
+        if not (
+            may_fit or self._follows_a_success(need) or could_succeed(context, claims, need, within)
+        ):
             return False
         if context.blocked(job) is not None or (
             unadmitted and not self._is_refused_only_for_room()
         ):
             return False
-        if not self._plan(claims, need, within):
+        # If it fits, only other jobs' reservations are in its way.
+        admissible = not unadmitted or (may_fit and self._passes_admission())
+        if not self._plan(claims, need, within, may_fit=may_fit):
             if self._source.kind == "reclaim" and context.evictors:
                 context.thwarted[job] = None
             return False
-        if not unadmitted or self._victims.since(self._mark):
+        if admissible or self._victims.since(self._mark):
             return True
-        # It fits, so only other jobs' reservations are in its way.
-        placing = self._journal.entries[self._mark :]
         self._journal.unwind(self._mark)
-        if not self._passes_admission():
-            self.plan = None
-            return False
-        self._journal.replay(placing)
-        return True
+        self.plan = None
+        return False
+
+    @functools.cached_property
+    def _refusals(self) -> list[Refusal]:
+        return self._context.refusals(self._job, past_lack_of_room=True)
 
     def _is_refused_only_for_room(self) -> bool:
-        refusals = self._context.refusals(self._job, past_lack_of_room=True)
-        return all(refusal.lacking for refusal in refusals)
+        return all(refusal.lacking for refusal in self._refusals)
 
     def _passes_admission(self) -> bool:
         selector = VictimSelector(self._context, self._victims, self._source, self._job)
-        return passes_without_victims(selector)
+        return passes_without_victims(selector, self._refusals)
 
     def _likeness(self, need: Need) -> object:
         job, kinds = self._job, [(kind.shape, len(kind.tasks)) for kind in need.kinds]
@@ -107,14 +111,14 @@ class Planner:
         last = self._context.action_cache.get(Planner)
         return last is not None and last == (self._likeness(need), self._context.commits)
 
-    def _plan(self, claims: Claims, need: Need, within: Domain | None) -> bool:
+    def _plan(self, claims: Claims, need: Need, within: Domain | None, *, may_fit: bool) -> bool:
         context, job = self._context, self._job
         selector = VictimSelector(context, self._victims, self._source, job)
         tasks = _hardest_first(selector, in_order(context, job, job._tasks.values()), need.tasks)
         claim = claims.first
         plan = Plan(selector, claim, tasks, within)
         plan.borrows = bool(claims.barred_at_first)
-        attempt = _Attempt(plan, claims, need, tasks)
+        attempt = _Attempt(plan, claims, need, tasks, may_fit=may_fit)
         made = not is_unbounded(context, claims, claim) and attempt.run()
         if not made and (selector.should_screen or not attempt.has_run):
             self._journal.unwind(self._mark)
@@ -132,7 +136,8 @@ class Planner:
 
 
 class _Attempt:
-    def __init__(self, plan: Plan, claims: Claims, need: Need, tasks: list[Task]):
+    def __init__(self, plan: Plan, claims: Claims, need: Need, tasks: list[Task], *, may_fit: bool):
+        self._may_fit = may_fit
         self._plan = plan
         self._selector = selector = plan.selector
         self._context = selector.context
@@ -164,7 +169,7 @@ class _Attempt:
 
     def _start(self) -> bool:
         context, plan, need = self._context, self._plan, self._need
-        if Room(context).holds(need) and place_in_freed_room(context, self._tasks, self._within):
+        if self._may_fit and place_in_freed_room(context, self._tasks, self._within):
             return True
         alternatives = Alternatives(plan, self._claims, need, self._tasks)
         if self._start_greedily(self._within):

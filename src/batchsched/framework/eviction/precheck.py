@@ -29,6 +29,12 @@ def need_of(context: Context, job: Job) -> Need | None:
     return Need.of(pending_kinds(context, job), Quorum.of(job) if starts else Quorum(1))
 
 
+def fits_by_counts(context: Context, job: Job, need: Need) -> bool:
+    """False only if the gang would find no place without victims."""
+    over = any([limit.excess(need.least) for limit in context.limits(job.queue)])
+    return not over and Room(context).holds(need)
+
+
 def could_succeed(context: Context, claims: Claims, need: Need, within: Domain | None) -> bool:
     """False only if the gang would find no place even with all its candidates gone."""
     claim, barred = claims.first, claims.barred_at_first

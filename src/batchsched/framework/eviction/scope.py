@@ -133,7 +133,7 @@ class Scope:
         return attrs.evolve(self, spared=jobs) if jobs else self
 
     def widening(self, context: Context) -> Iterator["Scope"]:
-        """It with its first ranks, and then ever more. All have the tasks that can be taken back."""
+        """Its first ranks, and then ever more. All have the tasks that can be taken back."""
         reaches = list(self.queues.items())
         lending = [reach.rank for _, reach in reaches if all([n for _, n in reach.loans])]
         count = 4

@@ -135,6 +135,13 @@ class VictimSelector:
         self.victims.evict(job, tasks, self._claim_against(claim, tasks[0]), gang=gang, price=price)
         return True
 
+    def could_take_whole(self, claim: Claim, tasks: list[Task]) -> bool:
+        """As `take` for a running job, but only its budgets show that it went."""
+        permitted = self.permits(claim, tasks)
+        for task in tasks if permitted and self.context.books.budgets.by_name else ():
+            self.victims.spend(task, True)
+        return permitted
+
     def take_smallest(
         self, scope: Scope, claim: Claim, task: Task, *, may_break: bool = True
     ) -> bool:

@@ -47,7 +47,7 @@ class VictimSource(abc.ABC):
 
         Also by at least how much, where that is certain.
         """
-        return frozenset(), {}
+        return self.barred(context, claim), {}
 
     def kind_against(self, claimant: Job, victim: Job) -> Kind:
         return self.kind

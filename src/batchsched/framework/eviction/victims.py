@@ -91,7 +91,7 @@ class Victims:
                 stopped.append(task)
                 journal.terminate(task)
                 if context.books.budgets.by_name:
-                    self._spend(task, True)
+                    self.spend(task, True)
             else:
                 journal.release(task)
         ready, group = job.reaches_minimum(), tasks[0].subgroup
@@ -109,10 +109,10 @@ class Victims:
         for task, state in victim.before.items():
             journal.move(task, state)
         for task in victim.stopped:
-            self._spend(task, False)
+            self.spend(task, False)
         journal.set(self.set_listed, victim, True, False)
 
-    def _spend(self, task: Task, spent: bool) -> None:
+    def spend(self, task: Task, spent: bool) -> None:
         books = self._context.books
         for budget in books.budgets.covering(task.info):
             self._context.journal.set(books.set_spent, (budget, task), not spent, spent)

@@ -1,4 +1,4 @@
-"""Statements that events overtook: each is made again on the new books, or refused whole."""
+"""Statements that events or a veto overtook: each is made again, or refused whole."""
 
 from collections.abc import Sequence
 
@@ -32,37 +32,23 @@ class Plan:
 
 def take_back(session: Session, mark: int) -> tuple[list[Plan], list[JournalEntry]]:
     """Undo the session to `mark`. Returns its plans, and the writes that came after them all."""
-    entries, plans = session._context.journal.entries, []
-    after = _writes(
-        session,
-        entries[
-            session._statements.committed[-1]._end if session._statements.committed else mark :
-        ],
-    )
-    starts = [mark, *(statement._end for statement in session._statements.committed)]
-    for statement, previous in reversed(
-        list(zip(session._statements.committed, starts, strict=False))
-    ):
-        session._context.journal.unwind(statement._end)
+    context, committed = session._context, session._statements.committed
+    entries, plans = context.journal.entries, []
+    undone = [statement for statement in committed if statement._start >= mark]
+    starts = [mark, *(statement._end for statement in undone)]
+    after = _writes(session, entries[starts[-1] :])
+    for statement, previous in reversed(list(zip(undone, starts, strict=False))):
+        context.journal.unwind(statement._end)
         victims = statement._victims.since()
         evicted = {task for victim in victims for task in victim.before}
         moves = {t: (old, t._state) for t, old in statement._moved.items() if t not in evicted}
         before = _writes(session, entries[previous : statement._start])
         within = _writes(session, entries[statement._start :])
-        plans.append(
-            Plan(
-                statement,
-                statement.job.info,
-                victims,
-                moves,
-                _standing(statement, victims),
-                before,
-                within,
-            )
-        )
-    session._context.journal.unwind(mark)
-    session._statements.committed = []
-    session._context.evictors.clear()
+        standing = _standing(statement, victims)
+        plans.append(Plan(statement, statement.job.info, victims, moves, standing, before, within))
+        context.evictors.discard(statement.job)
+    context.journal.unwind(mark)
+    del committed[len(committed) - len(undone) :]
     return plans[::-1], after
 
 
@@ -87,16 +73,20 @@ def make_again(
     refused = []
     for plan in plans:
         _write(session, plan.writes_before)
-        job = plan.statement.job
-        with session.statement(job) as statement:
-            problem = _repeat(session, statement, plan)
-            if problem is None and not statement.commit():
-                problem = "a gang is no longer whole"
-        if problem is not None:
-            tasks = sorted(task.name for task in plan.statement._moved)
+        if (problem := repeat(session, plan)) is not None:
+            job, tasks = plan.statement.job, sorted(task.name for task in plan.statement._moved)
             refused.append(Overtaken(job=job.name, tasks=tuple(tasks), reason=problem))
     _write(session, writes)
     return refused
+
+
+def repeat(session: Session, plan: Plan) -> str | None:
+    """Make the statement again, or say why it no longer stands."""
+    with session.statement(plan.statement.job) as statement:
+        problem = _repeat(session, statement, plan)
+        return (
+            "a gang is no longer whole" if problem is None and not statement.commit() else problem
+        )
 
 
 def _write(session: Session, entries: Sequence[JournalEntry]) -> None:
@@ -128,7 +118,7 @@ def _repeat(session: Session, statement: Statement, plan: Plan) -> str | None:
         tasks = list(victim.before)
         same = all(task.job is victim.job for task in tasks)
         if not same or not statement._evict(
-            victim.job, tasks, victim.claim, victim.cause, again=True, force=victim.forced
+            victim.job, tasks, victim.claim, victim.cause, again=victim, force=victim.forced
         ):
             return f"task {tasks[0].name!r} may no longer be evicted"
     for task in plan.moves:
@@ -140,4 +130,9 @@ def _repeat(session: Session, statement: Statement, plan: Plan) -> str | None:
             if node is None or not occupy_if_fits(session._context, task, node, when):
                 return f"task {task.name!r} no longer fits on {name!r}, or in its queue"
             task._since = since
+    for made in plan.statement._plans:
+        made.move_to(statement._victims, statement._start)
+        statement._plans.append(made)
+        if made.oversteps():
+            return f"queue {job.queue.name!r} is no longer within its share"
     return session.blocked(job) if plan.moves else None

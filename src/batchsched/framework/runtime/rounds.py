@@ -14,8 +14,6 @@ the host has not seen it yet. Three things then remain to do, and most cycles ne
 import time
 from collections.abc import Iterable, Sequence
 
-import attrs
-
 from batchsched.cluster import Job
 from batchsched.framework.api.result import ActionStats
 from batchsched.framework.eviction.aftermath import (
@@ -29,12 +27,13 @@ from batchsched.framework.eviction.victims import Victim
 from batchsched.framework.extension.plugin import Action
 from batchsched.framework.extension.session import Session
 from batchsched.framework.queueing.requeue import Requeuer
-from batchsched.framework.runtime import monitoring
+from batchsched.framework.runtime import monitoring, recheck
 from batchsched.framework.runtime.observer import Observer
 from batchsched.framework.transactions.statement import Statement
 
 _MOST_ROUNDS = 4
 """Claims can run in a circle, so further rounds and vetoes are both bounded."""
+_FEW_STATEMENTS = 16
 
 
 def run_action(session: Session, action: Action) -> None:
@@ -46,15 +45,14 @@ def run_action(session: Session, action: Action) -> None:
 
 
 class Rounds:
-    """`stats` has an entry for each action, summed over its runs."""
-
     def __init__(self, session: Session, requeuer: Requeuer, observer: Observer | None):
         self._session = session
         self._context = session._context
         self._actions = session._state.config._actions
         self._requeuer = requeuer
         self._observer = observer
-        self.stats: list[ActionStats] = []
+        self._runs: list[tuple[str, float, int]] = []
+        self._made_by: dict[Statement, int] = {}
 
     def run(self) -> None:
         context, count = self._context, len(self._actions)
@@ -71,11 +69,17 @@ class Rounds:
             vetoed = self._vetoes() if context.evictors and attempts_left else ()
             if not vetoed:
                 return
-            start.restore()
-            self.stats[first:] = [
-                ActionStats(stats.name, stats.seconds, stats.jobs) for stats in self.stats[first:]
-            ]
             context.vetoed.update(vetoed)
+            self._take_back_vetoed(start)
+
+    @property
+    def stats(self) -> list[ActionStats]:
+        """An entry for each action: the time of all its runs, and the statements that stand."""
+        kept: list[list[Statement]] = [[] for _ in self._runs]
+        for statement in self._session._statements.committed:
+            if statement in self._made_by:
+                kept[self._made_by[statement]].append(statement)
+        return [monitoring.stats_of(*run, own) for run, own in zip(self._runs, kept, strict=True)]
 
     def _run(self, position: int, *, again: bool = False) -> None:
         session, (name, action) = self._session, self._actions[position]
@@ -87,13 +91,25 @@ class Rounds:
             self._requeuer.before_evicting(self._context, worklist, action.evicts)
         run_action(session, action)
         seconds = time.perf_counter() - started
-        stats = monitoring.stats_of(name, seconds, len(worklist.jobs), committed[earlier:])
-        if position == len(self.stats):
-            self.stats.append(stats)
+        self._made_by |= dict.fromkeys(committed[earlier:], position)
+        if position == len(self._runs):
+            self._runs.append((name, seconds, len(worklist.jobs)))
         else:
-            _, seconds, jobs, *counts = attrs.astuple(self.stats[position])
-            sums = map(sum, zip(counts, attrs.astuple(stats)[3:], strict=True))
-            self.stats[position] = ActionStats(name, seconds + stats.seconds, jobs, *sums)
+            _, so_far, jobs = self._runs[position]
+            self._runs[position] = name, so_far + seconds, jobs
+
+    def _take_back_vetoed(self, start: "_Checkpoint") -> None:
+        """Start over. Of many statements, those that still stand are not planned anew."""
+        session, committed = self._session, self._session._statements.committed
+        many = len(committed) - start.committed > _FEW_STATEMENTS
+        plans, _ = recheck.take_back(session, start.mark) if many else ([], [])
+        start.restore()
+        for plan in plans:
+            position = self._made_by[plan.statement]
+            if plan.statement.job in self._context.vetoed:
+                continue
+            if self._actions[position][1].only_places and recheck.repeat(session, plan) is None:
+                self._made_by |= dict.fromkeys(committed[-1:], position)
 
     def _again(self, jobs: list[Job], *, evicting_only: bool = False, watched: bool = True) -> None:
         """Run the actions that do nothing but place, for these jobs alone."""
@@ -170,13 +186,13 @@ class _Checkpoint:
         context = self._context = session._context
         self._statements = session._statements
         self.committed = len(session._statements.committed)
-        self._mark = context.journal.mark()
+        self.mark = context.journal.mark()
         self._evictors, self._held_for = set(context.evictors), set(context.held_for)
         self._served = {queue: dict(jobs) for queue, jobs in context.served_queues.items()}
 
     def restore(self) -> None:
         context = self._context
-        context.journal.unwind(self._mark)
+        context.journal.unwind(self.mark)
         del self._statements.committed[self.committed :]
         context.evictors, context.held_for = set(self._evictors), set(self._held_for)
         context.served_queues = {queue: dict(jobs) for queue, jobs in self._served.items()}

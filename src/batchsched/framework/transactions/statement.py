@@ -12,10 +12,12 @@ from batchsched.framework.api.values import Claim, Domain, Kind, VictimUnit
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE, NOW, When
 from batchsched.framework.core.hooks import about
+from batchsched.framework.eviction.cost import FREE
 from batchsched.framework.eviction.plan import Plan
 from batchsched.framework.eviction.planner import Planner
 from batchsched.framework.eviction.sources import sources_for
 from batchsched.framework.eviction.victims import (
+    Victim,
     Victims,
     prohibition,
     protection,
@@ -337,7 +339,7 @@ class Statement:
         claim: Claim | None,
         cause: str,
         *,
-        again: bool = False,
+        again: Victim | None = None,
         force: bool = False,
     ) -> bool:
         context, kind = self._context, claim.kind if claim else None
@@ -347,7 +349,8 @@ class Statement:
         if claim and prohibition(context, claim, job, tasks):
             return False
         gang = unit_of(job, context.hooks.victim_hooks[kind].victim_unit) is not VictimUnit.TASK
-        self._victims.evict(job, tasks, claim, cause, gang=gang, forced=force)
+        price = again.price if again else FREE
+        self._victims.evict(job, tasks, claim, cause, gang=gang, price=price, forced=force)
         return True
 
 
