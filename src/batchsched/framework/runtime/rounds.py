@@ -61,16 +61,21 @@ class Rounds:
             self._run(position)
         if first == count:
             return
-        start = _Checkpoint(self._session)
+        start, committed = _Checkpoint(self._session), self._session._statements.committed
+        retry: list[Job] | None = None
         for attempts_left in reversed(range(_MOST_ROUNDS)):
-            for position in range(first, count):
-                self._run(position)
-            self._serve_displaced(start.committed)
-            vetoed = self._vetoes() if context.evictors and attempts_left else ()
+            settled = len(committed)
+            if retry is None:
+                for position in range(first, count):
+                    self._run(position)
+            else:
+                self._again(retry)
+            self._serve_displaced(settled)
+            vetoed = self._vetoes(settled) if context.evictors and attempts_left else ()
             if not vetoed:
                 return
             context.vetoed.update(vetoed)
-            self._take_back_vetoed(start)
+            retry = self._take_back_vetoed(start)
 
     @property
     def stats(self) -> list[ActionStats]:
@@ -98,18 +103,25 @@ class Rounds:
             _, so_far, jobs = self._runs[position]
             self._runs[position] = name, so_far + seconds, jobs
 
-    def _take_back_vetoed(self, start: "_Checkpoint") -> None:
-        """Start over. Of many statements, those that still stand are not planned anew."""
+    def _take_back_vetoed(self, start: "_Checkpoint") -> list[Job] | None:
+        """Of many statements, keep those that still stand, and give the jobs that lost theirs.
+
+        Any job that failed because of the vetoed then waits for the next cycle, which the
+        statements bring about. After a few, or if none stands, it gives None: start over.
+        """
         session, committed = self._session, self._session._statements.committed
-        many = len(committed) - start.committed > _FEW_STATEMENTS
+        since = committed[start.committed :]
+        repeatable = all(self._actions[self._made_by[it]][1].only_places for it in since)
+        many = repeatable and len(since) > _FEW_STATEMENTS
         plans, _ = recheck.take_back(session, start.mark) if many else ([], [])
         start.restore()
+        retry: dict[Job, None] = {}
         for plan in plans:
-            position = self._made_by[plan.statement]
-            if plan.statement.job in self._context.vetoed:
-                continue
-            if self._actions[position][1].only_places and recheck.repeat(session, plan) is None:
-                self._made_by |= dict.fromkeys(committed[-1:], position)
+            job, before = plan.statement.job, len(committed)
+            if job in self._context.vetoed or recheck.repeat(session, plan) is not None:
+                retry[job] = None
+            self._made_by |= dict.fromkeys(committed[before:], self._made_by[plan.statement])
+        return [job for job in retry if job._waits] if len(committed) > start.committed else None
 
     def _again(self, jobs: list[Job], *, evicting_only: bool = False, watched: bool = True) -> None:
         """Run the actions that do nothing but place, for these jobs alone."""
@@ -144,10 +156,10 @@ class Rounds:
                 before.restore()  # they went back to where a nominee's spread rules them out
                 return
 
-    def _vetoes(self) -> list[Job]:
+    def _vetoes(self, since: int) -> list[Job]:
         """The evictors whose room a waiting job would take, for want of any other."""
         context, committed = self._context, self._session._statements.committed
-        rivals = rivals_of(context, _plans(committed))
+        rivals = rivals_of(context, _plans(committed[since:]))
         if not rivals:
             return []
         before, evictors = _Checkpoint(self._session), set(context.evictors)
