@@ -63,8 +63,8 @@ class Capacity(Plugin):
         return -queue.info.priority, branch + own
 
     def victim_queue_key(self, session: Session, claimant: Queue, queue: Queue) -> int:
-        ours = claimant.ancestors
-        return -sum([above in ours for above in (queue, *queue.ancestors)])
+        ours, theirs = claimant.ancestors, queue.ancestors
+        return -(queue in ours) - sum(map(ours.__contains__, theirs))
 
     def admits(self, session: Session, job: Job) -> Literal[True] | Refusal | None:
         if reason := self.blocks(session, job):
@@ -121,10 +121,12 @@ class Capacity(Plugin):
 
     @hook
     def lenders(self, session: Session, claim: Claim) -> Mapping[Queue, Units]:
-        everyone, lacking, loans = self._entitlements(session), claim.lacking, {}
-        for queue in session.queues.values():
-            terms = everyone[queue]
-            allocated, deserved = terms.allocated, terms.deserved
+        def standings() -> list[tuple[Queue, Units, Units]]:
+            everyone = map(self._entitlements(session).__getitem__, session.queues.values())
+            return [(terms.queue, terms.allocated, terms.deserved) for terms in everyone]
+
+        lacking, loans = claim.lacking, {}
+        for queue, allocated, deserved in session.once((self, "lenders"), standings):
             over = [name for name in lacking if allocated.get(name, 0) > deserved.get(name, 0)]
             if not over or (self.ancestor_levels and self.shields(session, claim, queue)):
                 continue

@@ -10,13 +10,11 @@ A plan has up to five steps, and most end at the first.
 5. Victims that the gang does not need, in these places or in others, are given back.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 
-from batchsched.cluster import Job, Task
+from batchsched.cluster import Task
 from batchsched.cluster.status import PENDING
-from batchsched.framework.api.values import Domain, Refusal
-from batchsched.framework.core.context import Context
+from batchsched.framework.api.values import Domain
 from batchsched.framework.eviction.admission import passes_without_victims
 from batchsched.framework.eviction.alternatives import Alternatives
 from batchsched.framework.eviction.claims import Claims
@@ -24,8 +22,9 @@ from batchsched.framework.eviction.domain_search import EvictingDomainSearch
 from batchsched.framework.eviction.needs import Need
 from batchsched.framework.eviction.placer import EvictingPlacer
 from batchsched.framework.eviction.plan import Plan, place_in_freed_room
-from batchsched.framework.eviction.precheck import could_succeed, fits_by_counts, need_of
+from batchsched.framework.eviction.precheck import could_succeed
 from batchsched.framework.eviction.quota import free_limits, free_share
+from batchsched.framework.eviction.request import Request
 from batchsched.framework.eviction.screening import is_unbounded, out_of_reach
 from batchsched.framework.eviction.selector import VictimSelector
 from batchsched.framework.eviction.sources import VictimSource
@@ -46,42 +45,41 @@ class Planner:
 
     def __init__(
         self,
-        context: Context,
+        request: Request,
         victims: Victims,
         source: VictimSource,
-        job: Job,
         accepts: SolutionTest | None = None,
     ):
-        self._context = context
-        self._journal = context.journal
+        self._request = request
+        self._context, self._job = request.context, request.job
+        self._journal = self._context.journal
         self._victims = victims
         self._source = source
-        self._job = job
         self._accepts = accepts
-        self._mark = context.journal.mark()
+        self._mark = self._journal.mark()
         self.plan: Plan | None = None
 
     def make_room(self, within: Domain | None) -> bool:
-        context, job = self._context, self._job
+        context, job, request = self._context, self._job, self._request
         context.limits(job.queue)  # shares are fixed before anyone is evicted
         unadmitted = job.phase is JobPhase.PENDING
         if unadmitted and not (job.counts.pending and job.reaches_minimum("valid")):
-            return self._is_refused_only_for_room() and self._passes_admission()
-        if (need := need_of(context, job)) is None:
-            return False
-        claims = Claims(context, self._source, job, need)
-        may_fit = fits_by_counts(context, job, need)
-        if not (
-            may_fit or self._follows_a_success(need) or could_succeed(context, claims, need, within)
-        ):
-            return False
-        if context.blocked(job) is not None or (
-            unadmitted and not self._is_refused_only_for_room()
-        ):
+            return request.lacks_only_room and self._passes_admission()
+        if (need := request.need) is None:
             return False
         # If it fits, only other jobs' reservations are in its way.
-        admissible = not unadmitted or (may_fit and self._passes_admission())
-        if not self._plan(claims, need, within, may_fit=may_fit):
+        admissible = not unadmitted or (
+            request.may_fit and request.lacks_only_room and self._passes_admission()
+        )
+        if not admissible and within is None and request.surely_fits:
+            return False
+        claims = Claims(context, self._source, job, need)
+        likely = request.may_fit or self._follows_a_success(need)
+        if not (likely or could_succeed(context, claims, need, within)):
+            return False
+        if context.blocked(job) is not None or (unadmitted and not request.lacks_only_room):
+            return False
+        if not self._plan(claims, need, within):
             if self._source.kind == "reclaim" and context.evictors:
                 context.thwarted[job] = None
             return False
@@ -91,16 +89,9 @@ class Planner:
         self.plan = None
         return False
 
-    @functools.cached_property
-    def _refusals(self) -> list[Refusal]:
-        return self._context.refusals(self._job, past_lack_of_room=True)
-
-    def _is_refused_only_for_room(self) -> bool:
-        return all(refusal.lacking for refusal in self._refusals)
-
     def _passes_admission(self) -> bool:
         selector = VictimSelector(self._context, self._victims, self._source, self._job)
-        return passes_without_victims(selector, self._refusals)
+        return passes_without_victims(selector, self._request.refusals)
 
     def _likeness(self, need: Need) -> object:
         job, kinds = self._job, [(kind.shape, len(kind.tasks)) for kind in need.kinds]
@@ -111,20 +102,28 @@ class Planner:
         last = self._context.action_cache.get(Planner)
         return last is not None and last == (self._likeness(need), self._context.commits)
 
-    def _plan(self, claims: Claims, need: Need, within: Domain | None, *, may_fit: bool) -> bool:
+    def _plan(self, claims: Claims, need: Need, within: Domain | None) -> bool:
         context, job = self._context, self._job
         selector = VictimSelector(context, self._victims, self._source, job)
         tasks = _hardest_first(selector, in_order(context, job, job._tasks.values()), need.tasks)
         claim = claims.first
         plan = Plan(selector, claim, tasks, within)
         plan.borrows = bool(claims.barred_at_first)
-        attempt = _Attempt(plan, claims, need, tasks, may_fit=may_fit)
+        attempt = _Attempt(plan, claims, need, tasks, may_fit=self._request.may_fit)
         made = not is_unbounded(context, claims, claim) and attempt.run()
-        if not made and (selector.should_screen or not attempt.has_run):
+        screenings = 0
+        while not made and (selector.should_screen or not (attempt.has_run or screenings)):
             self._journal.unwind(self._mark)
-            claims.spare(out_of_reach(selector, claims.scope(claim), claim))
-            selector.screened = True
-            made = could_succeed(context, claims, need, within) and attempt.run()
+            scope, screenings = claims.scope(claim), screenings + 1
+            # Refusals mostly come from a queue or two. If they go on, all are asked.
+            queues = selector.refusing.union(scope.queues if screenings > 2 else ())
+            queues = queues or {job.queue}
+            claims.spare(out_of_reach(selector, scope, claim, queues - selector.screened))
+            selector.screened |= queues
+            selector.refused_nodes = 0
+            if not could_succeed(context, claims, need, within):
+                break
+            made = attempt.run()
         if made and (self._accepts is None or self._accepts(plan.victims)):
             if not selector.refusals and not selector.screened:
                 attempt.placer.share_searches()

@@ -17,22 +17,6 @@ from batchsched.framework.eviction.sources import (
     VictimSource,
     held_within,
 )
-from batchsched.framework.placement.kinds import pending_kinds
-from batchsched.framework.placement.quorum import Quorum
-
-
-def need_of(context: Context, job: Job) -> Need | None:
-    """What the job's next step needs: its minimum, or one task. None if it has no pending task."""
-    if not job.counts.pending:
-        return None
-    starts = context.starts_whole(job) and not job.reaches_minimum("placed")
-    return Need.of(pending_kinds(context, job), Quorum.of(job) if starts else Quorum(1))
-
-
-def fits_by_counts(context: Context, job: Job, need: Need) -> bool:
-    """False only if the gang would find no place without victims."""
-    over = any([limit.excess(need.least) for limit in context.limits(job.queue)])
-    return not over and Room(context).holds(need)
 
 
 def could_succeed(context: Context, claims: Claims, need: Need, within: Domain | None) -> bool:

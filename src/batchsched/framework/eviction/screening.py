@@ -1,8 +1,9 @@
 """Finding the jobs that a claim cannot touch, by asking the plugins once about each."""
 
 import math
+from collections.abc import Collection
 
-from batchsched.cluster import Job
+from batchsched.cluster import Job, Queue
 from batchsched.framework.api.values import Claim
 from batchsched.framework.core.context import Context
 from batchsched.framework.eviction.claims import Claims
@@ -22,15 +23,16 @@ def is_unbounded(context: Context, claims: Claims, claim: Claim) -> bool:
     return reach is not None and reach.ceiling == math.inf and len(scope.jobs(queue)) <= _FEW_JOBS
 
 
-def out_of_reach(selector: VictimSelector, scope: Scope, claim: Claim) -> frozenset[Job]:
+def out_of_reach(
+    selector: VictimSelector, scope: Scope, claim: Claim, queues: Collection[Queue]
+) -> frozenset[Job]:
     """The jobs that may lose nothing as the books stand. More victims would not change that."""
-    context, spared = selector.context, set[Job]()
+    context, spared = selector.context, set(scope.spared)
     protected = protected_jobs(context, selector.source)
-    for queue in scope.queues:
+    for queue in filter(queues.__contains__, scope.queues):
         for job in scope.jobs(queue):
-            if job in protected:
-                spared.add(job)
-            elif verdict := selector.screen(claim, scope.covered(context, job._tasks.values())):
+            tasks = scope.covered(context, job._tasks.values())
+            if verdict := "protected" if job in protected else selector.screen(claim, job, tasks):
                 spared.add(job)
                 if verdict == "protected" and not scope.best_effort:
                     protected.add(job)

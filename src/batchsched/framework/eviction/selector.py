@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
-import attrs
-
 from batchsched.cluster import Job, Queue, Task
 from batchsched.cluster.amounts import Units
 from batchsched.cluster.status import ALLOCATED, BOUND
@@ -35,7 +33,8 @@ class VictimSelector:
         refusals: How often a plugin or a gang has said no.
         refused_nodes: On how many nodes they did.
         lenders: What each queue that has lost a victim held before that.
-        screened: Whether the jobs that cannot lose anything are known, and out of the scope.
+        refusing: The queues where they did so although the plan had taken nothing there.
+        screened: The queues whose jobs that cannot lose anything are known, and out of the scope.
     """
 
     def __init__(self, context: Context, victims: Victims, source: VictimSource, claimant: Job):
@@ -45,7 +44,8 @@ class VictimSelector:
         self.claimant = claimant
         self.pricing = Pricing(context, claimant, lenders=source.kind == "reclaim")
         self.refusals = self.refused_nodes = 0
-        self.screened = False
+        self.refusing: set[Queue] = set()
+        self.screened: set[Queue] = set()
         self.lenders: dict[Queue, Units] = {}
         self._tiers = {kind: source.justifiers(context, kind) for kind in ("preempt", "reclaim")}
         self._deciding = {kind: tiers[0] if tiers else () for kind, tiers in self._tiers.items()}
@@ -55,8 +55,8 @@ class VictimSelector:
 
     @property
     def should_screen(self) -> bool:
-        """Whether asking about every job once would be quicker than going on node by node."""
-        return self.refused_nodes > _MOST_REFUSED_NODES and not self.screened
+        """Whether asking about each job once would be quicker than going on node by node."""
+        return self.refused_nodes > _MOST_REFUSED_NODES and not self.refusing <= self.screened
 
     def unit(self, job: Job, task: Task) -> VictimUnit:
         """How the job may lose this task. One that has not started cannot start in part."""
@@ -82,7 +82,7 @@ class VictimSelector:
         if may_break and unit is _GANG and job is not self.claimant:
             yield whole_with(self.context, job, task)
         elif may_break and surplus is None:
-            self.refusals += 1
+            self._note_refusal(job.queue)
 
     def find_tier(self, claim: Claim, candidates: Sequence[Task]) -> None:
         """The first tier of plugins that yields any victim among these decides."""
@@ -95,20 +95,24 @@ class VictimSelector:
                         break
 
     def permits(self, claim: Claim, tasks: list[Task]) -> bool:
-        claim = self._claim_against(claim, tasks[0])
+        job = tasks[0].job or self.claimant
+        claim = self._claim_against(claim, job)
         unprotected = protection_from_claims(self.context, tasks, claim.kind) is None
         if unprotected and self._is_entitled(claim, tasks, self._deciding[claim.kind]):
             return True
-        self.refusals += 1
+        self._note_refusal(job.queue)
         return False
 
-    def screen(self, claim: Claim, tasks: Iterable[Task]) -> Literal["protected", "refused"] | None:
-        """Why none of these tasks of one job could go even as the only victim, if that is so."""
+    def screen(
+        self, claim: Claim, job: Job, tasks: Iterable[Task]
+    ) -> Literal["protected", "refused"] | None:
+        """Why none of these tasks of the job could go even as the only victim, if that is so."""
         context, protected, asked = self.context, None, set[Task]()
-        for task in tasks:
-            if task in asked or (unit := next(self.units(task), None)) is None:
+        against = self._claim_against(claim, job)
+        rigid = max(job.counts.placed, job.counts.ready) <= job.info.min_available
+        for task in sorted(tasks, key=lambda task: is_running(context, task)):
+            if (rigid and task in asked) or (unit := next(self.units(task), None)) is None:
                 continue
-            against = self._claim_against(claim, task)
             if protection_from_claims(context, unit, against.kind) is None:
                 if any([self._is_entitled(against, unit, t) for t in self._tiers[against.kind]]):
                     return None
@@ -116,11 +120,8 @@ class VictimSelector:
             elif protected is None:
                 protected = True
             asked.update(unit)
-            if len(asked) == (task.job or self.claimant).counts.placed:
-                break
         # Another claim may reach tasks that this one does not.
-        everyone = bool(asked) and len(asked) == (task.job or self.claimant).counts.placed
-        return "protected" if protected and everyone else "refused"
+        return "protected" if protected and len(asked) == job.counts.placed else "refused"
 
     def take(
         self, scope: Scope, claim: Claim, tasks: list[Task], price: Price | None = None
@@ -132,7 +133,7 @@ class VictimSelector:
         gang = self.unit(job, tasks[0]) is not _TASK
         if job.queue not in self.lenders:
             self.lenders[job.queue] = dict(job.queue._own.allocated)
-        self.victims.evict(job, tasks, self._claim_against(claim, tasks[0]), gang=gang, price=price)
+        self.victims.evict(job, tasks, self._claim_against(claim, job), gang=gang, price=price)
         return True
 
     def could_take_whole(self, claim: Claim, tasks: list[Task]) -> bool:
@@ -162,9 +163,17 @@ class VictimSelector:
     def _kind(self, task: Task) -> Kind:
         return self.source.kind_against(self.claimant, task.job or self.claimant)
 
-    def _claim_against(self, claim: Claim, task: Task) -> Claim:
-        kind = self._kind(task)
-        return claim if kind == claim.kind else attrs.evolve(claim, kind=kind)
+    def _claim_against(self, claim: Claim, victim: Job) -> Claim:
+        kind = self.source.kind_against(self.claimant, victim)
+        if kind == claim.kind:
+            return claim
+        return Claim(kind, claim.job, claim.task, claim.demand, claim.lacking)
+
+    def _note_refusal(self, queue: Queue) -> None:
+        self.refusals += 1
+        held = queue._own.allocated
+        if queue is self.claimant.queue or self.lenders.get(queue, held) == held:
+            self.refusing.add(queue)
 
     def _is_entitled(self, claim: Claim, tasks: list[Task], tier: Sequence[Hook]) -> bool:
         context, job = self.context, tasks[0].job or self.claimant

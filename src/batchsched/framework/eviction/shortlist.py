@@ -21,7 +21,7 @@ from batchsched.framework.core.shapes import Core
 from batchsched.framework.core.victim_table import Floats, Reach
 from batchsched.framework.eviction.admission import could_be_met
 from batchsched.framework.eviction.needs import Room
-from batchsched.framework.eviction.precheck import need_of
+from batchsched.framework.eviction.request import need_of
 from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.slot_counts import SlotCounts
 from batchsched.framework.eviction.sources import (

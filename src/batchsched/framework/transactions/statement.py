@@ -15,6 +15,7 @@ from batchsched.framework.core.hooks import about
 from batchsched.framework.eviction.cost import FREE
 from batchsched.framework.eviction.plan import Plan
 from batchsched.framework.eviction.planner import Planner
+from batchsched.framework.eviction.request import Request
 from batchsched.framework.eviction.sources import sources_for
 from batchsched.framework.eviction.victims import (
     Victim,
@@ -229,8 +230,9 @@ class Statement:
         context, job = self._open(), self._job
         if not context.books.may_evict(job) or job in context.vetoed:
             return False
+        request = Request(context, job)
         for source in sources_for(context, kind, own_tasks, respect_gangs, evict_whole):
-            planner = Planner(context, self._victims, source, job)
+            planner = Planner(request, self._victims, source)
             if planner.make_room(within):
                 self.admit()
                 self._keep(planner.plan)

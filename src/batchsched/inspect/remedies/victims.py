@@ -22,6 +22,7 @@ from batchsched.framework.core.fit import FUTURE
 from batchsched.framework.core.hooks import HookTable
 from batchsched.framework.core.victim_table import Reach, is_evictable
 from batchsched.framework.eviction.planner import Planner
+from batchsched.framework.eviction.request import Request
 from batchsched.framework.eviction.sources import VictimSource
 from batchsched.framework.explanation.eviction import possible_rows
 from batchsched.framework.extension.config import PluginEntry
@@ -110,7 +111,7 @@ def _victims(waiting: WaitingJob, imagined_gone: list[Task]) -> tuple[list[Task]
         mark, states = journal.mark(), {task: task._state for task in imagined_gone}
         for task in imagined_gone:
             journal.vanish(task)
-        if not Planner(context, statement._victims, _AllQueues(), job).make_room(None):
+        if not Planner(Request(context, job), statement._victims, _AllQueues()).make_room(None):
             return [], []
         moved = journal.moved_since(mark)
         victims = [task for task in moved if task.status is TERMINATING]
