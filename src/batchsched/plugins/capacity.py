@@ -127,11 +127,15 @@ class Capacity(Plugin):
 
         lacking, loans = claim.lacking, {}
         for queue, allocated, deserved in session.once((self, "lenders"), standings):
-            over = [name for name in lacking if allocated.get(name, 0) > deserved.get(name, 0)]
+            over, listed = False, []
+            for name in lacking:
+                if allocated.get(name, 0) > deserved.get(name, 0):
+                    over = True
+                    if name in deserved:
+                        listed.append(name)
             if not over or (self.ancestor_levels and self.shields(session, claim, queue)):
                 continue
             # A task that holds a listed resource goes only for a listed one.
-            listed = [name for name in over if name in deserved]
             if len(listed) == 1:
                 loans[queue] = {listed[0]: allocated[listed[0]] - deserved[listed[0]]}
             else:

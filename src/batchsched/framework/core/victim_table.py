@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +17,13 @@ from batchsched.cluster.table import Mask, Rows
 from batchsched.cluster.task import Moment
 
 Floats = NDArray[np.float64]
+Loans = tuple[tuple[str, int], ...]
 
 UNISSUED_RANK = -1
 """A bind or nomination that the host has not seen is taken back before anything is evicted."""
 
-_RUNNING, _NOMINATED, _UNISSUED, _PINNED = range(4)
-_ROW, _PRIORITY, _STARTED, _JOB, _MINIMUM, _DEMAND, _STATE, _QUEUE = range(8)
+_NOBODY: Rows = np.zeros(0, dtype=np.intp)
+_NOTHING = np.zeros(0)
 
 
 def is_evictable(task: Task) -> bool:
@@ -44,23 +45,45 @@ class Reach(NamedTuple):
         rank: The queue's place in the order of victim queues.
         unissued_ceiling: The one for tasks placed in this session, which can be taken back.
         loans: Once the queue has lost so much of a resource, no task that holds any may go.
+        spent: The resources in which it has no loan to begin with.
     """
 
     rank: int
     ceiling: float
     unissued_ceiling: float
-    loans: tuple[tuple[str, int], ...] = ()
+    loans: Loans = ()
+    spent: frozenset[str] = frozenset()
+
+
+class _Facts:
+    """An entry for each task. Jobs, queues and demands are given by their numbers.
+
+    `running` and `unissued` are the job's priority for the tasks of that kind that may go. For all
+    others they are NaN, which is below no ceiling. Only these two ever change.
+    """
+
+    def __init__(self, size: int):
+        self.row, self.job, self.queue, self.demand = np.zeros((4, size), dtype=np.intp)
+        self.started, self.minimum, self.priority = np.zeros((3, size))
+        self.running, self.unissued = np.full((2, size), np.nan)
+        self.is_unissued = np.zeros(size, dtype=bool)
+
+    def grown(self, size: int) -> "_Facts":
+        larger = _Facts(size)
+        for name, column in vars(self).items():
+            getattr(larger, name)[: len(column)] = column
+        return larger
 
 
 class Selection:
     """Some tasks of the table. Each attribute has one entry for each, in no particular order."""
 
-    def __init__(self, table: "VictimTable", facts: Floats, positions: Rows, rank: Floats):
+    def __init__(self, table: "VictimTable", positions: Rows, ranks: Floats):
         self._table = table
-        self._facts = facts
+        self._facts = table.facts
         self._positions = positions
-        self._queue_rank = rank
-        self.row: Rows = facts[_ROW].astype(np.intp)
+        self._ranks = ranks
+        self.row: Rows = self._facts.row[positions]
         self._amounts: dict[str, Floats] = {}
         self._by_node: dict[str, Floats] = {}
 
@@ -68,49 +91,61 @@ class Selection:
         return len(self.row)
 
     def where(self, chosen: Mask | Rows) -> "Selection":
-        facts = self._facts[:, chosen]
-        return Selection(self._table, facts, self._positions[chosen], self._queue_rank[chosen])
+        return Selection(self._table, self._positions[chosen], self._ranks)
+
+    def of_jobs(self, jobs: Iterable[Job]) -> Mask:
+        numbers = self._table.jobs
+        listed = np.zeros(len(numbers), dtype=bool)
+        listed[[numbers[job] for job in jobs if job in numbers]] = True
+        return listed[self.job]
+
+    def without_jobs(self, jobs: Iterable[Job]) -> "Selection":
+        theirs = self.of_jobs(jobs)
+        return self.where(~theirs) if theirs.any() else self
 
     @property
     def tasks(self) -> list[Task]:
         return list(map(self._table.tasks.__getitem__, self._positions.tolist()))
 
-    @property
-    def job(self) -> Floats:
-        return cast(Floats, self._facts[_JOB])
+    @cached_property
+    def job(self) -> Rows:
+        return self._facts.job[self._positions]
 
-    @property
+    @cached_property
     def queue(self) -> Rows:
-        return cast(Rows, self._facts[_QUEUE].astype(np.intp))
+        return self._facts.queue[self._positions]
 
-    @property
+    @cached_property
     def started(self) -> Floats:
         """Infinite for a task that is not running."""
-        return cast(Floats, self._facts[_STARTED])
+        return self._facts.started[self._positions]
 
     @cached_property
     def unissued(self) -> Mask:
-        return cast(Mask, self._facts[_STATE] == _UNISSUED)
+        return self._facts.is_unissued[self._positions]
 
     @cached_property
     def rank(self) -> Floats:
-        return np.where(self.unissued, UNISSUED_RANK, self._queue_rank)
+        return np.where(self.unissued, UNISSUED_RANK, self._ranks[self.queue])
 
     @cached_property
     def priority(self) -> Floats:
-        return np.where(self.unissued, -np.inf, self._facts[_PRIORITY])
+        return np.where(self.unissued, -np.inf, self._facts.priority[self._positions])
+
+    def gang_sizes(self, chosen: Rows) -> Floats:
+        """How many tasks their jobs have here, for those that seem to have no surplus; else 0."""
+        positions, facts = self._positions[chosen], self._facts
+        size = np.bincount(self.job)[facts.job[positions]].astype(float)
+        size[(size > facts.minimum[positions]) | (facts.started[positions] == np.inf)] = 0
+        return size
 
     @cached_property
-    def gang_size(self) -> Floats:
-        """How many tasks its job has here, if the job seems to have no surplus; else 0."""
-        _, job, sizes = np.unique(self.job, return_inverse=True, return_counts=True)
-        size = sizes[job].astype(float)
-        return np.where((size > self._facts[_MINIMUM]) | (self.started == np.inf), 0, size)
+    def _demand(self) -> Rows:
+        return self._facts.demand[self._positions]
 
     def amounts(self, resource: str) -> Floats:
         if resource not in self._amounts:
-            demands = self._facts[_DEMAND].astype(np.intp)
-            self._amounts[resource] = self._table.by_demand(resource)[demands]
+            self._amounts[resource] = self._table.by_demand(resource)[self._demand]
         return self._amounts[resource]
 
     def by_node(self, resource: str) -> Floats:
@@ -135,15 +170,15 @@ class VictimTable:
 
     def _rebuild(self) -> None:
         self.tasks: list[Task] = []
-        self._facts = np.zeros((8, 0))
-        self._alive = np.zeros(0, dtype=bool)
+        self.jobs: dict[Job, int] = {}
+        self.facts = _Facts(0)
         self._spans = [(0, 0)] * self.nodes.size
         self._struck = 0
         self._demands: dict[int, tuple[int, Units]] = {}
         self._by_demand: dict[str, Floats] = {}
         self._queues: dict[Queue, int] = {}
         self._positions: dict[int, Rows] = {}
-        self._unissued_rows: set[int] = set()
+        self._unissued = _NOBODY
         self._kept: dict[int, dict[Reach, Selection]] = {}
         self._version = self.nodes.version
         self._append(self.nodes.nodes)
@@ -152,21 +187,21 @@ class VictimTable:
         """Catch up with the books. Tasks placed at `moment` are the session's own."""
         if self._version == self.nodes.version and moment is self._moment:
             return
-        log = self.nodes.changed_since(self._version)
+        log, facts = self.nodes.changed_since(self._version), self.facts
         rows = set(log or ())
         if moment is not self._moment:
             self._moment = moment
-            rows |= self._unissued_rows
+            rows.update(facts.row[self._unissued].tolist())
         if log is None or 2 * self._struck > len(self.tasks) + 1000:
             self._rebuild()
             return
         self._version = self.nodes.version
-        self._unissued_rows -= rows
-        struck = [position for row in rows for position in range(*self._spans[row])]
-        self._alive[struck] = False
+        struck = np.array([at for row in rows for at in range(*self._spans[row])], dtype=np.intp)
+        facts.running[struck] = facts.unissued[struck] = np.nan
+        self._unissued = self._unissued[~np.isnan(facts.unissued[self._unissued])]
         self._struck += len(struck)
-        for queue in set(self._facts[_QUEUE, struck].tolist()):
-            self._kept.pop(int(queue), None)
+        for queue in set(facts.queue[struck].tolist()):
+            self._kept.pop(queue, None)
         self._append([self.nodes.nodes[row] for row in rows])
 
     def _append(self, nodes: Iterable[Node]) -> None:
@@ -186,50 +221,52 @@ class VictimTable:
                 if task.demand is not demand:
                     demand = task.demand
                     kind, _ = demands.setdefault(id(demand), (len(demands), demand))
-                tasks.append(task)
                 if task._since is moment:
-                    self._unissued_rows.add(row)
-                    facts += row, number, kind, math.inf, _UNISSUED
-                elif not (open_job and task.info.preemptable):
-                    facts += row, number, kind, math.inf, _PINNED
-                elif task.status is BOUND:
-                    facts += row, number, kind, task.started, _RUNNING
+                    facts += row, number, kind, math.inf, True
+                elif open_job and task.info.preemptable:
+                    started = task.started if task.status is BOUND else math.inf
+                    facts += row, number, kind, started, False
                 else:
-                    facts += row, number, kind, math.inf, _NOMINATED
+                    continue
+                tasks.append(task)
             self._spans[row] = first, len(tasks)
         if facts:
-            self._store(start, np.array(facts).reshape(-1, 5).T, list(numbers))
+            self._store(start, np.array(facts, dtype=float).reshape(-1, 5).T, list(numbers))
 
     def _store(self, start: int, read: Floats, jobs: Sequence[Job]) -> None:
-        end, queues = len(self.tasks), self._queues
-        if end > len(self._alive):
-            self._facts = np.concatenate([self._facts[:, :start], np.zeros((8, end))], axis=1)
-            self._alive = np.concatenate([self._alive[:start], np.zeros(end, dtype=bool)])
+        end, queues, known = len(self.tasks), self._queues, self.jobs
+        if end > len(self.facts.row):
+            self.facts = self.facts.grown(2 * end)
         of_jobs = [
             (
                 job.info.priority,
-                id(job),
+                known.setdefault(job, len(known)),
                 job.info.min_available,
                 queues.setdefault(job.queue, len(queues)),
             )
             for job in jobs
         ]
-        new = self._facts[:, start:end]
-        new[[_ROW, _DEMAND, _STARTED, _STATE]] = read[[0, 2, 3, 4]]
-        new[[_PRIORITY, _JOB, _MINIMUM, _QUEUE]] = np.array(of_jobs, float)[read[1].astype(int)].T
-        self._alive[start:end] = True
-        order = np.argsort(new[_QUEUE], kind="stable")
-        ordered = new[_QUEUE, order]
+        facts, new = self.facts, slice(start, end)
+        facts.row[new], job, facts.demand[new], facts.started[new], facts.is_unissued[new] = read
+        priority, facts.job[new], facts.minimum[new], facts.queue[new] = np.array(of_jobs, float)[
+            job.astype(np.intp)
+        ].T
+        unissued = facts.is_unissued[new]
+        facts.priority[new] = priority
+        facts.running[new] = np.where(unissued, np.nan, priority)
+        facts.unissued[new] = np.where(unissued, priority, np.nan)
+        self._unissued = np.concatenate([self._unissued, np.flatnonzero(unissued) + start])
+        order = np.argsort(facts.queue[new], kind="stable") + start
+        ordered = facts.queue[order]
         edges = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist(), end - start]
-        order += start
         for low, high in itertools.pairwise(edges):
-            queue, added = int(ordered[low]), order[low:high]
-            known = self._positions.get(queue)
-            self._positions[queue] = added if known is None else np.concatenate([known, added])
+            queue = int(ordered[low])
+            parts = self._positions.get(queue, _NOBODY), order[low:high]
+            self._positions[queue] = np.concatenate(parts)
             self._kept.pop(queue, None)
 
     def by_demand(self, resource: str) -> Floats:
-        known = self._by_demand.get(resource, np.zeros(0))
+        known = self._by_demand.get(resource, _NOTHING)
         if unseen := len(self._demands) - len(known):
             newest = itertools.islice(reversed(self._demands.values()), unseen)
             fresh = [float(demand.get(resource, 0)) for _, demand in newest]
@@ -239,15 +276,11 @@ class VictimTable:
     def number_of(self, queue: Queue) -> int:
         return self._queues.setdefault(queue, len(self._queues))
 
-    def select_everywhere(self, ceiling: float, unissued_ceiling: float) -> Selection:
-        positions = np.arange(len(self.tasks))
-        return self._within(positions, np.zeros(len(positions)), ceiling, unissued_ceiling)
-
-    def select(self, reaches: Sequence[tuple[Queue, Reach]]) -> Selection:
+    def select(self, reaches: Mapping[Queue, Reach]) -> Selection:
         """The tasks within reach. One queue's are kept until that queue changes."""
         if len(reaches) != 1:
             return self._select(reaches)
-        queue, reach = reaches[0]
+        ((queue, reach),) = reaches.items()
         kept = self._kept.setdefault(self.number_of(queue), {})
         if reach not in kept:
             if len(kept) >= 16:
@@ -255,32 +288,30 @@ class VictimTable:
             kept[reach] = self._select(reaches)
         return kept[reach]
 
-    def _select(self, reaches: Sequence[tuple[Queue, Reach]]) -> Selection:
-        nobody = np.zeros(0, dtype=np.intp)
-        parts = [self._positions.get(self._queues.get(queue, -1), nobody) for queue, _ in reaches]
-        positions = np.concatenate([nobody, *parts])
-        terms = np.array([reach[:3] for _, reach in reaches], dtype=float).reshape(-1, 3)
-        sizes = [len(part) for part in parts]
-        rank, ceiling, unissued_ceiling = np.repeat(terms, sizes, axis=0).T
-        for name in {name for _, reach in reaches for name, loan in reach.loans if not loan}:
-            kept = np.repeat([(name, 0) in reach.loans for _, reach in reaches], sizes)
-            kept &= self.by_demand(name)[self._facts[_DEMAND, positions].astype(np.intp)] > 0
-            ceiling, unissued_ceiling = np.where(kept, -np.inf, [ceiling, unissued_ceiling])
-        return self._within(positions, rank, ceiling, unissued_ceiling)
-
-    def _within(
-        self,
-        positions: Rows,
-        rank: Floats,
-        ceiling: Floats | float,
-        unissued_ceiling: Floats | float,
-    ) -> Selection:
-        state, priority = self._facts[_STATE, positions], self._facts[_PRIORITY, positions]
-        within = np.where(
-            state == _UNISSUED,
-            priority <= unissued_ceiling,
-            (priority <= ceiling) & (state != _PINNED),
-        )
-        within &= self._alive[positions]
-        positions = positions[within]
-        return Selection(self, self._facts.take(positions, axis=1), positions, rank[within])
+    def _select(self, reaches: Mapping[Queue, Reach]) -> Selection:
+        facts, numbers = self.facts, list(map(self.number_of, reaches))
+        ranks, ceilings, unissued_ceilings = terms = np.full((3, len(self._queues)), np.nan)
+        if reaches:
+            terms[:, numbers] = list(zip(*reaches.values(), strict=True))[:3]
+        spent: dict[str, list[int]] = {}
+        parts = [_NOBODY]
+        for number, (_, ceiling, _, _, resources) in zip(numbers, reaches.values(), strict=True):
+            if ceiling > -math.inf:
+                parts.append(self._positions.get(number, _NOBODY))
+            for name in resources:
+                spent.setdefault(name, []).append(number)
+        if 3 * sum(map(len, parts)) > len(self.tasks):
+            used = slice(len(self.tasks))
+            running = np.flatnonzero(facts.running[used] <= ceilings[facts.queue[used]])
+        else:
+            running = np.concatenate(parts)
+            running = running[facts.running[running] <= ceilings[facts.queue[running]]]
+        unissued = self._unissued
+        unissued = unissued[facts.unissued[unissued] <= unissued_ceilings[facts.queue[unissued]]]
+        positions = np.concatenate([running, unissued])
+        for name, lenders in spent.items():
+            keeps = np.zeros(len(ranks), dtype=bool)
+            keeps[lenders] = True
+            holds = (self.by_demand(name) > 0)[facts.demand[positions]]
+            positions = positions[~(keeps[facts.queue[positions]] & holds)]
+        return Selection(self, positions, ranks)

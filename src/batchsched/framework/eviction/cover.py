@@ -162,7 +162,9 @@ class _Greedy:
             if unit is VictimUnit.TASK:
                 tasks, breaks = [task], breaks and lost <= surplus
             elif unit is VictimUnit.GANG and job is not selector.claimant:
-                tasks = whole_with(selector.context, job, task)
+                tasks, spent = whole_with(selector.context, job, task), self._scope.spent(job)
+                if spent and any([not spent.isdisjoint(member.demand) for member in tasks]):
+                    return None  # such as a launcher whose workers hold what was not borrowed
             else:
                 return None
         if len(tasks) == 1:

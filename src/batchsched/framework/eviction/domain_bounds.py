@@ -43,7 +43,7 @@ def domain_cost_bounds(
     chosen = chosen[ranks[chosen] <= rank[stock.domain[chosen]]]
     level = stock.threshold(chosen, candidates.priority)
     chosen = chosen[candidates.priority[chosen] <= level[stock.domain[chosen]]]
-    breaks = ~stock.suffice(chosen[candidates.gang_size[chosen] == 0])
+    breaks = ~stock.suffice(chosen[candidates.gang_sizes(chosen) == 0])
     youngest = stock.highest(chosen, candidates.started[chosen])
     count = np.where(youngest == np.inf, 0, stock.fewest(chosen))  # a nominee is not stopped
     nothing = np.zeros(len(tier))

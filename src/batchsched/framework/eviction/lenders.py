@@ -1,7 +1,9 @@
 """The queues that a claim may reclaim from, in the order of victim queues."""
 
+import functools
 import math
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 from batchsched.cluster import Queue
@@ -10,27 +12,30 @@ from batchsched.framework.api.values import Claim
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.hooks import Hook, first_answer
 from batchsched.framework.core.order import queue_rank
-from batchsched.framework.core.victim_table import Reach
+from batchsched.framework.core.victim_table import Loans, Reach
 from batchsched.model.resource import SLOTS
 
 _FEW_QUEUES = 32
 """Among more, a queue's key is asked again only when what that queue holds has changed."""
+_name = attrgetter("name")
 
 
 def victim_queues(context: Context, claim: Claim) -> Mapping[Queue, Reach]:
+    """Their ranks start at 1, which leaves 0 for the claimant's own."""
     loans, own, session = _loans(context, claim), claim.job.queue, context.session
     if len(loans) < 2:
-        return {queue: _reach(queue, 0, loan) for queue, loan in loans.items()}
+        return {queue: _reach(queue, 1, loan) for queue, loan in loans.items()}
     ranks = _queue_ranks(context, list(loans))
-    hooks = context.hooks.victim_queue_key
-    nearness = {queue: [key(session, own, queue) for key in hooks] for queue in loans}
-    queues = sorted(loans, key=lambda queue: queue.name)
+    queues = sorted(loans, key=_name)
     queues.sort(key=ranks.__getitem__, reverse=True)
-    queues.sort(key=nearness.__getitem__)
-    reaches, rank, last = {}, -1, None
+    for hook in reversed(context.hooks.victim_queue_key):
+        nearness = {queue: hook(session, own, queue) for queue in queues}
+        queues.sort(key=nearness.__getitem__)
+        ranks = {queue: (nearness[queue], ranks[queue]) for queue in queues}
+    reaches, rank, last = {}, 0, None
     for queue in queues:
-        if (key := (nearness[queue], ranks[queue])) != last:
-            rank, last = rank + 1, key
+        if ranks[queue] != last:
+            rank, last = rank + 1, ranks[queue]
         reaches[queue] = _reach(queue, rank, loans[queue])
     return reaches
 
@@ -57,13 +62,14 @@ def _loans(context: Context, claim: Claim) -> dict[Queue, Units]:
         loans = {
             queue: {**loan, **answer[queue]} for queue, loan in loans.items() if queue in answer
         }
+    singly = hooks.shields_singly or [] not in hooks.reclaims_from
     return {
         queue: loan
         for queue, loan in loans.items()
         if queue is not own
         and queue._own.allocated.get(SLOTS)
         and (queue.info.reclaimable or queue in context.served_queues)
-        and _is_open(context, claim, queue, hooks.shields_singly)
+        and (not singly or _is_open(context, claim, queue, hooks.shields_singly))
     }
 
 
@@ -82,4 +88,9 @@ def _queue_ranks(context: Context, queues: list[Queue]) -> dict[Queue, Any]:
 
 def _reach(queue: Queue, rank: int, loans: Units) -> Reach:
     ceiling = math.inf if queue.info.reclaimable else -math.inf
-    return Reach(rank, ceiling, math.inf, tuple(loans.items()))
+    return Reach(rank, ceiling, math.inf, *_terms(tuple(loans.items())))
+
+
+@functools.lru_cache(maxsize=1024)
+def _terms(loans: Loans) -> tuple[Loans, frozenset[str]]:
+    return loans, frozenset([name for name, loan in loans if not loan])

@@ -35,15 +35,16 @@ def node_bounds(
     table = context.table
     rows = rows & (Room(context, candidates, barred).slots(demand) >= 1)
     chosen = np.flatnonzero(rows[candidates.row])
-    keys = candidates.priority[chosen], candidates.rank[chosen], candidates.row[chosen]
-    chosen = chosen[np.lexsort(keys)]
-    row = candidates.row[chosen]
+    if not len(chosen) and not from_afar:
+        return Bounds(chosen, np.zeros((0, 6)))
+    gang_size, candidates = candidates.gang_sizes(chosen), candidates.where(chosen)
+    chosen = np.lexsort((candidates.priority, candidates.rank, candidates.row))
+    row, gang_size = candidates.row[chosen], gang_size[chosen]
     if not from_afar:
         rows = np.bincount(row, minlength=table.size) > 0
     nodes = np.flatnonzero(rows)
     edges = np.searchsorted(row, np.append(nodes, table.size))
     start, end = edges[:-1], edges[1:]
-    gang_size = candidates.gang_size[chosen]
 
     last, count, size = start.copy(), np.zeros(len(nodes)), np.zeros(len(chosen))
     lacks, breaks = np.zeros(len(nodes), dtype=bool), np.zeros(len(nodes), dtype=bool)

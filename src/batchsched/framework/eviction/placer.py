@@ -13,7 +13,7 @@ from batchsched.framework.core.shapes import Shape
 from batchsched.framework.eviction.claims import Claims
 from batchsched.framework.eviction.lenders import lends
 from batchsched.framework.eviction.node_bounds import node_bounds
-from batchsched.framework.eviction.scope import Scope, without_jobs
+from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.search import Search
 from batchsched.framework.eviction.selector import VictimSelector
 from batchsched.framework.eviction.solver import Problem
@@ -106,7 +106,7 @@ class EvictingPlacer(Placer):
             queues = dict(scope.queues)
             for queue in spent.intersection(queues):
                 if loans := queues[queue].loans:
-                    queues[queue] = queues[queue]._replace(loans=tuple([(n, 0) for n, _ in loans]))
+                    queues[queue] = queues[queue]._replace(spent=frozenset(dict(loans)))
                 else:
                     del queues[queue]
             self._narrowed[scope, spent] = scope.with_queues(queues)
@@ -146,7 +146,7 @@ class EvictingPlacer(Placer):
                 rows &= allowed
             candidates = scope.selection(context)
             if not scope.own_tasks and candidates.unissued.any():
-                candidates = without_jobs(candidates, [scope.claimant, *context.evictors])
+                candidates = candidates.without_jobs([scope.claimant, *context.evictors])
             whole = source.respect_gangs or bool(
                 context.hooks.victim_hooks[source.kind].victim_unit
             )

@@ -44,6 +44,7 @@ class Plan:
         self._context = selector.context
         self._claim = claim
         self._tasks = tasks
+        self._is_built_on = False
 
     @property
     def placed(self) -> list[Task]:
@@ -73,18 +74,21 @@ class Plan:
         """By how much the job's own queue must shrink before it may take from others."""
         return self.oversteps() if self.selector.source.mixes else {}
 
-    def oversteps(self) -> Units:
-        """As `past_share`, also for a source that tests the share before each victim."""
+    def oversteps(self, staying: Sequence[Victim] = ()) -> Units:
+        """As `past_share`, for any source, if some victims were `staying` after all."""
         source, queue = self.selector.source, self.job.queue
-        if all(victim.job.queue is queue for victim in self.victims):
+        foreign = [it for it in self.victims if it.job.queue is not queue and it not in staying]
+        if not foreign:
             return {}
-        demand = Sums()
+        demand, others = Sums(), Sums()
         for task in self.placed:
             add(demand, task.demand)
-        with holding_less(queue, demand):
+        for task, _ in _held_by(victim for victim in staying if victim.job.queue is queue):
+            add(others, task.demand, -1)
+        add(others, demand)
+        with holding_less(queue, others):
             claim = attrs.evolve(self._claim, demand=demand)
             past, excess = source.past_share(self._context, claim)
-        foreign = (victim for victim in self.victims if victim.job.queue is not queue)
         lacking = {name for victim in foreign if victim.claim for name in victim.claim.lacking}
         return {} if past.isdisjoint(lacking) else excess or dict.fromkeys(past, 1)
 
@@ -103,8 +107,11 @@ class Plan:
             lacking.update(limit.excess(_covered(limit.covers, self.victims, wanted)))
         return frozenset(lacking or wanted)
 
-    def spare(self, also_holds: Callable[[], bool] = lambda: True) -> None:
-        """Give back each victim that can stay: with these places, and then with others."""
+    def spare(self, also_holds: Callable[[], bool] | None = None) -> None:
+        """Give back each victim that can stay: with these places, and then with others.
+
+        `also_holds` is for a plan that later ones build on.
+        """
         if not self.victims:
             return
         wanted: dict[str, Sums] = {}
@@ -112,8 +119,9 @@ class Plan:
             wanted.setdefault(task.node or "", {}).update(dict.fromkeys(task.demand, 0))
 
         def holds() -> bool:
-            return self.holds() and also_holds()
+            return self.holds() and (also_holds is None or also_holds())
 
+        self._is_built_on = also_holds is not None
         Reprieve(self.selector, wanted, holds).run(self.mark)
         if self.victims and self._could_move() and self._spare_by_moving(holds) and self.victims:
             wanted = {task.node or "": self.resources() for task in self.placed}
@@ -153,11 +161,23 @@ class Plan:
         for limit in self._context.limits(self.job.queue):
             if limit.excess(_covered(limit.covers, staying, wanted)):
                 return False
+        if self.selector.source.mixes and self.oversteps(staying):
+            return False
         held = list(_held_by(bundle))
         room.count(held, -1)
-        fits = room.holds(need)
+        fits = not (self._is_built_on and self._crowds_nominees(held, room)) and room.holds(need)
         room.count(held, 1)
         return fits
+
+    def _crowds_nominees(self, held: Iterable[tuple[Task, str | None]], room: Room) -> bool:
+        for task, name in held:
+            node = self._context.books.nodes.get(name or "")
+            for resource in task.demand if node is not None and node._pipelined else ():
+                if node and room.amounts(resource)[node._row] < 0 < node._pipelined.get(
+                    resource, 0
+                ):
+                    return True
+        return False
 
     def _move_for(
         self, victims: list[Victim], tasks: list[Task], holds: Callable[[], bool]

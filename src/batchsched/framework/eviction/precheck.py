@@ -12,7 +12,7 @@ from batchsched.framework.core.context import Context
 from batchsched.framework.core.victim_table import Selection
 from batchsched.framework.eviction.claims import Claims
 from batchsched.framework.eviction.needs import Need, Room
-from batchsched.framework.eviction.scope import Scope, without_jobs
+from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.sources import (
     VictimSource,
     held_within,
@@ -33,7 +33,7 @@ def could_succeed(context: Context, claims: Claims, need: Need, within: Domain |
                     return False
     candidates = scope.selection(context) if scope.queues else None
     if candidates is not None and (protected := protected_jobs(context, claims.source)):
-        candidates = without_jobs(candidates, protected)
+        candidates = candidates.without_jobs(protected)
     inside = None
     if within is not None and within.rows is not None:
         inside = np.zeros(context.table.size, dtype=bool)

@@ -3,11 +3,10 @@
 import functools
 import itertools
 import math
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import attrs
-import numpy as np
 
 from batchsched.cluster import Job, Queue, Task
 from batchsched.cluster.status import ALLOCATED, BOUND, PIPELINED
@@ -39,10 +38,7 @@ class Scope:
     @functools.cached_property
     def outline(self) -> Hashable:
         """Equal for scopes of one claimant that cover the same tasks, and quick to hash."""
-        reaches = [
-            (queue, *reach[:3], *[name for name, loan in reach.loans if not loan])
-            for queue, reach in self.queues.items()
-        ]
+        reaches = [(queue, *reach[:3], reach.spent) for queue, reach in self.queues.items()]
         return frozenset(reaches), self.spared, self.best_effort
 
     def covered(self, context: Context, tasks: Iterable[Task]) -> Iterator[Task]:
@@ -55,7 +51,7 @@ class Scope:
             reach = queues.get(job.queue)
             if reach is None or (self.best_effort and not task.best_effort) or job in self.spared:
                 continue
-            if reach.loans and any([not n and name in task.demand for name, n in reach.loans]):
+            if reach.spent and not reach.spent.isdisjoint(task.demand):
                 continue
             info = task.info
             if task._since is moment:
@@ -68,6 +64,9 @@ class Scope:
                         yield task
                 elif job.info.priority <= reach.ceiling:
                     yield task
+
+    def spent(self, job: Job) -> frozenset[str]:
+        return self.queues[job.queue].spent
 
     def level(self, context: Context, task: Task) -> Level:
         job = task.job or self.claimant
@@ -90,11 +89,11 @@ class Scope:
         """Those on known nodes as columns. It may hold a few that `covered` leaves out."""
         table = context.victim_table()
         if not self.own_tasks:
-            tasks = table.select(list(self.queues.items()))
-            return without_jobs(tasks, self.spared) if self.spared else tasks
+            tasks = table.select(self.queues)
+            return tasks.without_jobs(self.spared) if self.spared else tasks
         priority = self.claimant.info.priority
-        tasks = table.select([(self.claimant.queue, Reach(0, priority, -math.inf))])
-        return tasks.where(tasks.job == id(self.claimant))
+        tasks = table.select({self.claimant.queue: Reach(0, priority, -math.inf)})
+        return tasks.where(tasks.of_jobs([self.claimant]))
 
     def jobs(self, queue: Queue) -> list[Job]:
         """The jobs of that queue that may have covered tasks, on any node or on a lost one."""
@@ -134,24 +133,20 @@ class Scope:
 
     def widening(self, context: Context) -> Iterator["Scope"]:
         """Its first ranks, and then ever more. All have the tasks that can be taken back."""
-        reaches = list(self.queues.items())
-        lending = [reach.rank for _, reach in reaches if all([n for _, n in reach.loans])]
+        reaches, served = self.queues.items(), context.served_queues
+        lending = [reach.rank for _, reach in reaches if not reach.spent]
         count = 4
         while 2 * count < len(lending):
-            rank = lending[count - 1]
+            last = lending[count - 1]
             yield self.with_queues(
                 {
-                    queue: reach if reach.rank <= rank else reach._replace(ceiling=-math.inf)
-                    for queue, reach in reaches
-                    if reach.rank <= rank or queue in context.served_queues
+                    queue: it if it.rank <= last else Reach(it.rank, -math.inf, *it[2:])
+                    for queue, it in reaches
+                    if it.rank <= last or queue in served
                 }
             )
             count *= 4
         yield self
-
-
-def without_jobs(tasks: Selection, jobs: Collection[Job]) -> Selection:
-    return tasks.where(~np.isin(tasks.job, np.fromiter(map(id, jobs), float, len(jobs))))
 
 
 class _VictimKeys(dict[Task, tuple[Any, ...]]):

@@ -8,7 +8,7 @@ from batchsched.cluster import Queue
 from batchsched.cluster.table import Rows
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.shapes import Core
-from batchsched.framework.core.victim_table import Floats
+from batchsched.framework.core.victim_table import Floats, Reach
 from batchsched.framework.eviction.needs import ROUNDING, Room
 
 _CELLS_AT_ONCE = 1 << 15
@@ -56,7 +56,7 @@ class SlotCounts:
     def gained(self, cores: Rows, queues: Sequence[Queue], ceilings: tuple[float, float]) -> Floats:
         """How many more fit for each core, once its queue's tasks up to those priorities go."""
         table, size = self._context.victim_table(), self._context.table.size
-        candidates = table.select_everywhere(*ceilings)
+        candidates = table.select(dict.fromkeys(queues, Reach(0, *ceilings)))
         # A cell is one queue's part of one node. A queue's cells lie together.
         cells, of_task = np.unique(candidates.queue * size + candidates.row, return_inverse=True)
         numbers = np.array([table.number_of(queue) for queue in queues])

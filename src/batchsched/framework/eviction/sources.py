@@ -127,9 +127,7 @@ class AnyQueue(VictimSource):
     others: OtherQueues
 
     def reaches(self, context: Context, claim: Claim) -> Mapping[Queue, Reach]:
-        theirs = self.others.reaches(context, claim).items()
-        later = {queue: reach._replace(rank=reach.rank + 1) for queue, reach in theirs}
-        return {**self.own.reaches(context, claim), **later}
+        return {**self.own.reaches(context, claim), **self.others.reaches(context, claim)}
 
     def barred(self, context: Context, claim: Claim) -> frozenset[str]:
         queue = claim.job.queue
