@@ -51,7 +51,7 @@ WATCHED = {
     "Queue": f"{VOLCANO}/queues",
 }
 WATCH_SECONDS, REQUEST_SECONDS, RETRY_SECONDS = 600, 30, 1
-GATHER_SECONDS = 0.1
+GATHER_SECONDS, CREDENTIALS_SECONDS = 0.1, 5
 REPORT_SECONDS, REPORTS_AT_ONCE = 2, 100
 HAS_DEVICE_CLAIMS = "batchsched.example/has-device-claims"
 
@@ -71,12 +71,18 @@ class Api:
         self._settings = client.configuration
         self._pool = client.rest_client.pool_manager.connection_from_url(self._settings.host)
         self._prefix = urlsplit(self._settings.host).path.rstrip("/")
+        self._credentials: dict[str, str] = {}
+        self._renew_at = 0.0
 
     def call(
         self, method: str, path: str, body: Manifest | None = None, *, watching: bool = False
     ) -> urllib3.BaseHTTPResponse:
         """A patch of a pod merges its conditions by type; custom objects know no such patch."""
-        headers = {it["key"]: it["value"] for it in self._settings.auth_settings().values()}
+        if self._renew_at <= time.monotonic():  # the client goes through the kubeconfig each time
+            found = self._settings.auth_settings().values()
+            self._credentials = {setting["key"]: setting["value"] for setting in found}
+            self._renew_at = time.monotonic() + CREDENTIALS_SECONDS
+        headers = dict(self._credentials)
         patch = "merge-patch+json" if path.startswith(VOLCANO) else "strategic-merge-patch+json"
         headers["Content-Type"] = f"application/{patch if method == 'PATCH' else 'json'}"
         try:
@@ -103,6 +109,8 @@ class Mirror:
     def __init__(self, api: Api, translator: Translator):
         self.stale = set(WATCHED)
         self.stopped = threading.Event()
+        self.pause = threading.Lock()
+        """Hold it to keep watch events back. A cycle that gets any must check its plans again."""
         self._api, self._translator = api, translator
         for kind in WATCHED:
             threading.Thread(target=self._follow, args=(kind,), daemon=True).start()
@@ -128,10 +136,11 @@ class Mirror:
                 if event["type"] == "ERROR":
                     raise ApiError(f"{event['object']['code']} {event['object']['message']}")
                 try:
-                    if event["type"] == "DELETED":
-                        self._translator.remove(event["object"])
-                    else:
-                        self._translator.apply(note_device_claims(event["object"]))
+                    with self.pause:
+                        if event["type"] == "DELETED":
+                            self._translator.remove(event["object"])
+                        else:
+                            self._translator.apply(note_device_claims(event["object"]))
                 except InputError as error:  # one bad object must not stop the rest
                     log.warning("ignored %s", error)
 
@@ -182,7 +191,8 @@ class Host:
     def run(self) -> None:
         """Run a cycle after each event, and whenever the last one asked for it."""
         for _ in self._while_current():
-            result = self.scheduler.run_cycle()
+            with self.mirror.pause:
+                result = self.scheduler.run_cycle()
             wake_at = result.wake_at if self.carry_out(result) else time.time() + RETRY_SECONDS
             # Reasons cost more than a cycle, so they are worked out only now and then.
             self._report_at = self._report_at or time.time() + REPORT_SECONDS
