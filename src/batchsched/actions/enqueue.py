@@ -16,8 +16,7 @@ class Enqueue(Action):
 
     def run(self, session: Session) -> None:
         session.admit(lambda job: job.info.min_resources is None)
-        for job in session.unadmitted_jobs():
-            if not session.refusals(job):
-                with session.statement(job) as statement:
-                    statement.admit()
-                    statement.commit()
+        for job in session.admissible_jobs():
+            with session.statement(job) as statement:
+                statement.admit()
+                statement.commit()

@@ -124,7 +124,7 @@ class Cluster:
             if isinstance(info, NodeInfo):
                 events.apply_node(books, info)
             elif isinstance(info, QueueInfo):
-                books.queues.apply(info)
+                events.apply_queue(books, info)
             else:
                 self._records(kind)[info.name] = info
 
@@ -151,7 +151,7 @@ class Cluster:
             if kind is NodeInfo:
                 events.remove_node(books, name)
             elif kind is QueueInfo:
-                books.queues.remove(name)
+                events.remove_queue(books, name)
             else:
                 del self._records(kind)[name]
 

@@ -21,7 +21,7 @@ from batchsched.cluster.status import (
     TERMINATING,
 )
 from batchsched.cluster.task import Assignment, State, Task
-from batchsched.model import JobInfo, JobPhase, NodeInfo, TaskInfo, TaskPhase
+from batchsched.model import JobInfo, JobPhase, NodeInfo, QueueInfo, TaskInfo, TaskPhase
 from batchsched.model.resource import NOTHING
 
 _STATUS_ON_A_NODE = {
@@ -52,6 +52,17 @@ def remove_node(books: Books, name: str) -> None:
     if node._tasks:
         books.missing_nodes[name] = node
     books.nodes_changed()
+
+
+def apply_queue(books: Books, info: QueueInfo) -> None:
+    if (awaited := books.queues.missing.get(info.name)) is not None:
+        books.changes.jobs |= awaited._jobs
+    books.queues.apply(info)
+
+
+def remove_queue(books: Books, name: str) -> None:
+    books.changes.jobs |= books.queues.known[name]._jobs
+    books.queues.remove(name)
 
 
 def apply_job(books: Books, info: JobInfo) -> None:

@@ -23,7 +23,14 @@ from batchsched.plugins.entitlements import Entitlement, Entitlements
 from batchsched.plugins.guarantees import guarantee_limits
 from batchsched.plugins.progress.surplus import WeightedEntitlements
 from batchsched.plugins.progress.switches import switches
-from batchsched.plugins.shares import Units, closed, dominant_share, guarantee_broken, refusal
+from batchsched.plugins.shares import (
+    Units,
+    closed,
+    dominant_share,
+    guarantee_broken,
+    headroom,
+    refusal,
+)
 
 Standing = tuple[float, bool]
 
@@ -78,9 +85,8 @@ class Capacity(Plugin):
             return vote
         refusals = []
         for limit in limits:
-            taken = (limit.queue.total if limit.subtree else limit.queue.own).committed
             what = f"the limit of queue {limit.queue.name!r} ({limit.name})"
-            if vote := refusal(what, wanted, taken, limit.amounts, limit.queue.name):
+            if vote := refusal(what, wanted, _committed(limit), limit.amounts, limit.queue.name):
                 if not vote.lacking:
                     return vote
                 refusals.append(vote)
@@ -88,6 +94,15 @@ class Capacity(Plugin):
             return True
         lacking = frozenset[str]().union(*(vote.lacking for vote in refusals))
         return attrs.evolve(refusals[0], lacking=lacking)
+
+    @hook
+    def admits_up_to(self, session: Session, queue: Queue | None) -> Units:
+        ceiling: dict[str, int] = {}
+        if queue is not None and not switches(session).admit_by_placement:
+            for limit in self._entitlements(session)[queue].limits:
+                for name, room in headroom(_committed(limit), limit.amounts).items():
+                    ceiling[name] = min(room, ceiling.get(name, room))
+        return ceiling
 
     def blocks(self, session: Session, job: Job) -> str | None:
         queue = job.queue
@@ -201,6 +216,10 @@ class Capacity(Plugin):
         if not any(claim.lacking.isdisjoint(it.beyond(claim.demand)) for it in apart):
             return f"queue {claim.job.queue.name!r} has no share to claim from {queue.name!r}"
         return None
+
+
+def _committed(limit: Limit) -> Units:
+    return (limit.queue.total if limit.subtree else limit.queue.own).committed
 
 
 def _within_share(terms: Entitlement) -> str:

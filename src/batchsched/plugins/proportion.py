@@ -27,6 +27,7 @@ from batchsched.plugins.shares import (
     combined,
     dominant_share,
     guarantee_broken,
+    headroom,
     refusal,
     water_fill,
 )
@@ -63,6 +64,13 @@ class Proportion(Plugin):
         limit = {name: _Ceilings.of(session)[queue, name] for name in wanted}
         what = f"the capacity of queue {queue.name!r}"
         return refusal(what, wanted, queue.own.committed, limit, queue.name) or True
+
+    @hook
+    def admits_up_to(self, session: Session, queue: Queue | None) -> Units:
+        if queue is None or switches(session).admit_by_placement:
+            return {}
+        ceilings = _Ceilings.of(session)
+        return headroom(queue.own.committed, {it: ceilings[queue, it] for it in session.total})
 
     def blocks(self, session: Session, job: Job) -> str | None:
         return closed(job.queue)

@@ -45,6 +45,11 @@ def refusal(
     )
 
 
+def headroom(taken: Units, limit: Units) -> dict[str, int]:
+    """The most that a job may want without a `refusal`."""
+    return {name: most - taken.get(name, 0) for name, most in limit.items() if name != SLOTS}
+
+
 def overrun(names: Iterable[str], wanted: Units, taken: Units, limit: Units) -> str:
     return ", ".join(
         f"{name} {format_units(name, wanted[name])} + {format_units(name, taken.get(name, 0))} "

@@ -1,7 +1,7 @@
 """A configuration's plugins, hook by hook: who is asked, in which order, and who is to blame."""
 
 import operator
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, Protocol
 
@@ -46,6 +46,7 @@ _ANSWERS: dict[str, tuple[Callable[[Any], bool], str]] = {
     **dict.fromkeys(("blocks", "protects", "forbids", "shields"), _A_REASON),
     **dict.fromkeys(("queue_key", "job_key", "subgroup_key", "task_key"), _A_KEY),
     "admits": (lambda it: it in (True, None) or isinstance(it, Refusal), "True, None or a Refusal"),
+    "admits_up_to": (lambda it: isinstance(it, Mapping), "a mapping of amounts"),
     "limits": (lambda it: all([isinstance(limit, Limit) for limit in it]), "Limit values"),
 }
 """The answers that would otherwise be misread, or fail far from their plugin."""
@@ -183,6 +184,9 @@ class HookTable:
         self.victim_queue_key = ask.all("victim_queue_key")
         self.victim_cost = ask.all("victim_cost")
         self.admits = ask.tiers("admits", "enableJobEnqueued")
+        # A later tier's refusal is not final, as an earlier one may admit the job.
+        voters = next(iter(ask.entry_tiers("admits", "enableJobEnqueued")), [])
+        self.admits_up_to = [_guarded(it, "admits_up_to") for it in voters if _bounds_its_vote(it)]
         self.blocks = ask.all("blocks")
         self.limits = ask.all("limits", "enabledAllocatable", many=True)
         self.overused = ask.all("overused", "enabledOverused")
@@ -211,6 +215,12 @@ class HookTable:
         self.last_evicting = next((action for action in reversed(actions) if action.evicts), None)
         self.parks = _can_park(actions)
         self.serves_in_order = all(action.keeps_job_order for action in actions)
+
+
+def _bounds_its_vote(entry: HookProvider) -> bool:
+    """A subclass that votes in its own way is not held to the ceiling that it inherits."""
+    names = (vars(cls).keys() & {"admits", "admits_up_to"} for cls in type(entry.plugin).__mro__)
+    return entry.offers("admits_up_to") and "admits_up_to" in next(filter(None, names))
 
 
 def _can_park(actions: Sequence[ActionTraits]) -> bool:

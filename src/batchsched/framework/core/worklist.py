@@ -1,6 +1,6 @@
 """What a cycle's actions and its requeuer tell each other: which jobs to try, and when again."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 
 from batchsched.cluster import Job
 
@@ -14,12 +14,29 @@ class Worklist:
         held: Those that an action remembers, so that they may stay parked.
     """
 
-    __slots__ = ("held", "jobs", "unresolvable")
+    __slots__ = ("_parked", "held", "jobs", "unresolvable")
 
     def __init__(self) -> None:
         self.jobs: list[Job] = []
         self.unresolvable: Collection[Job] = ()
         self.held: set[Job] = set()
+        self._parked: tuple[list[Job], Collection[Job], Callable[[list[Job]], object]] | None = None
+
+    def offer(self, unadmitted: Collection[Job], start: Callable[[list[Job]], object]) -> None:
+        """Let the actions ask for the parked jobs that await admission. `start` unparks some."""
+        self._parked = self.jobs, unadmitted, start
+
+    @property
+    def parked_unadmitted(self) -> Collection[Job]:
+        """None while `jobs` is swapped for a few others, as the actions are then to see no more."""
+        return self._parked[1] if self._parked and self._parked[0] is self.jobs else ()
+
+    def wake(self, unadmitted: Iterable[Job]) -> None:
+        """Add to `jobs` those of these that are `parked_unadmitted`."""
+        if self._parked and (parked := self.parked_unadmitted):
+            woken = [job for job in unadmitted if job in parked]
+            self._parked[2](woken)
+            self.jobs += woken
 
 
 class Clock:

@@ -65,6 +65,14 @@ class Plugin(Growing):
         """Vote on a job with `min_resources`. The first tier to vote decides; a refusal wins."""
         return None
 
+    def admits_up_to(self, session: "Session", queue: Queue | None) -> Mapping[str, int]:
+        """The most `min_resources` that `admits` could accept now. It only saves time.
+
+        It is for the jobs of one queue, or with None for those of all. Amounts are in
+        `Resource.units`, and must not rise when a job is admitted. Mark it with `@hook`.
+        """
+        return EMPTY
+
     def blocks(self, session: "Session", job: Job) -> str | None:
         """Why none of the job's tasks may be placed, if that is so."""
         return None

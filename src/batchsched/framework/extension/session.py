@@ -15,6 +15,7 @@ from batchsched.errors import UsageError
 from batchsched.framework.api.result import CycleResult
 from batchsched.framework.api.rules import Reads
 from batchsched.framework.api.values import Domain, Limit, Refusal, in_units
+from batchsched.framework.core.admission_line import admissible
 from batchsched.framework.core.context import find
 from batchsched.framework.core.hooks import blamed, first_answer
 from batchsched.framework.core.order import Line, job_key, queue_rank
@@ -84,18 +85,36 @@ class Session(Overview):
     def statement(self, job: Job | str) -> Statement:
         """Start a statement that serves the job. One may be open at a time."""
         served = job if isinstance(job, Job) else find("job", self.jobs, job)
+        if served.phase is _UNADMITTED:
+            self._worklist.wake([served])
         return Statement(self._context, self._statements, served)
 
     def admit(self, where: Callable[[Job], object] | None = None) -> None:
         """Admit, with no vote, all the jobs that await it and pass `where`."""
-        jobs = (j for j in self._worklist.jobs if j.phase is _UNADMITTED and j.queue._known)
-        for job in filter(where, jobs):
+        jobs = self._unadmitted(where)
+        self._worklist.wake(jobs)
+        for job in jobs:
             self._context.journal.set_phase(job, JobPhase.INQUEUE)
 
     def unadmitted_jobs(self, where: Callable[[Job], object] | None = None) -> Line:
-        """The jobs that await admission, in turn. Like the next two, it leaves parked jobs out."""
-        jobs = (j for j in self._worklist.jobs if j.phase is _UNADMITTED and j.queue._known)
-        return Line(self._context, filter(where, jobs))
+        """The jobs that await admission, in turn. As below, parked jobs may be left out."""
+        jobs = self._unadmitted(where)
+        self._worklist.wake(jobs)
+        return Line(self._context, jobs)
+
+    def admissible_jobs(self) -> Iterator[Job]:
+        """Those of the `unadmitted_jobs` that have no `refusals` when their turn comes.
+
+        It is for an action that admits them and does nothing else. The others cost next to nothing.
+        """
+        jobs = self._unadmitted(None)
+        return admissible(self._context, jobs) if jobs else iter(())
+
+    def _unadmitted(self, where: Callable[[Job], object] | None) -> list[Job]:
+        worklist = self._worklist
+        jobs = [j for j in worklist.jobs if j.phase is _UNADMITTED and j.queue._known]
+        jobs += worklist.parked_unadmitted
+        return jobs if where is None else list(filter(where, jobs))
 
     def waiting_jobs(self, where: Callable[[Job], object] | None = None) -> Line:
         """The admitted jobs that have pending or nominated tasks, and pass `where`, in turn."""

@@ -23,6 +23,7 @@ from batchsched.model import JobPhase
 
 _UNADMITTED = JobPhase.PENDING
 _ANY_CHANGE = "any change"
+_ADMISSION = "an action asks for the jobs that await admission"
 _LAYOUT = "nodes or queues changed"
 
 
@@ -72,6 +73,9 @@ class Requeuer:
             queue.notify(_LAYOUT)
         if cluster_changed:
             queue.notify(_ANY_CHANGE)
+            for job in context.journal.phases_before():  # a plugin may admit when a session opens
+                if job in queue._waiting_for.get(_ADMISSION, ()):
+                    queue.add(job)
             self._next_wakeup = None
             for signature, count in self._unschedulable.possible(
                 context, changes.freed_nodes, queue.awaited
@@ -85,6 +89,11 @@ class Requeuer:
         for job in filter(context.books.backs_off, context.books.backoffs):
             queue.remove(job)
         return queue._pop_all(now)
+
+    def offer_unadmitted(self, worklist: Worklist) -> None:
+        """They stay parked until an action admits them or asks for them."""
+        if self._cluster_changed and (parked := self.queue._waiting_for.get(_ADMISSION)):
+            worklist.offer(parked, self.queue._start_parked)
 
     def _awaits_room(self, job: Job) -> bool:
         entry = self.queue._entries.get(job)
@@ -117,8 +126,10 @@ class Requeuer:
         self, job: Job, context: Context, worklist: Worklist, hints: QueueingHints
     ) -> list[Hashable]:
         hooks = context.hooks
-        if not hooks.parks or job.phase is _UNADMITTED:
+        if not hooks.parks:
             return [_ANY_CHANGE]
+        if job.phase is _UNADMITTED:
+            return [_ADMISSION if job.queue._known else _ANY_CHANGE]
         if job in worklist.held and not job.counts.pipelined:  # a later action may nominate it
             return [_LAYOUT]
         signature = self._unschedulable.of(context, job)

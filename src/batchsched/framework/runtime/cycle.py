@@ -78,6 +78,7 @@ def _decide(
     context, worklist = session._context, session._worklist
     # 3. Wake the jobs that the changes could help.
     activate(session, requeuer.wake(context, session.clock, changes, cluster_changed=changed))
+    requeuer.offer_unadmitted(worklist)
     # 4. Run the actions.
     mark = context.journal.mark()
     rounds = Rounds(session, requeuer, observer)
