@@ -156,7 +156,10 @@ class Puzzle:
         residents = [task for task in self.residents if task.name not in without]
         members = [member for member in self.members if only is None or member.name in only]
         seen, minimum = set(), self.job.min_available
-        if self._lacks_room(residents):
+        all_needed = len(members) == minimum
+        if self._lacks_room(residents) or (
+            all_needed and not self.is_whole([(member, None) for member in members])
+        ):
             return False
 
         def kind(member):

@@ -124,3 +124,21 @@ def test_the_trap_is_named(name):
     found = explained(node("n1"), QueueInfo("q"), *TRAPS[name], config=config, now=2000).traps
 
     assert [trap.name.startswith(name) for trap in found] == [True] * bool(name)
+
+
+def test_abridging_keeps_the_words_after_a_list():
+    change = inspect.Change(f"stop {', '.join('abcdefgh')}, and add a node")
+
+    assert str(change) == "stop a, b, c, d and 4 more, and add a node"
+
+
+def test_a_job_that_fits_only_after_its_turn_is_told_what_it_lacked_then():
+    """The victim frees more than the preemptor needs, and `preempt` serves only the starving."""
+    victim, elastic = gang("old", 1, 8, on="n"), gang("elastic", 1, 2, minimum=0)
+    scheduler = scheduler_of(node("n"), victim, gang("top", 1, 4, priority=9), elastic)
+    scheduler.reconfigure(Config(actions="allocate, preempt", tiers=[["priority", "gang"]]))
+
+    finding = inspect.explain(scheduler, "elastic", now=0)
+
+    assert finding.explanation.gate == "nodes"
+    assert "after its turn" in finding.notes[0]

@@ -2,12 +2,34 @@
 
 import pytest
 
-from batchsched import Config, JobInfo, QueueInfo, TaskInfo, inspect
+from batchsched import (
+    Card,
+    CardRequest,
+    CardShare,
+    Config,
+    JobInfo,
+    NodeAffinity,
+    NodeInfo,
+    QueueInfo,
+    TaskInfo,
+    Topology,
+    inspect,
+)
 from tests.inspect.scenes import gang, gpus, node, scheduler_of
 
 TIERS = [["priority", "gang"], ["predicates", "capacity", "nodeorder"]]
 CAPACITY = Config(actions="allocate, preempt, reclaim", tiers=TIERS)
 MIXED = [TaskInfo("a-0", gpus(2), job="a"), TaskInfo("a-1", gpus(8), job="a")]
+NETWORK = Config().with_plugin(
+    {"name": "network-topology-aware", "arguments": {"hypernode.labels": ["rack", "row"]}}
+)
+LIKES_B = NodeAffinity({"rack": "b"}, weight=10)
+CARDS = Config(actions="allocate", tiers=[*TIERS, ["deviceshare"]])
+VGPU, CARD_MEMORY = "volcano.sh/vgpu-number", "volcano.sh/vgpu-memory"
+
+
+def sharing(name, memory, **fields):
+    return TaskInfo(name, {"cpu": "1m"}, card_requests=[CardRequest(memory=memory)], **fields)
 
 
 def single(name, size, **fields):
@@ -65,6 +87,53 @@ SCENES = {
         node("n1"),
         JobInfo("done", min_resources=gpus(8), phase="Completed"),
         gang("a", 1, 8, min_resources=gpus(8)),
+    ),
+    "spares nobody: also small-0": (
+        CAPACITY,
+        node("n1"),
+        single("small", 2, on="n1"),
+        single("large", 6, on="n1", priority=1),
+        gang("a", 1, 6, priority=9),
+    ),
+    "perhaps that of dear-0": (
+        CAPACITY,
+        [node("n1"), node("n2")],
+        single("dear", 8, on="n1", priority=1),
+        single("cheap", 8, on="n2"),
+        gang("a", 1, 8, priority=9),
+    ),
+    "fewest network domains": (
+        NETWORK,
+        [node(f"n{i}", labels={"rack": rack, "row": "r"}) for i, rack in enumerate("abbcdd")],
+        gang("a", 4, 8, topology=Topology("row")),
+    ),
+    "that its tasks prefer": (
+        NETWORK,
+        [node(f"n{i}", labels={"rack": rack, "row": "r"}) for i, rack in enumerate("ab")],
+        gang("a", 2, 4, topology=Topology("rack"), tasks={"constraints": [LIKES_B]}),
+    ),
+    "a card that is coming free is held for urgent": (
+        CARDS,
+        NodeInfo("n1", {"cpu": 1}, cards=[Card("c", memory=10)]),
+        sharing("leaving", 6, node="n1", phase="terminating", cards=[CardShare("c", memory=6)]),
+        sharing("urgent", 9, priority=9),
+        sharing("a", 3),
+    ),
+    "for each card of a pod": (
+        CARDS,
+        NodeInfo(
+            "n1",
+            {VGPU: 20, CARD_MEMORY: 20},
+            cards=[Card(c, model="NVIDIA", memory=10) for c in "cd"],
+        ),
+        QueueInfo("default", capability={CARD_MEMORY: 8}),
+        TaskInfo("a", {VGPU: 2, CARD_MEMORY: 12}, card_requests=[CardRequest(count=2, memory=6)]),
+    ),
+    "the larger guarantee": (
+        "default",
+        node("n1"),
+        QueueInfo("default", guarantee=gpus(6), capability=gpus(2)),
+        gang("a", 3, 2, minimum=1),
     ),
     None: ("default", node("n1", 16), JobInfo("a", min_available=2), MIXED),
 }

@@ -171,3 +171,11 @@ def test_the_admission_of_a_group_without_pods_is_noted():
     diff = inspect.diff(scheduler, Change.set(scheduler.cluster, "queue/default.capability.gpu=4"))
 
     assert [note.split(";")[0] for note in diff.notes] == ["j is then admitted"]
+
+
+def test_a_node_that_shrinks_below_what_runs_on_it_is_noted():
+    scheduler = scheduler_of(node("n"), gang("j", 1, 8, on="n"))
+
+    (note,) = inspect.diff(scheduler, Change("shrink", apply=[node("n", 6)])).notes
+
+    assert note.startswith("the tasks on n then hold 2 gpu more than it has")

@@ -131,6 +131,38 @@ def test_a_reserved_or_nominated_node_cannot_go():
     assert (plan.remove, list(plan.unhelped)) == (("spare",), ["wide"])
 
 
+def test_an_idle_node_can_go_although_a_job_at_its_capability_would_fit_it():
+    queue, jobs = QueueInfo("default", capability=gpus(8)), [gang("old", 1, 8, on="busy")]
+
+    plan = inspect.scale(scheduler_of(node("busy"), node("idle"), queue, *jobs, gang("j", 1, 8)))
+
+    assert (plan.remove, list(plan.unhelped)) == (("idle",), ["j"])
+
+
+def test_a_node_that_is_kept_for_a_gangs_lost_member_cannot_go():
+    members = [TaskInfo(name, gpus(8), job="g", node=name) for name in "ab"]
+    job = JobInfo("g", min_available=2)
+    scheduler = scheduler_of(*map(node, "abc"), job, members, config="production")
+    scheduler.run_cycle(now=0)
+    scheduler.cluster.remove(TaskInfo, "b")
+    scheduler.run_cycle(now=1)
+
+    assert inspect.scale(scheduler, now=2).remove == ("c",)
+
+
+def test_a_task_that_no_type_takes_is_named_before_the_nodes_go():
+    plan = inspect.scale(scheduler_of(node("n"), gang("j", 1, 16)))
+
+    assert plan.remove == ("n",)
+    assert plan.unhelped["j"].startswith("no type of node takes j-0; as it is, 0/1 nodes fit")
+
+
+def test_capacity_names_the_member_that_finds_no_room():
+    like = [JobInfo("j"), TaskInfo("chief", {"cpu": 1}, job="j"), TaskInfo("w", gpus(1), job="j")]
+
+    assert "for chief, 0/1 nodes" in inspect.capacity(scheduler_of(node("n")), like).limited_by
+
+
 def test_a_group_without_pods_counts_with_its_minimum():
     group = JobInfo("j", min_available=3, min_resources=gpus(24))
 

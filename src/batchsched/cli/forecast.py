@@ -10,6 +10,7 @@ from batchsched.cli.decisions import add_all_argument, print_hidden, shown
 from batchsched.cli.loading import Loaded, add_dump_arguments, load
 from batchsched.cli.output import Cell, Styled, print_json, progress, say, table
 from batchsched.inspect import Start
+from batchsched.model.duration import parse_duration
 
 _LAST_DATE = 250_000_000_000
 
@@ -19,9 +20,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_all_argument(parser)
     parser.add_argument(
         "--duration",
-        type=float,
+        type=_seconds,
         metavar="SECONDS",
-        help="the run time of a job that has neither runningEstimate nor activeDeadlineSeconds",
+        help="the run time, such as 5400 or 1h30m, of a job that has neither runningEstimate nor "
+        "activeDeadlineSeconds",
+    )
+
+
+def _seconds(text: str) -> float:
+    for spelling in (text, f"{text}s"):
+        if seconds := parse_duration(spelling):
+            return seconds
+    raise argparse.ArgumentTypeError(
+        f"expected seconds above 0, or a time such as 1h30m, got {text!r:.60}"
     )
 
 

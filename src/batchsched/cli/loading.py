@@ -43,8 +43,9 @@ class Remarks:
         self._warnings += dump._facts.warnings
         for warning in dump.warnings:
             warn(f"warning: {warning}")
-        if dump.skipped:
-            warn(f"note: skipped {', '.join(f'{n} {kind}' for kind, n in dump.skipped.items())}")
+        # A DaemonSet makes no task of its own, but its template is read.
+        if unread := [f"{n} {kind}" for kind, n in dump.skipped.items() if kind != "DaemonSet"]:
+            warn(f"note: skipped {', '.join(unread)}")
         for kind, count in dump.skipped.items():
             self._skipped[kind] = self._skipped.get(kind, 0) + count
 
@@ -187,7 +188,7 @@ def _read_live(options: argparse.Namespace, remarks: Remarks) -> formats.Dump:
 
 def _doubts(dump: formats.Dump, cluster: Cluster, config: Config) -> Iterator[str]:
     if unfed := [name for name in ("usage", "rescheduling") if name in config.plugins]:
-        yield f"a dump holds no measurements of usage, so none reach {' and '.join(unfed)}"
+        yield f"a dump holds no measurements of load, so these plugins get none: {', '.join(unfed)}"
     network = config.plugins.get("network-topology-aware")
     if network and not cluster._books.hypernodes and not getattr(network, "labels", None):
         limited = [

@@ -62,7 +62,9 @@ def _types(file: str, loaded: Loaded) -> list[NodeInfo]:
 def _print(plan: Scaling, *, everything: bool) -> None:
     count = sum(purchase.count for purchase in plan.add)
     jobs = f"{len(plan.helped):,} job{'s' * (len(plan.helped) != 1)}"
-    adding = f"Add {count:,} node{'s' * (count > 1)} for {plan.cost:,.10g}, to start {jobs}"
+    adding = (
+        f"Add {count:,} node{'s' * (count > 1)} at a price of {plan.cost:,.10g}, to start {jobs}"
+    )
     say(
         Styled(adding if count else "Add no node", "bold"),
         f"; {len(plan.remove) or 'none'} can go",

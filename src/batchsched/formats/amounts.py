@@ -13,9 +13,10 @@ from batchsched.model.resource import CPU, MEMORY, SLOTS
 Units = dict[str, int]
 
 VGPU_PERCENTAGE = "volcano.sh/vgpu-memory-percentage"
+VGPU_NUMBER = "volcano.sh/vgpu-number"
+PER_CARD = {"volcano.sh/vgpu-memory": MAX_AMOUNT, "volcano.sh/vgpu-cores": 100}
 
 _NOMINAL = {CPU: 100, MEMORY: 200 * 2**20}
-_PER_CARD = {"volcano.sh/vgpu-memory": MAX_AMOUNT, "volcano.sh/vgpu-cores": 100}
 _BUILT_IN = frozenset({CPU, MEMORY, SLOTS, "ephemeral-storage"})
 
 
@@ -174,10 +175,10 @@ def pod_amounts(spec: Fields, containers: list[Container], status: Fields) -> Po
 
 def _on_every_card(units: Units) -> Units:
     """A container states the vGPU memory and cores of one card, and takes that on each."""
-    cards = units.get("volcano.sh/vgpu-number")
+    cards = units.get(VGPU_NUMBER)
     if not cards:
         return units
-    per_card = {name: min(units[name], most) for name, most in _PER_CARD.items() if name in units}
+    per_card = {name: min(units[name], most) for name, most in PER_CARD.items() if name in units}
     return units | {name: amount * cards for name, amount in per_card.items()}
 
 

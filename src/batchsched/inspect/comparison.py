@@ -14,7 +14,7 @@ from batchsched.inspect.settling import MAX_CYCLES, Settlement, settle
 from batchsched.inspect.validation import check_scheduler
 from batchsched.inspect.variants import place_foreign
 from batchsched.inspect.volcano import Difference, volcano_differences
-from batchsched.model import JobPhase, QueueInfo, TaskInfo
+from batchsched.model import JobPhase, NodeInfo, QueueInfo, TaskInfo
 from batchsched.model.growing import Growing
 from batchsched.model.quantity import format_units
 from batchsched.scheduler import Scheduler, _time
@@ -97,7 +97,8 @@ def diff(
     reasons = changed.reasons() | foreign_reasons | refused
     broken = tuple(_broken_gangs(origin, plain.cluster, changed.cluster))
     notes = list(_queues_above_capability(changed.cluster, change))
-    notes += _podless_groups(origin, plain.cluster, changed.cluster)
+    notes += _overdrawn_nodes(origin, changed.cluster, change)
+    notes += _podless_groups(origin, plain.cluster, changed.cluster, change)
     nodes = [origin.nodes[name] for name in change.drained if name in origin.nodes]
     evictees = [task for node in nodes for task in draining.evictees(node)]
     for blocks, verdict in draining.budget_verdicts(changed.cluster, evictees, after):
@@ -176,11 +177,26 @@ def _queues_above_capability(cluster: Cluster, change: Change) -> Iterator[str]:
                 )
 
 
-def _podless_groups(origin: Cluster, plain: Cluster, changed: Cluster) -> Iterator[str]:
+def _overdrawn_nodes(origin: Cluster, changed: Cluster, change: Change) -> Iterator[str]:
+    names = {info.name for info in change.apply if isinstance(info, NodeInfo)}
+    for name in sorted(names & origin.nodes.keys() & changed.nodes.keys()):
+        before, after = (cluster.nodes[name].idle.units for cluster in (origin, changed))
+        for resource, idle in after.items():
+            if idle < min(before.get(resource, 0), 0):
+                yield (
+                    f"the tasks on {name} then hold {format_units(resource, -idle)} {resource} "
+                    "more than it has; the scheduler evicts nobody for that"
+                )
+
+
+def _podless_groups(
+    origin: Cluster, plain: Cluster, changed: Cluster, change: Change
+) -> Iterator[str]:
     """They have no task to fare differently, so only their admission shows."""
+    given_pods = {info.job for info in change.apply if isinstance(info, TaskInfo)}
     for name, job in sorted(changed.jobs.items()):
         before = plain.jobs.get(name)
-        had_pods = name in origin.jobs and origin.jobs[name].tasks
+        had_pods = name in given_pods or (name in origin.jobs and origin.jobs[name].tasks)
         if awaits_pods(job) and not had_pods and (before is None or before.phase is not job.phase):
             fate = "admitted" if job.phase is JobPhase.INQUEUE else "not admitted"
             yield f"{name} is then {fate}; its pods do not exist yet, and may or may not fit"

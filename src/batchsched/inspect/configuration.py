@@ -9,7 +9,7 @@ import attrs
 
 from batchsched.errors import ConfigWarning, InputError
 from batchsched.framework.extension.config import Config, _entry
-from batchsched.inspect.differences import FLAGS
+from batchsched.inspect.signs.victims import FLAGS
 from batchsched.inspect.vocabulary import only_ours
 from batchsched.inspect.volcano import judges_by_tier
 

@@ -93,6 +93,9 @@ class DryRun:
             task.name for victim in served for task in victim.before if task.status is TERMINATING
         )
 
+    def had_turn(self, job: Job | None) -> bool:
+        return job in self._last_turn
+
     def rewind_to_turn(self, job: Job) -> None:
         """Undo all since the job's last try in free room, if it got nothing from then on."""
         journal, mark = self.session._context.journal, self._last_turn.get(job)

@@ -2,11 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from batchsched.cluster import Node, Task
+from batchsched.cluster.table import Mask
 from batchsched.framework import Reads, Session
 from batchsched.framework.runtime import cycle
 from batchsched.inspect.packing import Amounts, Packing, holds
@@ -35,7 +36,7 @@ class NodeEstimator:
             self._survey(session, tasks)
             rows = [session.nodes[node.name]._row for node, *_ in samples]
         self._packing = Packing(self._demands, self._room[rows], self._most[rows], np.array(prices))
-        self._most[rows] = 0
+        self._types = rows
         for info in reversed(objects):
             cluster.remove(type(info), info.name)
 
@@ -62,10 +63,28 @@ class NodeEstimator:
             simple = session.reach(task) is Reads.NODE_DESCRIPTION and not task.info.card_requests
             self._most[rows, column] = math.inf if simple else 1
 
-    def could_use(self, node: Node) -> bool:
-        """Whether any of the tasks would fit the node if it were empty."""
-        row = self._rows[node.name]
-        return bool(((self._demands <= self._sizes[row]).all(axis=1) & (self._most[row] > 0)).any())
+    def of_use(self, nodes: Iterable[Node], tasks: frozenset[str]) -> set[str]:
+        """The nodes that any of these tasks would fit, if they were empty."""
+        wanted = np.array([not tasks.isdisjoint(names) for names in self._classes], bool)
+        return {
+            node.name
+            for node in nodes
+            if (self._fitting(self._rows[node.name], self._sizes) & wanted).any()
+        }
+
+    def beyond_all_types(self) -> set[str]:
+        """The tasks that no new node would take."""
+        fitting = [self._fitting(row, self._room) for row in self._types]
+        return {
+            name
+            for i, names in enumerate(self._classes)
+            if not any(fits[i] for fits in fitting)
+            for name in names
+        }
+
+    def _fitting(self, row: int, room: Amounts) -> Mask:
+        fits: Mask = (self._demands <= room[row]).all(axis=1) & (self._most[row] > 0)
+        return fits
 
     def nodes_for(self, tasks: frozenset[str], *, using_free_room: bool) -> tuple[int, ...]:
         """A guess at how many new nodes of each type these tasks need."""
@@ -78,6 +97,7 @@ class NodeEstimator:
     def _beyond_free_room(self, counts: Amounts) -> Amounts:
         """A gang that waits may have room for some of its members already."""
         room, counts = self._room.copy(), counts.copy()
+        room[self._types] = 0
         for column in np.lexsort(-self._demands.T):
             if count := counts[column]:
                 fitting = np.minimum(holds(room, self._demands[column]), self._most[:, column])

@@ -12,12 +12,13 @@ from batchsched.framework.explanation.causes import Cause
 from batchsched.framework.explanation.eviction import eviction_outlook, listed
 from batchsched.framework.explanation.values import Section, render, sections
 from batchsched.inspect import volcano
-from batchsched.inspect.differences import Difference, in_decisions, in_waiting
+from batchsched.inspect.differences import Difference
 from batchsched.inspect.dry_run import DryRun, dry_run
 from batchsched.inspect.fixing import Fix, FixSearch, cause_in_turn
 from batchsched.inspect.hints import node_hints
 from batchsched.inspect.names import find
 from batchsched.inspect.pods import awaits_pods, is_held_by_kueue
+from batchsched.inspect.signs import in_decisions, in_waiting
 from batchsched.inspect.traps import Trap, traps
 from batchsched.inspect.validation import check_scheduler
 from batchsched.model.growing import Growing
@@ -71,7 +72,7 @@ def explain(
         decisions = tuple(_decisions(ours, subject))
         differences = list(in_decisions(ours))
         waiting = volcano.still_waiting(ours) & {job}
-        differences += in_waiting(session, waiting)
+        differences += in_waiting(session, [job] if job and job.counts.pending else [])
         cause = at_end = cause_of(session, subject)
         eviction = eviction_outlook(session, job, cause) if job and cause else ()
         found = traps(session, job, cause) if job and cause else []
@@ -113,7 +114,9 @@ def _notes(job: Job | None, in_turn: Cause | None, at_end: Cause | None) -> Iter
             f"are tried with its minimum resources in {pods}. If a "
             "Volcano Job made it, add that to the input."
         )
-    if in_turn and at_end and in_turn.placed != at_end.placed:
+    if in_turn and at_end and at_end.gate is Gate.TURN and in_turn.gate is not Gate.TURN:
+        yield "Room comes free later in the cycle, after its turn. The cycle after may start it."
+    elif in_turn and at_end and in_turn.placed != at_end.placed:
         yield (
             f"In its turn it finds room for {in_turn.placed}. Later jobs then take some of that, "
             f"so after the cycle, as `schedule` shows it, there is room for {at_end.placed}."

@@ -21,10 +21,11 @@ from batchsched.framework.explanation.causes import Cause
 from batchsched.framework.explanation.diagnosis import action_notes
 from batchsched.framework.explanation.values import Gate
 from batchsched.inspect.changes import Change
-from batchsched.inspect.differences import Difference, in_decisions
+from batchsched.inspect.differences import Difference
 from batchsched.inspect.dry_run import DryRun, dry_run
 from batchsched.inspect.pods import as_placed, stand_ins
 from batchsched.inspect.remedies import PRECEDENCE, Remedy, remedies
+from batchsched.inspect.signs import in_decisions
 from batchsched.inspect.variants import reconfigured
 from batchsched.model import Info, JobPhase, TaskPhase
 from batchsched.scheduler import Scheduler
@@ -65,7 +66,8 @@ class Fix:
 def cause_in_turn(ours: DryRun, subject: Task | Job, at_end: Cause) -> Cause:
     """The cause before later jobs took what it could not use. This rewinds the dry run."""
     job = job_of(subject)
-    if job is None or at_end.task is None or action_notes(ours.session, job):
+    only_too_late = at_end.gate is Gate.TURN and ours.had_turn(job)
+    if job is None or not (at_end.task or only_too_late) or action_notes(ours.session, job):
         return at_end
     ours.rewind_to_turn(job)
     cause = cause_of(ours.session, subject)

@@ -5,6 +5,7 @@ larger batches, with eviction off, until one does not start whole. So the count 
 the real scheduler placed, and the limit is that scheduler's reason for the next one.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -25,6 +26,7 @@ from batchsched.scheduler import Scheduler, _time
 _MOST_TASKS = 20_000
 _MOST_CYCLES = 5
 _GROWTH = 4
+_COPY = re.compile(r"\.copy-\d+")
 
 
 @attrs.frozen(kw_only=True)
@@ -79,7 +81,8 @@ def capacity(scheduler: Scheduler, like: Iterable[Info], now: float | None = Non
         if waiting := [
             name for names in copies[earlier:] for name in names if not _runs(cluster, name)
         ]:
-            return _answer(cluster, copies, *_limit(fork, waiting[0]), exact=True)
+            reason, gate = _limit(fork, waiting[0], alone=len(template.tasks) == 1)
+            return _answer(cluster, copies, reason, gate, exact=True)
     unlimited = f"nothing within the first {most:,} copies, where the count stops"
     return _answer(cluster, copies, refusal or unlimited, None, exact=refusal is not None)
 
@@ -96,11 +99,14 @@ def _runs(cluster: Cluster, task: str) -> bool:
     return cluster.tasks[task].status is TaskStatus.BOUND
 
 
-def _limit(fork: Scheduler, name: str) -> tuple[str, Gate | None]:
+def _limit(fork: Scheduler, name: str, *, alone: bool) -> tuple[str, Gate | None]:
     explanation = fork.explain(name)
     if explanation.gate is None:
         return "the nodes: the next copy fits only once terminating tasks have left", Gate.NODES
-    return explanation.reason, explanation.gate
+    reason, member = explanation.reason, explanation.task
+    if member and not alone and member not in reason:
+        reason = f"for {member}, {reason}"
+    return _COPY.sub("", reason), explanation.gate
 
 
 def _answer(

@@ -80,13 +80,13 @@ def scale(
     types = types_in(scheduler.cluster) if node_types is None else _checked(node_types)
     search = _Search(scheduler, types, now)
     trial = search.shrink(search.grow())
+    unhelped = search.reasons(trial) | search.unknowable
     trial = search.without_idle_nodes(trial)
     add = [
         Purchase(node.name, count, price)
         for node, count, price in zip(types, trial.counts, search.prices, strict=True)
         if count
     ]
-    unhelped = search.reasons(trial) | search.unknowable
     return Scaling(
         add=tuple(add),
         remove=tuple(sorted(trial.removed)),
@@ -149,8 +149,11 @@ class _Search:
         pending = [task for task in tasks if task.status is TaskStatus.PENDING]
         samples = [self._new_nodes(i, 1)[0] for i in range(len(types))]
         self._estimator = NodeEstimator(base, pending, samples, self.prices, now)
-        # An idle node that a waiting task could use may be reserved for it, now or later.
-        self._idle = {node.name for node in idle if not self._estimator.could_use(node)}
+        self._idle = {node.name for node in idle}
+        if idle:
+            # A task that waits for running jobs to end will need those that it can use.
+            hopeful = self._may_start(_Trial(base, (), frozenset()))
+            self._idle -= self._estimator.of_use(idle, hopeful) | _reserved(base)
 
     def _new_nodes(self, node_type: int, count: int) -> list[Sequence[Info]]:
         made = self._made[node_type]
@@ -215,11 +218,10 @@ class _Search:
         return attrs.evolve(trial, fork=fork)
 
     def _may_start(self, trial: _Trial) -> frozenset[str]:
-        """The tasks that still wait, less those that a stated capability keeps out."""
+        """The tasks that still wait, less those that their queue keeps out whatever the nodes."""
         tasks = [trial.fork.cluster.tasks[name] for name in self.wanted - trial.started]
-        capped = {
-            job for job in {task.job for task in tasks} if job and _capability_in_the_way(job)
-        }
+        jobs = filter(None, {task.job for task in tasks})
+        capped = {job for job in jobs if _capability_in_the_way(job) or not job.queue.info.open}
         return frozenset(task.name for task in tasks if task.job not in capped)
 
     def reasons(self, trial: _Trial) -> dict[str, str]:
@@ -227,6 +229,9 @@ class _Search:
         waiting = sorted(self.wanted - trial.started, reverse=True)
         reasons, tasks = trial.fork.reasons() if waiting else {}, trial.fork.cluster.tasks
         by_job = {tasks[name].job: reasons.get(name, "it waits for its gang") for name in waiting}
+        beyond = self._estimator.beyond_all_types() if self.prices else set()
+        for job, name in {tasks[name].job: name for name in waiting if name in beyond}.items():
+            by_job[job] = f"no type of node takes {name}; as it is, {by_job[job]}"
         return {job.name: _capability_in_the_way(job) or why for job, why in by_job.items() if job}
 
     def shrink(self, trial: _Trial) -> _Trial:
@@ -301,6 +306,10 @@ class _Search:
 
 def _is_idle(node: Node) -> bool:
     return all(is_daemon(task.info) for task in node.tasks.values())
+
+
+def _reserved(fork: Scheduler) -> set[str]:
+    return {node for place in fork.line() for node in place.reserved_nodes}
 
 
 def _bound(cluster: Cluster, names: Iterable[str]) -> frozenset[str]:

@@ -8,14 +8,11 @@ from batchsched.cluster import Job, Task
 from batchsched.framework import Claim, Plugin, Session, VictimUnit
 from batchsched.framework.explanation.eviction import listed
 from batchsched.framework.extension.config import Config, PluginEntry
-from batchsched.inspect.differences import (
-    FLAGS,
-    Difference,
-    in_decisions,
-    in_waiting,
-    may_come_back,
-)
+from batchsched.inspect.differences import Difference
 from batchsched.inspect.dry_run import DryRun, dry_run
+from batchsched.inspect.signs import in_decisions, in_waiting
+from batchsched.inspect.signs.starts import may_come_back
+from batchsched.inspect.signs.victims import FLAGS
 from batchsched.inspect.validation import check_scheduler
 from batchsched.inspect.variants import rebuilt, reconfigured
 from batchsched.model import Spread
@@ -28,7 +25,7 @@ __all__ = ["Difference"]  # the pickles of 0.1.0 look for it here
 def volcano_differences(scheduler: Scheduler, now: float | None = None) -> list[Difference]:
     """Where Volcano would start, evict or leave waiting another job in the next cycle.
 
-    Its choice among nodes and among victims is not compared. Nothing is changed.
+    Its choice among equally good nodes and victims is not compared. Nothing is changed.
     """
     check_scheduler(scheduler)
     if not may_differ(scheduler):
@@ -36,7 +33,8 @@ def volcano_differences(scheduler: Scheduler, now: float | None = None) -> list[
     fork, now = scheduler.fork(), _time(now)
     with dry_run(fork, now) as ours:
         waiting = still_waiting(ours)
-        found = [*in_decisions(ours), *in_waiting(ours.session, waiting)]
+        pending = [job for job in ours.session._worklist.jobs if job.counts.pending]
+        found = [*in_decisions(ours), *in_waiting(ours.session, pending)]
     return [*found, *among_waiting(fork, now, waiting)]
 
 
@@ -48,7 +46,13 @@ def may_differ(scheduler: Scheduler) -> bool:
         or cluster._books.nominees
         or any(queue.info.guarantee for queue in cluster.queues.values())
         or any(_may_need_a_search(job) or may_come_back(job) for job in cluster.jobs.values())
+        or any(_has_a_topology(job) and job.counts.pending for job in cluster.jobs.values())
+        or any(task.info.card_requests and not task.node for task in cluster.tasks.values())
     )
+
+
+def _has_a_topology(job: Job) -> bool:
+    return bool(job.info.topology or any(policy.topology for policy in job.info.subgroups))
 
 
 def _may_need_a_search(job: Job) -> bool:
@@ -89,15 +93,27 @@ def among_waiting(
         with dry_run(reconfigured(fork, config), now, only=only) as theirs:
             found = list(_served_past_later_tiers(theirs, waiting, unasked))
         yield from found
-    if nominees := list(fork.cluster._books.nominees):
+    if nominees := {task: task.node for task in fork.cluster._books.nominees}:
         with dry_run(fork, now, only=only, keep_nominations=False) as theirs:
-            takers = {task.job.name for task in theirs.placed if task.job and task.job in waiting}
-        for name in sorted(takers):
-            instead = (
-                f"it waits because room is held for {listed(nominees)}; Volcano holds none from "
-                f"one cycle to the next, and {'may' if alone else 'would'} give it that room"
-            )
-            yield Difference(name, instead, "give the nominee a higher priority")
+            found = list(_served_in_held_room(theirs, waiting, nominees, certain=not alone))
+        yield from found
+
+
+def _served_in_held_room(
+    theirs: DryRun, waiting: set[Job], nominees: dict[Task, str | None], *, certain: bool
+) -> Iterator[Difference]:
+    takers = waiting.intersection(task.job for task in theirs.placed)
+    for job in sorted(takers - {task.job for task in nominees}, key=lambda job: job.name):
+        nodes = {task.node for task in job.tasks.values()}
+        # Room is held on a node and in a queue's quota. Failing both, it is a chain of jobs.
+        held_for = [task for task, node in nominees.items() if node in nodes]
+        held_for = held_for or [t for t in nominees if t.job and t.job.queue is job.queue]
+        whom = listed(held_for) if held_for else "nominated tasks"
+        instead = (
+            f"it waits because room is held for {whom}; Volcano holds none from one cycle to the "
+            f"next, and {'would' if certain else 'may'} give it that room"
+        )
+        yield Difference(job.name, instead, "give the nominee a higher priority")
 
 
 def _served_past_later_tiers(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 _NAMES_SHOWN = 4
 _LINES_SHOWN = 10
-_NAME = r"(?:(?:job|Pod|Node|PodGroup) )?[\w./:-]*\w(?: (?:on|to) [\w.-]*\w)?"
+_NAME = r"(?!and )(?:(?:job|Pod|Node|PodGroup) )?[\w./:-]*\w(?: (?:on|to) [\w.-]*\w)?"
 _LONG_LIST = re.compile(rf"(?<![\w./:-]){_NAME}(?:, {_NAME}){{{_NAMES_SHOWN + 2},}}")
 
 

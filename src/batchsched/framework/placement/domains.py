@@ -15,6 +15,7 @@ from batchsched.cluster import Job, Subgroup, Task
 from batchsched.cluster.amounts import Units
 from batchsched.cluster.table import HUGE, Column, Mask, Rows
 from batchsched.framework.api.values import Domain, Refusal
+from batchsched.framework.core.caches import cached
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.hooks import blame
 from batchsched.framework.core.journal import JournalEntry
@@ -66,6 +67,11 @@ def offered(
             tiers = (_blaming(entry.name, tier) for tier in _blaming(entry.name, answer))
             return map(_by_name, tiers) if "enabledHyperNodeOrder" in entry.off else tiers
     return None
+
+
+def steered(context: Context) -> set[Job]:
+    """The jobs whose domain `Spans` chose in this session, also in a trial that was undone."""
+    return cached(context.session_cache, steered, set)
 
 
 def _blaming(plugin: str, items: Iterable[Any]) -> Iterator[Any]:
@@ -194,6 +200,8 @@ class DomainSearch:
             if not position or sieve.passes(domain):
                 chosen = self._narrowest(attempt, domain, spans.narrowed(domain))
                 if chosen is not None:
+                    if chosen is not domain or spans.has_reordered:
+                        steered(self._context).add(self._job)
                     return chosen
         return None
 

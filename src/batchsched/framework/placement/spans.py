@@ -40,6 +40,8 @@ class Spans:
         self._whose = whose
         self._context = context
         self._tasks = tasks
+        self.has_reordered = False
+        """Whether `ranked` has put another domain first than the plugin did."""
 
     @functools.cached_property
     def _kinds(self) -> list[Kind]:
@@ -66,11 +68,11 @@ class Spans:
             yield from domains
             return
         fewest = functools.cache(self._fewest_parts)
-        for _, equals in itertools.groupby(
-            sorted(domains, key=fewest), lambda d: (fewest(d), d.score)
-        ):
-            alike = list(equals)
-            yield from sorted(alike, key=self._aversion) if any(self._preferences) else alike
+        groups = itertools.groupby(sorted(domains, key=fewest), lambda d: (fewest(d), d.score))
+        for position, (_, equals) in enumerate(groups):
+            alike = sorted(equals, key=self._aversion) if any(self._preferences) else list(equals)
+            self.has_reordered |= not position and alike[0] is not first[0]
+            yield from alike
 
     def narrowed(self, domain: Domain) -> Iterator[Domain]:
         """Some of the domain's parts taken together, fewest first. Never the whole of it."""

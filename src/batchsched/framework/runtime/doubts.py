@@ -16,7 +16,7 @@ _WORDS = {
     "capability": "the capability of queue",
     "deserved": "the deserved share of queue",
     "guarantee": "the guarantee of queue",
-    "parent": "in the queues below it the limits of queue",
+    "parent": "the limits of the parent queue",
     "open": "the closing of queue",
     "node_groups": "the node groups of queue",
     "quotas": "the quota",
