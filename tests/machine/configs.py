@@ -36,6 +36,12 @@ CONFIGS = {
             *PLACING,
         ],
     ),
+    "consolidate": tiers("enqueue, allocate, consolidate, backfill", GUARDS, PLACING),
+    "consolidate-last": tiers(
+        "enqueue, allocate, preempt, reclaim, consolidate, backfill",
+        GUARDS,
+        ["proportion", "deviceshare", *TOPOLOGY, *PLACING],
+    ),
     "volcano-tiers": {"actions": EVICTING},
     "gang-actions": {"actions": BY_GANG},
     "no-gang": tiers(EVICTING, ["priority", "conformance", "pdb"], ["proportion", *PLACING]),

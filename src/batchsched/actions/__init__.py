@@ -3,6 +3,7 @@
 from batchsched.actions import (  # noqa: F401
     allocate,
     backfill,
+    consolidate,
     easy,
     enqueue,
     fcfs,

@@ -35,7 +35,8 @@ def print_decisions(result: CycleResult | Settlement, *, everything: bool) -> No
             Styled("evict", "red"),
             eviction.task,
             eviction.node,
-            f"for {eviction.for_job}" if eviction.for_job else eviction.cause,
+            (f"for {eviction.for_job}" if eviction.for_job else eviction.cause)
+            + (f"; room is held on {eviction.to}" if eviction.to else ""),
         ]
         for eviction in result.evictions
     ]

@@ -107,6 +107,7 @@ def _as_json(
                 "for": eviction.for_job,
                 "cause": eviction.cause,
             }
+            | ({"to": eviction.to} if eviction.to else {})
             for eviction in result.evictions
         ],
         "pending": [{"task": task, "reason": reason} for task, reason in reasons.items()],

@@ -8,6 +8,7 @@ from batchsched.cluster.backoff import Backoff
 from batchsched.cluster.budget import Budget, Budgets
 from batchsched.cluster.job import Job
 from batchsched.cluster.node import Node
+from batchsched.cluster.placeholders import PlaceholderJob
 from batchsched.cluster.preemptable import PreemptableSums
 from batchsched.cluster.queue import QueueTree
 from batchsched.cluster.status import (
@@ -57,6 +58,7 @@ class Books:
         self.jobs: dict[str, Job] = {}
         self.missing_jobs: dict[str, Job] = {}
         self.solo_jobs: dict[str, Job] = {}
+        self.placeholder_jobs: dict[PlaceholderJob, None] = {}
         self.queues = QueueTree()
         self.budgets = Budgets()
         self.namespaces: dict[str, NamespaceInfo] = {}
@@ -91,7 +93,13 @@ class Books:
         return self._preemptable
 
     def all_jobs(self) -> list[Job]:
-        return [*self.jobs.values(), *self.solo_jobs.values(), *self.missing_jobs.values()]
+        named = (self.jobs, self.solo_jobs, self.missing_jobs)
+        return [*(job for jobs in named for job in jobs.values()), *self.placeholder_jobs]
+
+    def all_tasks(self) -> list[Task]:
+        """The host's, and the placeholders."""
+        held = (task for job in self.placeholder_jobs for task in job._tasks.values())
+        return [*self.tasks.values(), *held]
 
     def backs_off(self, job: Job) -> bool:
         """Whether the job is not to be tried, nor to count as waiting, after a refusal."""
@@ -126,6 +134,7 @@ class Books:
 
     def recount(self) -> None:
         """Rebuild every sum and index from the tasks' states, whatever they hold now."""
+        tasks = self.all_tasks()
         self.forget_caches()
         self.tallies, self.missing_nodes, self.nominees = {}, {}, {}
         self.terminating, self.releasing, self._preemptable = 0, {}, None
@@ -134,7 +143,7 @@ class Books:
         for job in self.all_jobs():
             job._clear()
         self.queues.clear(self.all_jobs())
-        for task in self.tasks.values():
+        for task in tasks:
             state, task._state = task._state, (ABSENT, None, (), task._since)
             if task.job is not None:
                 task.job._join(task)
@@ -174,6 +183,17 @@ class Books:
         job.phase = phase
         if job.info.min_resources is not None:
             self.queues.stale_jobs[job] = None
+
+    def set_member(self, membership: tuple[Job, Task], member: bool) -> None:
+        """Let a placeholder that holds nothing join or leave a job."""
+        job, task = membership
+        (job._join if member else job._leave)(task)
+        if isinstance(job, PlaceholderJob) and member:
+            self.placeholder_jobs[job] = None
+            self.queues.join(job)
+        elif isinstance(job, PlaceholderJob) and not job._tasks:
+            del self.placeholder_jobs[job]
+            self.queues.leave(job)
 
     @staticmethod
     def set_spent(spending: tuple[Budget, Task], spent: bool) -> None:

@@ -9,7 +9,7 @@ default.
 """
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import attrs
 
@@ -18,9 +18,10 @@ from batchsched.cluster.books import Books
 from batchsched.cluster.decisions import Bind, Eviction
 from batchsched.cluster.inbox import Event
 from batchsched.cluster.job import Job
+from batchsched.cluster.placeholders import Placeholder, PlaceholderJob
 from batchsched.cluster.status import TaskStatus
 from batchsched.cluster.task import Assignment, Assumption, Moment, State
-from batchsched.model import Info, JobPhase
+from batchsched.model import Info, JobInfo, JobPhase, TaskInfo
 from batchsched.model.growing import Growing
 
 JobKey = tuple[str, str]
@@ -64,6 +65,14 @@ class DecisionRecord(Growing):
     serves: JobKey | None = None
 
 
+@attrs.frozen
+class PlaceholderRecord(Growing):
+    info: TaskInfo
+    origin: str
+    job: JobInfo
+    placement: Placement
+
+
 @attrs.frozen(kw_only=True)
 class Checkpoint(Growing):
     objects: list[list[Info]]
@@ -76,6 +85,7 @@ class Checkpoint(Growing):
     room_came_free: bool
     serial: int
     last_cycle: float | None
+    placeholders: Sequence[PlaceholderRecord] = ()
 
 
 def export(books: Books, objects: Iterable[Info], inbox: Iterable[Event]) -> Checkpoint:
@@ -108,6 +118,11 @@ def export(books: Books, objects: Iterable[Info], inbox: Iterable[Event]) -> Che
         room_came_free=books.changes.released,
         serial=books.serial,
         last_cycle=books.last_cycle,
+        placeholders=[
+            PlaceholderRecord(task.info, task.origin, job.info, _placement(task._state))
+            for job in books.placeholder_jobs
+            for task in job.placeholders
+        ],
     )
 
 
@@ -139,6 +154,13 @@ def restore(books: Books, checkpoint: Checkpoint) -> None:
         if task._state[:-1] != placed[:-1]:
             books.move(task, placed)
         task._seen, task._since = moment(task_record.seen), placed[-1]
+    holders: dict[str, PlaceholderJob] = {}
+    for held in checkpoint.placeholders:
+        since = moment(held.placement.since)
+        holder = holders.setdefault(held.job.name, PlaceholderJob(held.job, since))
+        placeholder = Placeholder(held.info, since, held.origin)
+        books.set_member((holder, placeholder), True)
+        books.move(placeholder, state(held.placement))
     for record in checkpoint.binds:
         books.tasks[record.decision.task]._bind = assumption(record)
     for record in checkpoint.evictions:

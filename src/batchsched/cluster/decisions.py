@@ -59,8 +59,10 @@ class Eviction(Decision):
     """Stop the task. `for_job` gets its room; if that is None, only `cause` says why.
 
     If it is `forced`, an action has overridden whatever protects the task, budgets included.
+    `to` is the node where room is held for the task's replacement, if any is.
     """
 
     for_job: str | None
     cause: str
     forced: bool = False
+    to: str | None = None

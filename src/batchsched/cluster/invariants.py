@@ -7,6 +7,7 @@ from batchsched.cluster.amounts import Sums, Units, add, footprint
 from batchsched.cluster.books import Books
 from batchsched.cluster.cluster import Cluster
 from batchsched.cluster.job import Job
+from batchsched.cluster.placeholders import Placeholder
 from batchsched.cluster.preemptable import PreemptableSums
 from batchsched.cluster.queue import Account, charges
 from batchsched.cluster.status import (
@@ -56,21 +57,22 @@ def _demand(tasks: Iterable[Task], statuses: Iterable[TaskStatus]) -> Units:
 
 
 def _check_tasks(books: Books) -> None:
-    tasks = books.tasks.values()
+    tasks = books.all_tasks()
     for task in tasks:
         info = task.info
         _expect(f"demand of {task}", task.demand, footprint(info.requests.units, None)[0])
         if info.node is not None and info.phase not in (TaskPhase.SUCCEEDED, TaskPhase.FAILED):
             _expect(f"place of {task}", (task.node, task.status in OCCUPYING), (info.node, True))
         job = (info.job or info.name) if info.managed else None
-        _expect(f"job of {task}", task.job and task.job.name, job)
+        if not isinstance(task, Placeholder):
+            _expect(f"job of {task}", task.job and task.job.name, job)
     _expect("nominees", set(books.nominees), {t for t in tasks if t.status is PIPELINED})
     _expect("terminating tasks", books.terminating, sum(t.status is TERMINATING for t in tasks))
 
 
 def _check_nodes(books: Books) -> None:
     by_node: dict[str | None, list[Task]] = defaultdict(list)
-    for task in books.tasks.values():
+    for task in books.all_tasks():
         if task.status in ON_NODE:
             by_node[task.node].append(task)
     _expect("missing nodes", set(books.missing_nodes), by_node.keys() - books.nodes.keys())
@@ -124,7 +126,7 @@ def _check_counts(what: str, counts: Counts, tasks: Iterable[Task]) -> None:
 
 def _check_jobs(books: Books, jobs: list[Job]) -> None:
     members: dict[Job | None, list[Task]] = defaultdict(list)
-    for task in books.tasks.values():
+    for task in books.all_tasks():
         members[task.job].append(task)
     _expect("jobs that are not on the books", members.keys() - {None, *jobs}, set())
     for job in jobs:

@@ -6,7 +6,11 @@ from batchsched import Config
 from batchsched.framework import parse_duration
 from batchsched.testing.own_plugins import OwnPlugins
 
-_SAY = {"preempt": ["enablePreemptable"], "reclaim": ["enableReclaimable"]}
+_SAY = {
+    "preempt": ["enablePreemptable"],
+    "reclaim": ["enableReclaimable"],
+    "consolidate": ["enablePreemptable", "enableReclaimable"],
+}
 
 # With any other plugin, a task that fits may have to wait all the same.
 _PERMISSIVE = frozenset(
@@ -20,7 +24,10 @@ _PERMISSIVE = frozenset(
 _STEADY = _PERMISSIVE | {"nodegroup", "resourcequota", "progress"}
 _SPARING = ("protects", "forbids", "shields")
 _BUILT_IN_ACTIONS = frozenset(
-    {"enqueue", "allocate", "backfill", "preempt", "reclaim", "gangpreempt", "gangreclaim"}
+    {
+        *("enqueue", "allocate", "backfill", "consolidate"),
+        *("preempt", "reclaim", "gangpreempt", "gangreclaim"),
+    }
 )
 
 
@@ -58,10 +65,11 @@ class Promises:
         self.makes_progress = (
             all(self.argument("progress", part) for part in parts)
             and self.gangs
-            and {"allocate"} <= self.actions <= _BUILT_IN_ACTIONS | {"consolidate"}
+            and {"allocate"} <= self.actions <= _BUILT_IN_ACTIONS
             and built_in <= _STEADY
             and self.own.only()
         )
+        self.max_moves = max([getattr(it, "max_moves", 0) for _, it in config._actions], default=0)
         self.max_wait, self.gang_grace = self._seconds("max_wait"), self._seconds("gang_grace")
 
     @property
@@ -107,6 +115,8 @@ class Promises:
 
     def keeps_gangs(self, kind: str | None) -> bool:
         """Whether victims of this kind lose only their surplus, or go whole."""
+        if kind == "consolidate":
+            return True
         regardless = self.plain_actions and f"gang{kind}" in self.actions
         return self.has_say("gang", kind) or (regardless and kind not in self.actions)
 

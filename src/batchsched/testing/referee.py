@@ -30,6 +30,7 @@ from batchsched.testing.checks import (
     filters,
     gangs,
     liveness,
+    moves,
     progress,
     quota,
     room,
@@ -60,7 +61,7 @@ _CHECKS = (
     *(room.check_room, room.check_cards, room.check_whole_cards, quota.check_queues),
     *(filters.check_filters, filters.check_topology, gangs.check_starts, gangs.check_ends),
     *(victims.check_purposes, victims.check_protections, victims.check_needs),
-    waste.check_fresh_places,
+    *(waste.check_fresh_places, moves.check_moves, moves.check_held_room),
 )
 _MOST_ROUNDS = 60
 _BEYOND_BACKOFF = 11.0
@@ -184,6 +185,7 @@ class Referee:
         self.now += cycle.after
         scheduler = self.scheduler
         promised = {name: seat.node for name, seat in self._nominees().items()}
+        held_room = bool(moves.placeholders(scheduler.cluster))
         fork = scheduler.fork() if cycle.forked else None
         if cycle.forked:
             self._check_reasons()
@@ -207,6 +209,8 @@ class Referee:
             self._note(change)
             promised |= self._restored(change)
         scene = self._assume(result, promised, raced=bool(cycle.meanwhile) and cycle.crash is None)
+        if held_room or moves.placeholders(self.scheduler.cluster):
+            scene = attrs.evolve(scene, holds_room=True)
         for check in _CHECKS:
             check(scene)
         gangs.check_releases(scene, shortened)
@@ -337,6 +341,7 @@ class Referee:
                 "binds of nominees": sum(bind.task in scene.promised for bind in result.binds),
                 "nominations": len(scene.newcomers) - len(result.binds),
                 "evictions": len(result.evictions),
+                "evictions with a new place": sum(it.to is not None for it in result.evictions),
                 "overtaken statements": len(result.refused),
             }
         )

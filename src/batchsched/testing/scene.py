@@ -46,6 +46,7 @@ class Scene:
         stuck: The terminating tasks that the scheduler has given up waiting for.
         unadmitted: The jobs that are Pending.
         backing_off: The jobs that may be backing off after a refusal.
+        holds_room: Whether room is held for a replacement, or was when the cycle began.
         raced: Whether events arrived while the cycle planned.
     """
 
@@ -60,6 +61,7 @@ class Scene:
     result: CycleResult
     now: float
     raced: bool
+    holds_room: bool = False
 
     @cached_property
     def seats(self) -> dict[str, Seat]:

@@ -208,11 +208,13 @@ class HookTable:
         self.priority_leads = bool(ordering) and ordering[0].plugin.orders_by_priority is True
         self.admits_all = not any(action.decides_admission for action in actions)
         self.evicts = any(action.evicts for action in actions)
-        self.eviction_kinds = {kind: action for action in actions for kind in action.evicts}
+        self.moves = any("consolidate" in action.evicts for action in actions)
+        ousting = [action for action in actions if {"preempt", "reclaim"} & {*action.evicts}]
+        self.eviction_kinds = {kind: action for action in ousting for kind in action.evicts}
         """The last action of each kind of eviction."""
         evicting = (position for position, action in enumerate(actions) if action.evicts)
         self.first_evicting = next(evicting, len(actions))
-        self.last_evicting = next((action for action in reversed(actions) if action.evicts), None)
+        self.last_evicting = next(reversed(ousting), None)
         self.parks = _can_park(actions)
         self.serves_in_order = all(action.keeps_job_order for action in actions)
 

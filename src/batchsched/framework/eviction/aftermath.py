@@ -39,7 +39,8 @@ def rivals_of(context: Context, plans: Sequence[Plan]) -> list[Job]:
                 queues = {evictor.queue for evictor in evictors} - {job.queue}
                 if any(queue.info.reclaimable and lends(context, claim, queue) for queue in queues):
                     rivals[job] = None
-    return [job for job in rivals if job.queue._known and not context.books.backs_off(job)]
+    waiting = (job for job in rivals if job._waits and job.queue._known)
+    return [job for job in waiting if not context.books.backs_off(job)]
 
 
 def evictors_keep_their_places(context: Context) -> bool:

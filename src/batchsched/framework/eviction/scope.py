@@ -129,7 +129,7 @@ class Scope:
         return self.in_order(context, tasks) if len(tasks) <= most else None
 
     def sparing(self, jobs: frozenset[Job]) -> "Scope":
-        return attrs.evolve(self, spared=jobs) if jobs else self
+        return attrs.evolve(self, spared=self.spared | jobs) if jobs else self
 
     def widening(self, context: Context) -> Iterator["Scope"]:
         """Its first ranks, and then ever more. All have the tasks that can be taken back."""

@@ -20,6 +20,7 @@ from batchsched.framework.core.context import Context
 from batchsched.framework.core.shapes import Core
 from batchsched.framework.core.victim_table import Floats, Reach
 from batchsched.framework.eviction.admission import could_be_met
+from batchsched.framework.eviction.movers import FreeSums
 from batchsched.framework.eviction.needs import Room
 from batchsched.framework.eviction.request import need_of
 from batchsched.framework.eviction.scope import Scope
@@ -98,8 +99,19 @@ def shortlist(context: Context, kinds: Collection[str], jobs: Sequence[Job]) -> 
         return jobs
     bids = {job: bid_of(context, job) for job in jobs}
     known = {bid: job for job, bid in bids.items() if bid is not None}
-    hopeful = {None, *(Shortlist(context, kinds, known) if known else ())}
+    hopeful = {None, *hopeful_bids(context, kinds, known)}
     return [job for job, bid in bids.items() if bid in hopeful]
+
+
+def hopeful_bids(
+    context: Context, kinds: Collection[str], bids: Mapping[Bid, Job]
+) -> Iterator[Bid]:
+    """Those that an action with these kinds of eviction might help."""
+    if "consolidate" in kinds:
+        free = FreeSums(context)
+        yield from (bid for bid in bids if not bid.awaited and free.allow(bid.queue, bid.least))
+    if bids and ("preempt" in kinds or "reclaim" in kinds):
+        yield from Shortlist(context, kinds, bids)
 
 
 def _bulk(demand: Units) -> tuple[int, int]:

@@ -8,6 +8,7 @@ from operator import attrgetter
 import attrs
 
 from batchsched.cluster import Job, Subgroup, Task
+from batchsched.cluster.placeholders import Placeholder
 from batchsched.cluster.status import ALLOCATED, BOUND, PIPELINED
 from batchsched.cluster.task import State
 from batchsched.framework.api.values import Claim, Kind, VictimUnit
@@ -127,6 +128,8 @@ def protection(context: Context, tasks: Sequence[Task], kind: str | None) -> str
             return f"{task.name} was bound in this cycle"
         if task.status is PIPELINED and task.job in context.evictors:
             return f"others were evicted for {task.name} in this cycle"
+        if isinstance(task, Placeholder) and task._seen is context.journal.moment:
+            return f"room was promised to {task.origin} in this cycle"
     reason: str | None = first_answer(
         context.hooks.victim_hooks[kind].protects, context.session, tasks
     )

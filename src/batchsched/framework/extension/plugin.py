@@ -226,7 +226,7 @@ class Action(Growing, abc.ABC):
     Attributes:
         only_places: Set it to True if all that the action does is admit and place jobs, in free
             room or by `make_room`. A job with no chance of either then stays parked.
-        evicts: The kinds of `Statement.make_room` that it uses.
+        evicts: The kinds of `Statement.make_room` that it uses, or `consolidate`.
         decides_admission: Whether it admits jobs. Without such an action, all are admitted.
         keeps_job_order: Whether, of equal jobs, the first in line gets free room first. Freed
             room then wakes only as many of them as it could take.

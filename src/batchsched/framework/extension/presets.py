@@ -33,7 +33,7 @@ _IN_LINE = ["predicates", {"name": "capacity", "enableQueueOrder": False}, *_PAC
 
 PRESETS = {
     "production": _config(
-        "enqueue, allocate, preempt, reclaim, backfill",
+        "enqueue, allocate, consolidate, preempt, reclaim, backfill",
         ["priority", "gang", "conformance", "pdb", "cdp"],
         [
             "resourcequota",

@@ -24,6 +24,7 @@ from batchsched.framework.eviction.victims import smallest_victim
 from batchsched.framework.extension.overview import Overview
 from batchsched.framework.extension.state import SchedulerState
 from batchsched.framework.placement.domains import offered
+from batchsched.framework.transactions.moves import consolidate
 from batchsched.framework.transactions.statement import Statement, Statements
 from batchsched.framework.transactions.supposition import Supposition
 from batchsched.model import JobPhase
@@ -88,6 +89,13 @@ class Session(Overview):
         if served.phase is _UNADMITTED:
             self._worklist.wake([served])
         return Statement(self._context, self._statements, served)
+
+    def consolidate(self, job: Job, *, max_moves: int) -> bool:
+        """Move the cheapest tasks that give an admitted job a place, each to room that is held.
+
+        It makes its own statements. The whole cycle moves at most `max_moves` running tasks.
+        """
+        return consolidate(self._context, self.statement, self.store, job, max_moves)
 
     def admit(self, where: Callable[[Job], object] | None = None) -> None:
         """Admit, with no vote, all the jobs that await it and pass `where`."""

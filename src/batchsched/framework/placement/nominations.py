@@ -38,7 +38,9 @@ def next_lapse(context: Context, now: float, timeout: float) -> float | None:
 def need_another_cycle(context: Context, moved: Iterable[Task]) -> bool:
     """Whether a new nominee may be able to bind at once."""
     nodes = context.books.nodes
-    fresh = {task.job for task in moved if task.status is PIPELINED}
+    fresh = {
+        task.job for task in moved if task.status is PIPELINED and task.job and task.job._waits
+    }
     by_job = [it for job, it in nominees_by_job(context).items() if job in fresh] if fresh else []
     return any(
         not any(nodes[task.node or ""].releasing for task in tasks if task.node in nodes)
@@ -50,7 +52,7 @@ def may_move(context: Context) -> bool:
     """Whether a nominee might bind elsewhere, and so leave room in the middle of the cycle."""
     nodes = Nodes(context.books)
     for job, tasks in nominees_by_job(context).items():
-        demands = {task.demand for task in tasks}
+        demands = {task.demand for task in tasks if job._waits}  # a placeholder never binds
         alike = len(demands) == 1 and not job.counts.pending and context.starts_whole(job)
         needed = job.info.min_available - job.counts.ready if alike else 1
         for demand in demands:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from batchsched.cluster import Job
 from batchsched.framework.core.context import Context
-from batchsched.framework.eviction.shortlist import Bid, Shortlist, bid_of
+from batchsched.framework.eviction.shortlist import Bid, bid_of, hopeful_bids
 from batchsched.model import JobPhase
 
 
@@ -35,7 +35,7 @@ class EvictionIndex:
         self._changed.clear()
         hopeful = [job for job in self._jobs.get(None, ()) if _starves(context, job)]
         bids = {bid: next(iter(jobs)) for bid, jobs in self._jobs.items() if bid is not None}
-        for bid in Shortlist(context, kinds, bids) if bids else ():
+        for bid in hopeful_bids(context, kinds, bids):
             hopeful += self._jobs[bid]
         return hopeful
 

@@ -14,9 +14,11 @@ from batchsched.errors import UsageError
 from batchsched.framework.api.result import ActionStats, CycleResult, Overtaken
 from batchsched.framework.core.journal import JournalEntry
 from batchsched.framework.core.worklist import earliest
+from batchsched.framework.eviction.consolidation import forget_ended_jobs
+from batchsched.framework.eviction.relocation import hold_spare_room
 from batchsched.framework.extension.session import Session
 from batchsched.framework.extension.state import SchedulerState
-from batchsched.framework.placement import nominations
+from batchsched.framework.placement import nominations, placeholders
 from batchsched.framework.queueing.requeue import Requeuer
 from batchsched.framework.runtime import backoffs, decisions, doubts, monitoring, recheck, recovery
 from batchsched.framework.runtime.observer import Observer, StopCycle
@@ -48,8 +50,10 @@ def _run(cycle: "Cycle", requeuer: Requeuer, now: float) -> CycleResult:
     changes = cycle.take_changes(requeuer)
     # 2. End the back-offs and nominations that no longer hold.
     backoffs.review(context, now, changes)
-    reported = changes.jobs | changes.decided
+    reported, holds_room = changes.jobs | changes.decided, bool(books.placeholder_jobs)
     cycle.begin(reported)
+    if holds_room:
+        changes.freed_nodes |= books.changes.freed_nodes
     changed = changes.any or requeuer.is_due(now)
     lapse = cycle.next_lapse() if books.nominees else None
     if lapse is not None and (changed or lapse <= now):
@@ -239,6 +243,8 @@ class Cycle:
         return changes
 
     def begin(self, reported: Iterable[Job]) -> None:
+        if self._books.placeholder_jobs:
+            placeholders.hand_over(self.session._context)
         for hook in self._state.hooks.begin:
             hook(self.session)
         note_starts(self.session, reported)
@@ -250,6 +256,7 @@ class Cycle:
     def review_nominations(self) -> None:
         timeout = self._state.config.nomination_timeout
         nominations.review(self.session._context, self.session.clock, timeout)
+        placeholders.drop_needless(self.session._context)
 
     def recheck(self, mark: int) -> None:
         """Make the statements since `mark` again if events have come, and drop partial gangs."""
@@ -272,6 +279,12 @@ class Cycle:
     def finish(self, reported: Iterable[Job]) -> dict[Task, State]:
         """Returns the tasks that the session moved, with their states before it."""
         session, context = self.session, self.session._context
+        if self._books.placeholder_jobs:
+            placeholders.drop_needless(context)
+        if context.hooks.moves:
+            kept = session._statements.committed
+            hold_spare_room(context, [v for one in kept for v in one._victims.since()])
+            forget_ended_jobs(context, session.store)
         moved = context.journal.moved_since(0)
         just_bound = (
             Counter([t.job for t in moved if t.status is BOUND and t.job]) if moved else EMPTY
@@ -294,7 +307,7 @@ class Cycle:
         binds, pipelined, evictions = decisions.issue(session, moved) if decided else ((), (), ())
         if self._books.backoffs:
             wake_at = earliest(wake_at, backoffs.next_end(self._books))
-        if pipelined:
+        if self._books.nominees:
             wake_at = earliest(wake_at, self.next_lapse())
         if context.late_changes or (
             pipelined

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from batchsched.cluster.placeholders import Placeholder
 from batchsched.cluster.status import BOUND, PIPELINED, TERMINATING
 from batchsched.framework.api.result import ActionStats, CycleResult
 from batchsched.framework.transactions.statement import Statement
@@ -13,7 +14,8 @@ log = logging.getLogger("batchsched")
 def stats_of(name: str, seconds: float, jobs: int, kept: Sequence[Statement]) -> ActionStats:
     if not kept:
         return ActionStats(name, seconds, jobs)
-    count = [task.status for statement in kept for task in statement._moved].count
+    moved = (task for statement in kept for task in statement._moved)
+    count = [task.status for task in moved if not isinstance(task, Placeholder)].count
     return ActionStats(name, seconds, jobs, count(BOUND), count(PIPELINED), count(TERMINATING))
 
 

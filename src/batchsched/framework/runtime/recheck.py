@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import attrs
 
 from batchsched.cluster import Task
+from batchsched.cluster.placeholders import Placeholder
 from batchsched.cluster.status import ALLOCATED, BOUND
 from batchsched.cluster.task import State
 from batchsched.framework.api.result import Overtaken
@@ -106,6 +107,8 @@ def _repeat(session: Session, statement: Statement, plan: Plan) -> str | None:
     for victim in plan.victims:
         expected |= victim.before
     for task, old in expected.items():
+        if isinstance(task, Placeholder):
+            continue  # no event is about one
         if books.tasks.get(task.name) is not task:
             return f"task {task.name!r} was removed or replaced"
         if (task.status, task.node) != old[:2] or (task in plan.moves and task.job is not job):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from batchsched import Cluster, CycleResult, Decision, TaskInfo, TaskStatus
+from batchsched.testing.checks.moves import placeholders
 from batchsched.testing.ledger import Ledger, State, total
 from batchsched.testing.scene import BrokenGuaranteeError
 
@@ -38,6 +39,9 @@ def check_books(cluster: Cluster, ledger: Ledger) -> None:
         if state == "running" or task.status is TaskStatus.PIPELINED:
             for queue in lineages.get(ledger.queue_of(entry) or "", ()):
                 in_queue[queue].append(entry.info)
+    for task in placeholders(cluster):
+        for queue in lineages.get(task.job.queue.name if task.job else "", ()):
+            in_queue[queue].append(task.info)
     for name, node in cluster.nodes.items():
         _expect("a node's description", name, node.info, ledger.nodes[name])
         _expect("a node's use", name, _amounts(node.used.units), _amounts(total(on_node[name])))

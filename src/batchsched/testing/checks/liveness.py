@@ -13,7 +13,7 @@ _GROUP = "volcano.sh/nodegroup-name"
 
 def check_idle_room(scene: Scene, scheduler: Scheduler) -> None:
     """At rest, no waiting job fits, within its limits, idle room that nobody holds."""
-    if not scene.promises.makes_progress or scene.nominees:
+    if not scene.promises.makes_progress or scene.nominees or scene.holds_room:
         return
     holders = [place for place in scheduler.line() if place.reserved_nodes]
     for holder in holders:

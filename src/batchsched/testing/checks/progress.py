@@ -34,7 +34,7 @@ def waiting_jobs(scene: Scene) -> Iterator[JobInfo]:
 
 def check_starvation(scene: Scene) -> None:
     """A job gets free room, or else that of the tasks that it may surely evict."""
-    if any(not seat.stays for seat in scene.seats.values()):
+    if scene.holds_room or any(not seat.stays for seat in scene.seats.values()):
         return
     for job in waiting_jobs(scene):
         admitted = job.min_resources is None or job.name not in scene.unadmitted

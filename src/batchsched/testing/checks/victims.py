@@ -11,6 +11,8 @@ from batchsched.testing.scene import BrokenGuaranteeError, Scene, is_whole, job_
 def kind_of(scene: Scene, eviction: Eviction) -> str | None:
     if eviction.for_job is None:
         return None
+    if eviction.cause.startswith("moved for "):
+        return "consolidate"
     same = scene.job(eviction.for_job).queue == scene.job(eviction.job).queue
     return "preempt" if same else "reclaim"
 
@@ -35,6 +37,7 @@ def check_needs(scene: Scene) -> None:
     promises, evictions = scene.promises, scene.result.evictions
     if (
         scene.raced
+        or scene.holds_room
         or not promises.evicts_only_for_room
         or len({it.for_job for it in evictions}) != 1
     ):
@@ -111,6 +114,8 @@ def check_protections(scene: Scene) -> None:
 
 def _prohibition(scene: Scene, task: TaskInfo, kind: str | None, served: JobInfo) -> str | None:
     promises, job = scene.promises, scene.job(job_name(task))
+    if kind == "consolidate":
+        return None
     if kind == "preempt":
         if job.priority > served.priority and promises.has_say("priority", kind):
             return "has a higher priority"

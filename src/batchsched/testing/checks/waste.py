@@ -19,7 +19,12 @@ def check_fresh_places(scene: Scene) -> None:
         return
     own = {seat.info.name for seat in scene.newcomers if job_name(seat.info) == job.name}
     others = [seat for seat in scene.newcomers if seat.info.name not in own]
-    if scene.promised or others or len(scene.placed(job.name)) > job.min_available:
+    if (
+        scene.promised
+        or scene.holds_room
+        or others
+        or len(scene.placed(job.name)) > job.min_available
+    ):
         return  # they, or its own surplus, may need the room too
     staying = [seat for name, seat in scene.seats.items() if seat.stays and name not in own]
     everyone = [eviction.task for eviction in evictions]
@@ -70,7 +75,8 @@ def check_completed(scene: Scene, completed: set[str], phases: Mapping[str, JobP
 
 def check_other_nodes(scene: Scene, refused: Mapping[str, set[str]]) -> None:
     """A lone task goes back to a node that `refused` its job only if no other has room."""
-    if scene.raced or not scene.promises.permissive or scene.result.evictions or scene.promised:
+    busy = scene.result.evictions or scene.promised or scene.holds_room
+    if scene.raced or not scene.promises.permissive or busy:
         return
     for bind in scene.result.binds:
         task, job = scene.before[bind.task].info, scene.job(bind.job)
