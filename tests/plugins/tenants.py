@@ -51,6 +51,11 @@ def scheduler_for(plugins, *groups, actions="enqueue, allocate", first=("priorit
     return Scheduler(cluster, Config(actions=actions, tiers=[list(first), plugins]))
 
 
+def production(*groups):
+    cluster = Cluster([info for group in groups for info in group])
+    return Scheduler(cluster, Config.preset("production"))
+
+
 def apply(scheduler, *groups):
     for group in groups:
         for info in group:

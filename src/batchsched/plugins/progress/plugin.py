@@ -37,7 +37,7 @@ class Progress(Switches):
         cap_unreclaimable: Under capacity, what cannot be reclaimed stays within `deserved`.
         admit_by_placement: A job is admitted if its minimum could be placed, and keeps that room.
         spare_work: Of otherwise equal victims, those go that lose the least work.
-        reservations: So many jobs at a time reserve room after `max_wait` seconds.
+        reservations: So many jobs in each pool of nodes reserve room after `max_wait` seconds.
         mend_gangs: A short gang keeps room for `gang_grace` seconds, and is then released.
     """
 
@@ -109,9 +109,8 @@ class Progress(Switches):
         if job is None:
             return ()
         filters = list(holds.filters(task, job)) if holds.listed else []
-        pinned = self.cap_unreclaimable and unreclaimable.is_pinned(task, job)
-        if pinned and "capacity" in session.config.plugins:
-            filters += unreclaimable.filters(task, job.queue)
+        if self.cap_unreclaimable:
+            filters += unreclaimable.filters(session, task, job)
         return filters
 
     @hook

@@ -2,7 +2,8 @@
 
 The first of them in line get the room that comes free soonest: running tasks are supposed to end,
 in the order of their estimates, until the job fits. If the estimates give a start, other jobs may
-use the room as long as they end by then. If not, the nodes drain.
+use the room as long as they end by then. If not, the nodes drain. A reservation counts only against
+the jobs that could use its nodes, so each pool of nodes has its own.
 
 A reservation stays where it is, so that the nodes do come free. It is planned anew when its start
 has passed. One that drains is planned anew only after the job's wait has doubled: that leaves a
@@ -19,6 +20,7 @@ from batchsched.framework import Filter, FrozenMap, Job, Session, Task
 from batchsched.plugins.names import SLOTS
 from batchsched.plugins.progress.holds import Hold, Holds, UsedAtMost, node_names, rows_by_name
 from batchsched.plugins.progress.survey import Survey, is_under_way
+from batchsched.plugins.progress.vacancies import Kind
 from batchsched.plugins.shares import Units, combined
 
 _RESERVATIONS = "progress.reservations"
@@ -38,14 +40,18 @@ class Reservation(NamedTuple):
 def keep_room(
     session: Session, holds: Holds, count: int, deadline: Callable[[Job], float], patience: float
 ) -> None:
-    """Hold room for the first `count` jobs past their `deadline` that could ever use it."""
+    """Hold room for the first `count` jobs of each pool that are past their `deadline`."""
     known = session.store.get(_RESERVATIONS, FrozenMap())
     made: dict[str, Reservation] = {}
     reserved: list[Hold] = []
-    plans = 0
+    survey, crowded, plans = Survey.of(session), set[tuple[Kind, ...]](), 0
     for job in _overdue(session, deadline):
-        if len(reserved) == count:
-            break
+        kinds = survey.outlooks[job].waiting
+        if kinds in crowded or _count_in_reach(session, kinds, reserved) >= count:
+            crowded.add(kinds)
+            continue
+        if job.phase == "Pending" and session.refusals(job):
+            continue
         taken = {node for hold in reserved for node in hold.room}
         reservation = Reservation(*known[job.name]) if job.name in known else None
         if reservation is None or not _stands(session, job, reservation, taken):
@@ -86,8 +92,19 @@ def _overdue(session: Session, deadline: Callable[[Job], float]) -> list[Job]:
     deadlines = {job: deadline(job) for job in Survey.of(session).unstarted if not job.counts.bound}
     now = session.clock
     session.has_passed(min([time for time in deadlines.values() if time > now], default=now))
-    overdue = [job for job, time in deadlines.items() if time <= now and job.phase != "Pending"]
+    overdue = [job for job, time in deadlines.items() if time <= now]
     return sorted(overdue, key=lambda job: (-job.info.priority, deadlines[job], job.name))
+
+
+def _count_in_reach(session: Session, kinds: Sequence[Kind], holds: Sequence[Hold]) -> int:
+    """How many of the holds have a node that would take a task of these kinds."""
+    if not holds:
+        return 0
+    vacancies, rows = Survey.of(session).vacancies, rows_by_name(session)
+    return sum(
+        any(vacancies.takes_one(session, kind, rows[node]) for node in hold.room for kind in kinds)
+        for hold in holds
+    )
 
 
 def _exceeds_limits(session: Session, job: Job) -> bool:

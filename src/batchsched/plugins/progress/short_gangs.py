@@ -1,5 +1,6 @@
 """Gangs that hold room below their minimum: for a while they keep more, and then they go whole."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +11,8 @@ from batchsched.plugins.progress.survey import Survey
 from batchsched.plugins.shares import Units, combined
 
 _SHORT_SINCE = "progress.short"
+_MOST_TRIALS = 64
+"""Enough for every choice among six gangs."""
 
 
 def keep_room(session: Session, holds: Holds, grace: float) -> None:
@@ -34,7 +37,7 @@ def keep_room(session: Session, holds: Holds, grace: float) -> None:
 
 
 def release(session: Session, grace: float) -> None:
-    """Evict the gangs whose grace is over, one by one, until the others can be completed."""
+    """Evict the gangs whose grace is over, but for those that the room of the others completes."""
     since = session.store.get(_SHORT_SINCE)
     if not since:
         return
@@ -43,20 +46,37 @@ def release(session: Session, grace: float) -> None:
         for job in sorted(Survey.of(session).short, key=place_in_line)
         if _key(job) in since and session.has_passed(since[_key(job)] + grace)
     ]
-    stuck = [job for job in overdue if _is_stuck(job) and _may_go(session, job)]
-    # Those that nothing could complete go first, as they would go in any case.
-    stuck.sort(key=lambda job: len(stuck) > 1 and not _could_complete(session, job, stuck))
-    while stuck:
-        last = stuck.pop()
-        with session.statement(last) as statement:
-            cause = f"released: {last.name} has been short of its minimum for {grace:g} s"
-            if statement.evict(*_running(last), cause=cause):
+    stuck = [job for job in overdue if _is_stuck(job)]
+    for job in (going := _fewest_to_go(session, [job for job in stuck if _may_go(session, job)])):
+        with session.statement(job) as statement:
+            cause = f"released: {job.name} has been short of its minimum for {grace:g} s"
+            if statement.evict(*_running(job), cause=cause):
                 statement.commit()
-        for job in stuck:
-            with session.statement(job) as statement:
-                if statement.place_next():
-                    statement.commit()
-        stuck = [job for job in stuck if _is_stuck(job)]
+    for job in (job for job in stuck if going and job not in going):
+        with session.statement(job) as statement:
+            if statement.place_next() and statement.commit():
+                continue
+        session.has_passed(session.clock + 1)  # it is looked at again
+
+
+def _fewest_to_go(session: Session, stuck: Sequence[Job]) -> Sequence[Job]:
+    """Of equally few, the last in line. Among many gangs, none goes that could simply stay."""
+    if len(stuck) < 2:
+        return stuck
+    for job in stuck:
+        session.limits(job.queue)  # shares must be fixed before anything is supposed
+    hopeless = [job for job in stuck if not _complete(session, [job], without=stuck)]
+    rivals = [job for job in stuck if job not in hopeless]
+    sizes = range(len(rivals))
+    choices = (going for n in sizes for going in itertools.combinations(reversed(rivals), n))
+    for going in itertools.islice(choices, _MOST_TRIALS):
+        if _complete(session, [job for job in rivals if job not in going], without=stuck):
+            return [*hopeless, *going]
+    staying: list[Job] = []
+    for job in rivals:
+        if _complete(session, [*staying, job], without=stuck):
+            staying.append(job)
+    return [job for job in stuck if job not in staying]
 
 
 def _key(job: Job) -> tuple[str, str | None]:
@@ -85,14 +105,14 @@ def _may_go(session: Session, job: Job) -> bool:
     return all(session.victim_with(task) for task in _running(job)[:1])
 
 
-def _could_complete(session: Session, job: Job, rivals: Sequence[Job]) -> bool:
-    if session.blocked(job) is not None:
+def _complete(session: Session, jobs: Sequence[Job], *, without: Sequence[Job]) -> bool:
+    """Whether the jobs could all be completed once the others among `without` have gone."""
+    if any(session.blocked(job) is not None for job in jobs):
         return False
-    session.limits(job.queue)  # shares must be fixed before anything is supposed
     with session.suppose() as future:
-        for task in (task for rival in rivals if rival is not job for task in _running(rival)):
+        for task in [task for rival in without if rival not in jobs for task in _running(rival)]:
             future.end(task)
-        return future.start(job)
+        return all(future.start(job) for job in jobs)
 
 
 def _missing(job: Job) -> Iterator[Task]:

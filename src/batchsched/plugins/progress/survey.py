@@ -5,17 +5,14 @@ waits. Everything here follows from the books, and a fresh survey gives the same
 """
 
 from collections import Counter
-from collections.abc import Iterator
 
 import attrs
 import numpy as np
 
-from batchsched.framework import Job, Mask, Queue, Session, Task
+from batchsched.framework import Job, Mask, Queue, Session
 from batchsched.plugins.names import SLOTS
+from batchsched.plugins.progress.vacancies import Kind, Nodes, Vacancies
 from batchsched.plugins.shares import Units, combined
-
-Nodes = int
-"""Names a set of nodes: the identity of its mask."""
 
 
 @attrs.define(eq=False)
@@ -23,9 +20,10 @@ class Outlook:
     """One job's part in the survey.
 
     Attributes:
-        unusable: What its gated tasks request, and those that no empty cluster would take.
+        unusable: What its gated tasks request, and those that no empty cluster or queue would take.
         need: What its next turn asks for: the rest of its minimum, or else one task.
         uses: For each resource that its tasks request, the sets of nodes that they may use.
+        waiting: The kinds of its pending tasks.
         fits: Whether an empty cluster might hold its minimum.
     """
 
@@ -33,6 +31,7 @@ class Outlook:
     unusable: Units
     need: Units
     uses: set[tuple[str, Nodes]]
+    waiting: tuple[Kind, ...]
     fits: bool
 
 
@@ -54,9 +53,8 @@ class Survey:
         self.nominated: dict[Job, None] = {}
         self._unusable: dict[Queue, Units] = {}
         self._users = Counter[tuple[str, Nodes]]()
-        self._masks: dict[Nodes, Mask | None] = {}
         self._usable: dict[str, Mask] = {}
-        self._slots: dict[tuple[Nodes, Units], float] = {}
+        self.vacancies = Vacancies()
         self._complete = False
 
     @classmethod
@@ -89,7 +87,7 @@ class Survey:
 
     def _usable_nodes(self, session: Session, resource: str) -> Mask:
         if resource not in self._usable:
-            masks = [self._masks[nodes] for name, nodes in self._users if name == resource]
+            masks = [self.vacancies.masks[nodes] for name, nodes in self._users if name == resource]
             usable = np.zeros(len(session.nodes), dtype=bool)
             # A group without tasks has not said yet where they may go.
             for mask in masks or [schedulable(session)]:
@@ -100,10 +98,13 @@ class Survey:
     def follow(self, session: Session) -> "Survey":
         """Catch up with the books."""
         changed = session.changed_jobs(Survey)
-        if changed is None or not self._complete:
+        complete, self._complete = self._complete, False
+        if len(self.vacancies) > 4 * len(self.outlooks) + 1000:  # mostly of jobs that are gone
+            self.vacancies, complete = Vacancies(), False
+            self._usable.clear()
+        if self.vacancies.have_changed(session) or changed is None or not complete:
             everyone = (job for queue in session.queues.values() for job in queue.jobs)
             changed = dict.fromkeys([*self.outlooks, *everyone])
-        self._complete = False
         for job in changed:
             old = self.outlooks.pop(job, None)
             for group in (self.unstarted, self.short, self.unfilled, self.nominated):
@@ -114,9 +115,6 @@ class Survey:
                 self._file(session, job, outlook)
             if old is not None:
                 self._count(old, -1)
-        if len(self._slots) > 4 * len(self.outlooks) + 1000:
-            self._slots.clear()
-            self._masks = {nodes: self._masks[nodes] for _, nodes in self._users}
         self._complete = True
         return self
 
@@ -145,45 +143,36 @@ class Survey:
             self.unfilled[job] = None
 
     def _look_at(self, session: Session, job: Job) -> Outlook:
-        waiting: dict[tuple[Nodes, Units], int] = {}
+        waiting: dict[Kind, int] = {}
         gated: list[Units] = []
-        kinds = set[tuple[Nodes, Units]]()
-        for task, nodes in self._with_their_nodes(session, job):
-            kind = nodes, task.demand
-            if task.status == "gated":
-                gated.append(task.demand)
-                continue
-            kinds.add(kind)
-            if task.status == "pending":
-                waiting[kind] = waiting.get(kind, 0) + 1
-        slots = {kind: self._slots_when_empty(session, *kind) for kind in waiting}
-        missing = job.info.min_available - job.counts.placed if session.starts_whole(job) else 1
-        possible = sum([min(count, slots[kind]) for kind, count in waiting.items()])
-        fits = possible >= max(missing, 1)
-        unusable, need, left = combined({}, gated), dict[str, int](), max(missing, 1)
-        for kind, count in sorted(waiting.items(), key=lambda item: sorted(item[0][1].items())):
-            if not (fits and slots[kind]):
-                unusable = combined(unusable, [kind[1]], count)
-            elif left > 0:
-                need, left = combined(need, [kind[1]], min(count, left)), left - count
-        uses = {(name, nodes) for nodes, demand in kinds for name in demand}
-        return Outlook(job.queue, unusable, need, uses, fits)
-
-    def _with_their_nodes(self, session: Session, job: Job) -> Iterator[tuple[Task, Nodes]]:
+        kinds = set[Kind]()
         for task in job.tasks.values():
-            if task.status in ("bound", "pending", "pipelined", "gated"):
-                mask = session.eligible(task)
-                self._masks[id(mask)] = mask
-                yield task, id(mask)
-
-    def _slots_when_empty(self, session: Session, nodes: Nodes, demand: Units) -> float:
-        slots = self._slots.get((nodes, demand))
-        if slots is None:
-            columns, mask = session.columns, self._masks[nodes]
-            each = [columns.allocatable(name) / float(min(n, 2**63)) for name, n in demand.items()]
-            counts = np.floor(np.minimum.reduce(each))
-            slots = self._slots[nodes, demand] = float(counts.sum(where=mask is None or mask))
-        return slots
+            if (status := task.status) == "gated":
+                gated.append(task.demand)
+            elif status in ("bound", "pending", "pipelined"):
+                kinds.add(kind := self.vacancies.kind_of(session, task))
+                if status == "pending":
+                    waiting[kind] = waiting.get(kind, 0) + 1
+        taken = {kind: self.vacancies.take(session, kind, n) for kind, n in waiting.items()}
+        missing = job.info.min_available - job.counts.placed if session.starts_whole(job) else 1
+        need, left = dict[str, int](), max(missing, 1)
+        fits = sum(taken.values()) >= left
+        for kind in sorted(waiting, key=lambda kind: sorted(kind[1].items())) if fits else ():
+            if taken[kind] and left > 0:
+                need, left = (
+                    combined(need, [kind[1]], min(waiting[kind], left)),
+                    left - waiting[kind],
+                )
+        most = job.queue.info.capability.units
+        may_start = fits and all(
+            [n <= most.get(name, n) for name, n in need.items() if name != SLOTS]
+        )
+        unusable = combined({}, gated)
+        for kind, count in waiting.items():
+            if not (may_start and taken[kind]):
+                unusable = combined(unusable, [kind[1]], count)
+        uses = {(name, nodes) for nodes, demand in kinds for name in demand}
+        return Outlook(job.queue, unusable, need, uses, tuple(waiting), fits)
 
 
 def is_under_way(session: Session, job: Job) -> bool:

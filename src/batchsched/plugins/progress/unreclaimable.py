@@ -1,11 +1,22 @@
-"""Work that cannot be reclaimed stays within its queue's stated `deserved`."""
+"""Work that cannot be reclaimed stays within the stated `deserved` of its queue and those above."""
 
 from collections.abc import Hashable, Iterable, Iterator
 
 import attrs
 import numpy as np
 
-from batchsched.framework import Filter, Job, Mask, Nodes, Queue, Reads, Tally, Task, format_units
+from batchsched.framework import (
+    Filter,
+    Job,
+    Mask,
+    Nodes,
+    Queue,
+    Reads,
+    Session,
+    Tally,
+    Task,
+    format_units,
+)
 from batchsched.plugins.guarantees import guaranteed
 from batchsched.plugins.names import SLOTS
 
@@ -19,24 +30,42 @@ def stated_share(queue: Queue) -> dict[str, int]:
     return {name: max(n, guarantee.get(name, 0)) for name, n in deserved.items() if name != SLOTS}
 
 
-def filters(task: Task, queue: Queue) -> Iterator[Filter]:
-    for name, share in stated_share(queue).items():
-        if amount := task.demand.get(name):
-            yield _WithinShare(queue.name, name, share, amount)
+def filters(session: Session, task: Task, job: Job) -> Iterator[Filter]:
+    queue = job.queue
+    if queue.info.reclaimable and not is_pinned(task, job):
+        return
+    if (capacity := session.config.plugins.get("capacity")) is None:
+        return
+    # A limit covers a queue that is not reclaimable, since its own tasks can make room in that.
+    levels = [queue] if queue.info.reclaimable else []
+    for level in [*levels, *(queue.ancestors if getattr(capacity, "hierarchy", False) else ())]:
+        for name, share in stated_share(level).items():
+            if amount := task.demand.get(name):
+                below = tuple(_below(level) if level is not queue else [(queue.name, True)])
+                yield _WithinShare(level.name, below, name, share, amount)
+
+
+def _below(queue: Queue) -> Iterator[tuple[str, bool]]:
+    """The leaves, each with whether it is reclaimable."""
+    if not queue.children:
+        yield queue.name, queue.info.reclaimable
+    for child in queue.children:
+        yield from _below(child)
 
 
 @attrs.frozen
-class _Pinned(Tally):
+class _Held(Tally):
     def amounts(self, task: Task) -> Iterable[tuple[Hashable, int]]:
-        job = task.job
-        if job is None or not is_pinned(task, job):
+        if (job := task.job) is None:
             return ()
-        return [((job.info.queue, name), amount) for name, amount in task.demand.items()]
+        pinned = is_pinned(task, job)
+        return [((job.info.queue, pinned, name), amount) for name, amount in task.demand.items()]
 
 
-@attrs.frozen
+@attrs.frozen(cache_hash=True)
 class _WithinShare(Filter):
     queue: str
+    leaves: tuple[tuple[str, bool], ...]
     resource: str
     share: int
     amount: int
@@ -45,8 +74,11 @@ class _WithinShare(Filter):
     eviction_helps = False
 
     def passes(self, nodes: Nodes) -> Mask:
-        held = nodes.tally(_Pinned(), (self.queue, self.resource), terminating=False)
-        return np.full(len(nodes), sum(held[held > 0].tolist()) + self.amount <= self.share)
+        keys = [(leaf, True) for leaf, _ in self.leaves]
+        keys += [(leaf, False) for leaf, reclaimable in self.leaves if not reclaimable]
+        columns = (nodes.tally(_Held(), (*key, self.resource), terminating=False) for key in keys)
+        held = sum([sum(column[column > 0].tolist()) for column in columns])
+        return np.full(len(nodes), held + self.amount <= self.share)
 
     @property
     def reason(self) -> str:

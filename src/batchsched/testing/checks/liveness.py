@@ -70,7 +70,7 @@ def _may_be_held_back(scene: Scene, job: JobInfo, holders: Sequence[PlaceInLine]
         return True
     tasks = [entry.info for entry in scene.members[job.name]]
     pinned = not job.preemptable or any(not task.preemptable or task.critical for task in tasks)
-    if len(line[0].deserved) and (pinned or not line[0].reclaimable):
+    if any(len(queue.deserved) for queue in line) and (pinned or not line[0].reclaimable):
         return True
     limited = any(len(queue.capability) or queue.guarantee for queue in ledger.queues.values())
     return limited and any(holder.job != job.name for holder in holders)
