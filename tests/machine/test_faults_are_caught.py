@@ -30,7 +30,15 @@ from batchsched import (
 )
 from batchsched.framework import Filter, Plugin, Reads, VictimUnit
 from batchsched.testing import check_guarantees
-from batchsched.testing.moves import Cycle, Refusal, Rehearsal, Removal, Report, Settling
+from batchsched.testing.moves import (
+    Cycle,
+    Refusal,
+    Rehearsal,
+    Removal,
+    Report,
+    RunningDry,
+    Settling,
+)
 from batchsched.testing.referee import Referee
 from tests.machine.configs import config
 
@@ -237,6 +245,24 @@ def test_the_script_of_a_history_makes_the_same_books():
     played, repeated = referee.scheduler.cluster, names["reproduce"](Config()).cluster
     assert repr(dict(repeated.tasks)) == repr(dict(played.tasks))
     assert "urgent" not in repeated.tasks
+
+
+@pytest.mark.parametrize(
+    ("check", "plugin", "hooks", "objects"),
+    [
+        ("waits in an empty cluster", "proportion", {"overused": True}, [NODE, *gang("a", 2)]),
+        (
+            *("room idles", "proportion", {"overused": True}),
+            [NODE, *gang("a", 1, node="n"), *gang("b", 1)],
+        ),
+        ("stays short", "progress", {"after_actions": None}, [NODE, *gang("a", 3, node="n")[:2]]),
+    ],
+)
+def test_a_lack_of_progress_is_caught(check, plugin, hooks, objects):
+    play(config("progress"), objects, RunningDry())
+
+    with pytest.raises(AssertionError, match=check):
+        play(impostor(config("progress"), plugin, **hooks), objects, RunningDry())
 
 
 def test_a_failure_comes_with_a_short_script_that_repeats_it():

@@ -162,3 +162,12 @@ def test_a_protected_gang_is_not_released():
     gangs = short("p", 2, 2, 0), short("q", 2, 2, 1, preemptable=False)
 
     assert released(4, *gangs) == ({"p"}, {"q"})
+
+
+def test_a_reservation_ends_when_another_scheduler_settles_in_its_room():
+    scheduler = reserving()
+    apply(scheduler, job("small"))
+    assert not scheduler.run_cycle(now=60).binds
+
+    scheduler.cluster.apply(TaskInfo("agent", Resource(cpu=1), node="n", managed=False))
+    assert per_job(scheduler.run_cycle(now=61).binds) == {"small": 1}

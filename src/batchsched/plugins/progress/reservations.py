@@ -116,7 +116,7 @@ def _exceeds_limits(session: Session, job: Job) -> bool:
 def _stands(session: Session, job: Job, reservation: Reservation, taken: set[str]) -> bool:
     if session.has_passed(reservation.expires) or session.blocked(job) is not None:
         return False
-    rows, columns = rows_by_name(session), session.columns
+    rows, vacancies = rows_by_name(session), Survey.of(session).vacancies
     for name, node in reservation.places:
         task = job.tasks.get(name)
         if task is None or task.status != "pending" or node not in rows or node in taken:
@@ -124,7 +124,7 @@ def _stands(session: Session, job: Job, reservation: Reservation, taken: set[str
         if (eligible := session.eligible(task)) is not None and not eligible[rows[node]]:
             return False
     return not _exceeds_limits(session, job) and all(
-        amount <= int(columns.allocatable(name)[rows[node]])
+        amount <= int(vacancies.room_of(session, name)[rows[node]])
         for node, amounts in _room(job, reservation).items()
         for name, amount in amounts.items()
     )

@@ -50,14 +50,14 @@ class Vacancies:
         mask, demand = self.masks[kind[0]], kind[1]
         if mask is not None and not mask[row]:
             return False
-        return all([int(self._room_of(session, name)[row]) >= n for name, n in demand.items()])
+        return all([int(self.room_of(session, name)[row]) >= n for name, n in demand.items()])
 
     def _count(self, session: Session, kind: Kind) -> float:
         mask, demand = self.masks[kind[0]], kind[1]
-        each = [self._room_of(session, name) / float(min(n, 2**63)) for name, n in demand.items()]
+        each = [self.room_of(session, name) / float(min(n, 2**63)) for name, n in demand.items()]
         return float(np.floor(np.minimum.reduce(each)).sum(where=mask is None or mask))
 
-    def _room_of(self, session: Session, resource: str) -> Column:
+    def room_of(self, session: Session, resource: str) -> Column:
         if resource not in self._room:
             self._room[resource] = _room(session, resource)
         return self._room[resource]

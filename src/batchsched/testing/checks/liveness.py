@@ -12,12 +12,17 @@ _GROUP = "volcano.sh/nodegroup-name"
 
 
 def check_idle_room(scene: Scene, scheduler: Scheduler) -> None:
-    """At rest, no waiting job fits, within its limits, idle room that nobody holds."""
+    """At rest, no waiting job fits, within its limits, idle room that nobody holds.
+
+    Once all that ran has ended, that means that every job that fits an empty cluster has run.
+    """
     if not scene.promises.makes_progress or scene.nominees or scene.holds_room:
         return
     holders = [place for place in scheduler.line() if place.reserved_nodes]
     for holder in holders:
         _check_holder(scene, holder)
+    if not scene.seats:  # nothing is left to end, so a reservation is no excuse
+        holders = [place for place in holders if _awaits_tasks(scene, scene.job(place.job))]
     for name in sorted({entry.job or "" for entry in scene.ledger.in_state("waiting")}):
         job = scene.ledger.job(name)
         if job is None or name in scene.backing_off or _may_be_held_back(scene, job, holders):
