@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -78,11 +79,15 @@ class _Facts:
 class Selection:
     """Some tasks of the table. Each attribute has one entry for each, in no particular order."""
 
-    def __init__(self, table: "VictimTable", positions: Rows, ranks: Floats):
+    def __init__(
+        self, table: "VictimTable", positions: Rows, ranks: Floats, loans: Mapping[str, Floats]
+    ):
         self._table = table
         self._facts = table.facts
         self._positions = positions
         self._ranks = ranks
+        self.loans = loans
+        """For the resources in which any queue has a loan, that of each. See `Reach`."""
         self.row: Rows = self._facts.row[positions]
         self._amounts: dict[str, Floats] = {}
         self._by_node: dict[str, Floats] = {}
@@ -91,7 +96,7 @@ class Selection:
         return len(self.row)
 
     def where(self, chosen: Mask | Rows) -> "Selection":
-        return Selection(self._table, self._positions[chosen], self._ranks)
+        return Selection(self._table, self._positions[chosen], self._ranks, self.loans)
 
     def of_jobs(self, jobs: Iterable[Job]) -> Mask:
         numbers = self._table.jobs
@@ -294,10 +299,14 @@ class VictimTable:
         if reaches:
             terms[:, numbers] = list(zip(*reaches.values(), strict=True))[:3]
         spent: dict[str, list[int]] = {}
+        loans: dict[str, Floats] = defaultdict(lambda: np.full(len(ranks), np.inf))
         parts = [_NOBODY]
-        for number, (_, ceiling, _, _, resources) in zip(numbers, reaches.values(), strict=True):
+        for number, (_, ceiling, _, lent, resources) in zip(numbers, reaches.values(), strict=True):
             if ceiling > -math.inf:
                 parts.append(self._positions.get(number, _NOBODY))
+            for name, loan in lent:
+                if loan:
+                    loans[name][number] = loan
             for name in resources:
                 spent.setdefault(name, []).append(number)
         if 3 * sum(map(len, parts)) > len(self.tasks):
@@ -314,4 +323,4 @@ class VictimTable:
             keeps[lenders] = True
             holds = (self.by_demand(name) > 0)[facts.demand[positions]]
             positions = positions[~(keeps[facts.queue[positions]] & holds)]
-        return Selection(self, positions, ranks)
+        return Selection(self, positions, ranks, dict(loans))

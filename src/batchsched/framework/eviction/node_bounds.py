@@ -10,6 +10,7 @@ from batchsched.cluster.amounts import Units
 from batchsched.cluster.table import HUGE, Mask, Rows
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.victim_table import UNISSUED_RANK, Floats, Selection
+from batchsched.framework.eviction.loans import lendable
 from batchsched.framework.eviction.needs import ROUNDING, Room
 from batchsched.model.resource import SLOTS
 
@@ -34,6 +35,10 @@ def node_bounds(
     """With `from_afar`, a task on another node may be all that turns the newcomer away."""
     table = context.table
     rows = rows & (Room(context, candidates, barred).slots(demand) >= 1)
+    for resource in demand.keys() & candidates.loans.keys():
+        lack = (float(demand[resource]) - table.columns(resource).future) * (1 - ROUNDING)
+        if (doubtful := rows & (lack > candidates.loans[resource].min())).any():
+            rows &= ~doubtful | (lendable(candidates, resource, doubtful)[0] >= lack)
     chosen = np.flatnonzero(rows[candidates.row])
     if not len(chosen) and not from_afar:
         return Bounds(chosen, np.zeros((0, 6)))

@@ -106,7 +106,7 @@ class EvictingPlacer(Placer):
             queues = dict(scope.queues)
             for queue in spent.intersection(queues):
                 if loans := queues[queue].loans:
-                    queues[queue] = queues[queue]._replace(spent=frozenset(dict(loans)))
+                    queues[queue] = queues[queue]._replace(loans=(), spent=frozenset(dict(loans)))
                 else:
                     del queues[queue]
             self._narrowed[scope, spent] = scope.with_queues(queues)
@@ -135,8 +135,8 @@ class EvictingPlacer(Placer):
         whose = job, scope.outline
         key = core, source, problem.barred, within, from_afar, whose
         search = self._searches.get(key)
-        if search is None and key in self._shared():
-            search = self._shared()[key].copy()
+        if search is None and (shared := self._shared().get(key)):
+            search = shared.copy() if scope.lends_no_more_than(shared.scope) else None
         if search is None or not search.catch_up():
             rows = np.ones(context.table.size, dtype=bool)
             if within is not None and within.rows is not None:
@@ -159,6 +159,6 @@ class EvictingPlacer(Placer):
                 whole_gangs=whole,
                 from_afar=from_afar,
             )
-            search = Search(context, rows, bounds, from_afar=from_afar)
+            search = Search(context, scope, rows, bounds, from_afar=from_afar)
         self._searches[key] = search
         return search

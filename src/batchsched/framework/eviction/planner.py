@@ -62,6 +62,8 @@ class Planner:
     def make_room(self, within: Domain | None) -> bool:
         context, job, request = self._context, self._job, self._request
         context.limits(job.queue)  # shares are fixed before anyone is evicted
+        if not self._source.is_of_use(context, job):
+            return False
         unadmitted = job.phase is JobPhase.PENDING
         if unadmitted and not (job.counts.pending and job.reaches_minimum("valid")):
             return request.lacks_only_room and self._passes_admission()

@@ -7,10 +7,12 @@ to exist, so none changes a decision.
 import numpy as np
 
 from batchsched.cluster import Job
+from batchsched.cluster.table import Mask
 from batchsched.framework.api.values import Domain
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.victim_table import Selection
 from batchsched.framework.eviction.claims import Claims
+from batchsched.framework.eviction.loans import lendable
 from batchsched.framework.eviction.needs import Need, Room
 from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.sources import (
@@ -41,37 +43,27 @@ def could_succeed(context: Context, claims: Claims, need: Need, within: Domain |
     room = Room(context, candidates, barred)
     if not room.holds(need, inside):
         return False
-    return (
-        candidates is None
-        or claim.kind != "reclaim"
-        or _loans_suffice(context, scope, candidates, room, need)
-    )
+    return candidates is None or _loans_suffice(context, candidates, room, need, inside)
 
 
 def _loans_suffice(
-    context: Context, scope: Scope, candidates: Selection, room: Room, need: Need
+    context: Context, candidates: Selection, room: Room, need: Need, inside: Mask | None
 ) -> bool:
-    """A lender loses its loan, and one last victim. Only what lies on usable nodes helps."""
-    table = context.victim_table()
-    for name in {name for reach in scope.queues.values() for name, loan in reach.loans if loan}:
-        wanting = [kind for kind in need.kinds if name in kind.demand]
-        if name not in need.least or not wanting:
-            continue
+    """Only what lies on usable nodes helps."""
+    for name in sorted(need.least.keys() & candidates.loans.keys()):
         slots = [
-            room.slots(kind.demand, kind.shape.core.allowed(context.books)) for kind in wanting
+            room.slots(kind.demand, kind.shape.core.allowed(context.books))
+            for kind in need.kinds
+            if name in kind.demand
         ]
-        usable = np.logical_or.reduce(slots)
-        free = np.maximum(Room(context).amounts(name)[usable], 0).sum()
-        helpful = np.flatnonzero(usable[candidates.row])
-        amounts, queues = candidates.amounts(name)[helpful], candidates.queue[helpful]
-        _, first, job = np.unique(candidates.job[helpful], return_index=True, return_inverse=True)
-        numbers = {table.number_of(queue): reach for queue, reach in scope.queues.items()}
-        most = np.zeros(max(numbers) + 1)
-        np.maximum.at(most, queues[first], np.bincount(job, amounts))
-        for number, reach in numbers.items():
-            most[number] += dict(reach.loans).get(name, np.inf) - 1
-        lent = np.minimum(np.bincount(queues, amounts, len(most)), np.maximum(most, 0)).sum()
-        if (free + lent) * (1 + 1e-9) < need.least[name]:
+        if need.least[name] <= candidates.loans[name].min() or not slots:
+            continue
+        usable, free = np.logical_or.reduce(slots), Room(context).amounts(name)
+        on_nodes, in_all = lendable(candidates, name, usable)
+        if (np.maximum(free[usable], 0).sum() + in_all) * (1 + 1e-9) < need.least[name]:
+            return False
+        np.minimum(room.amounts(name), free + on_nodes, out=room.amounts(name), where=usable)
+        if not room.holds(need, inside):
             return False
     return True
 

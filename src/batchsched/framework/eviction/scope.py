@@ -65,6 +65,15 @@ class Scope:
                 elif job.info.priority <= reach.ceiling:
                     yield task
 
+    def lends_no_more_than(self, other: "Scope") -> bool:
+        """For a scope with the same outline."""
+        for queue, reach in self.queues.items():
+            if (theirs := other.queues[queue].loans) != reach.loans:
+                ours = dict(reach.loans)
+                if any([ours.get(name, math.inf) > loan for name, loan in theirs]):
+                    return False
+        return True
+
     def spent(self, job: Job) -> frozenset[str]:
         return self.queues[job.queue].spent
 

@@ -34,7 +34,10 @@ _MOST_CHANGES = 64
 class Search:
     """The nodes among `rows`, for one core and one scope."""
 
-    def __init__(self, context: Context, rows: Mask, bounds: Bounds, *, from_afar: bool):
+    def __init__(
+        self, context: Context, scope: Scope, rows: Mask, bounds: Bounds, *, from_afar: bool
+    ):
+        self.scope = scope
         self._context = context
         self._rows = rows
         self._bounds = bounds

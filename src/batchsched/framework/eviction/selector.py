@@ -5,12 +5,12 @@ from typing import Literal
 
 from batchsched.cluster import Job, Queue, Task
 from batchsched.cluster.amounts import Units
-from batchsched.cluster.status import ALLOCATED, BOUND
+from batchsched.cluster.status import ALLOCATED
 from batchsched.framework.api.values import Claim, Kind, VictimUnit
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.hooks import Hook
-from batchsched.framework.core.order import job_key
 from batchsched.framework.eviction.cost import Cost, Price, Pricing, cost_of
+from batchsched.framework.eviction.line_jumping import stood_behind
 from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.sources import VictimSource
 from batchsched.framework.eviction.victims import (
@@ -51,7 +51,6 @@ class VictimSelector:
         self._deciding = {kind: tiers[0] if tiers else () for kind, tiers in self._tiers.items()}
         self.has_tiers = any([len(tiers) > 1 for tiers in self._tiers.values()])
         self._units: dict[Job, VictimUnit] = {}
-        self._behind: dict[Job, bool] = {}
 
     @property
     def should_screen(self) -> bool:
@@ -191,13 +190,4 @@ class VictimSelector:
             return False
         if any(task._since is not journal.moment or task in context.held_for for task in tasks):
             return False
-        if job not in self._behind:
-            mark = journal.mark()
-            for other in (job, self.claimant):
-                for task in other._tasks.values():
-                    new = task._since is journal.moment and task not in context.held_for
-                    if new and (task.status is BOUND or task in context.books.nominees):
-                        journal.release(task)
-            self._behind[job] = job_key(context, self.claimant) < job_key(context, job)
-            journal.unwind(mark)
-        return self._behind[job]
+        return stood_behind(context, job, self.claimant)

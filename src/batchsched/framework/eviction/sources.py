@@ -15,9 +15,11 @@ from batchsched.framework.core.context import Context
 from batchsched.framework.core.hooks import Hook, first_answer
 from batchsched.framework.core.victim_table import Reach
 from batchsched.framework.eviction.lenders import victim_queues
+from batchsched.framework.eviction.line_jumping import equals_of
 from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.victims import unit_of
 from batchsched.model import JobPhase
+from batchsched.model.resource import SLOTS
 
 
 @attrs.frozen(kw_only=True)
@@ -36,7 +38,15 @@ class VictimSource(abc.ABC):
 
     def scope(self, context: Context, claim: Claim) -> Scope:
         best_effort = claim.task is not None and claim.task.best_effort
-        return Scope(claim.job, self.reaches(context, claim), self.own_tasks, best_effort)
+        job, reaches = claim.job, self.reaches(context, claim)
+        own, spared = reaches.get(job.queue), frozenset[Job]()
+        if own is not None and own.ceiling < own.unissued_ceiling == job.info.priority:
+            spared = equals_of(context, job, own.ceiling).ahead
+        return Scope(job, reaches, self.own_tasks, best_effort, spared)
+
+    def is_of_use(self, context: Context, job: Job) -> bool:
+        """False if a glance shows that it offers the job nothing that it has not been offered."""
+        return True
 
     def barred(self, context: Context, claim: Claim) -> frozenset[str]:
         """The resources that the claim may not evict for."""
@@ -77,8 +87,8 @@ class SameQueue(VictimSource):
             return {}
         ceiling = highest_victim(context, job)
         # An admitted job also goes before what was just placed for the equals behind it in line.
-        equals = -math.inf if job.phase is JobPhase.PENDING else job.info.priority
-        return {job.queue: Reach(0, ceiling, max(ceiling, equals))}
+        jumped = job.phase is not JobPhase.PENDING and equals_of(context, job, ceiling).behind
+        return {job.queue: Reach(0, ceiling, job.info.priority if jumped else ceiling)}
 
 
 @attrs.frozen(kw_only=True)
@@ -128,6 +138,10 @@ class AnyQueue(VictimSource):
 
     def reaches(self, context: Context, claim: Claim) -> Mapping[Queue, Reach]:
         return {**self.own.reaches(context, claim), **self.others.reaches(context, claim)}
+
+    def is_of_use(self, context: Context, job: Job) -> bool:
+        claim = Claim("preempt", job, None, {}, frozenset())
+        return bool(held_within(context, self.own.scope(context, claim), job.queue).get(SLOTS))
 
     def barred(self, context: Context, claim: Claim) -> frozenset[str]:
         queue = claim.job.queue
@@ -196,8 +210,15 @@ def held_within(context: Context, scope: Scope, queue: Queue) -> Sums:
     held = context.books.preemptable.up_to(queue, reach.ceiling)
     for job in context.served_queues.get(queue, ()):
         if job.info.priority <= reach.unissued_ceiling and job not in context.evictors:
-            add(held, job._allocated)
+            # The sums already have the preemptable tasks of low priority.
+            counted = job.info.priority <= reach.ceiling and _is_preemptable(job)
+            if not counted and job not in scope.spared:
+                add(held, job._allocated)
     return held
+
+
+def _is_preemptable(job: Job) -> bool:
+    return job.info.preemptable and all([task.info.preemptable for task in job._tasks.values()])
 
 
 @contextmanager
