@@ -44,7 +44,7 @@ class Budgets:
                 del self._filed[file]
 
     def covering(self, task: TaskInfo) -> Iterator[Budget]:
-        for label in ((), *task.labels.items()):
+        for label in ((), *task.labels.items()) if self._filed else ():
             for budget in self._filed.get((task.namespace, *label), {}).values():
                 if budget.info.covers(task):
                     yield budget

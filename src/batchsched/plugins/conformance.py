@@ -12,6 +12,8 @@ from batchsched.framework import Plugin, Session, Task, register_plugin
 class Conformance(Plugin):
     """Protect critical tasks, and those of the namespace kube-system."""
 
+    stable_protection = True
+
     def protects(self, session: Session, victims: Sequence[Task]) -> str | None:
         for task in victims:
             if task.info.critical or task.info.namespace == "kube-system":

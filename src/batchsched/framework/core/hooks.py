@@ -146,6 +146,8 @@ class VictimHooks:
         ask = _Asker(tiers)
         flags = {"preempt": [_PREEMPT], "reclaim": [_RECLAIM]}.get(kind or "", [_PREEMPT, _RECLAIM])
         self.protects = ask.all("protects", *flags)
+        protecting = ask.entries("protects", *flags)
+        self.protects_stably = [_guarded(it, "protects") for it in protecting if _is_stable(it)]
         self.victim_unit = ask.all("victim_unit", *flags)
         self.victim_unit_regardless = ask.all("victim_unit")
         self.forbids = ask.all("forbids", *flags)
@@ -167,6 +169,12 @@ class VictimHooks:
         judging = [*ask.entries(justifies, *flags), *ask.entries("forbids", *flags)]
         judging += ask.entries("shields", _RECLAIM) if kind == "reclaim" else []
         self.claim_key = [_guarded(entry, "claim_key") for entry in _distinct(judging)]
+
+
+def _is_stable(entry: HookProvider) -> bool:
+    """A subclass with a `protects` of its own does not inherit the promise."""
+    author = next(cls for cls in type(entry.plugin).__mro__ if "protects" in vars(cls))
+    return bool(vars(author).get("stable_protection"))
 
 
 class HookTable:

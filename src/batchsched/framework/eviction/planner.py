@@ -23,6 +23,7 @@ from batchsched.framework.eviction.needs import Need
 from batchsched.framework.eviction.placer import EvictingPlacer
 from batchsched.framework.eviction.plan import Plan, place_in_freed_room
 from batchsched.framework.eviction.precheck import could_succeed
+from batchsched.framework.eviction.protected import protected_jobs
 from batchsched.framework.eviction.quota import free_limits, free_share
 from batchsched.framework.eviction.request import Request
 from batchsched.framework.eviction.screening import is_unbounded, out_of_reach
@@ -77,12 +78,15 @@ class Planner:
             return False
         claims = Claims(context, self._source, job, need)
         likely = request.may_fit or self._follows_a_success(need)
-        if not (likely or could_succeed(context, claims, need, within)):
+        # Whether a job counts as thwarted must not depend on what is known to be protected.
+        may_be_thwarted = self._source.kind == "reclaim" and bool(context.evictors)
+        protected = () if may_be_thwarted else protected_jobs(context, self._source)
+        if not (likely or could_succeed(context, claims, need, within, protected)):
             return False
         if context.blocked(job) is not None or (unadmitted and not request.lacks_only_room):
             return False
         if not self._plan(claims, need, within):
-            if self._source.kind == "reclaim" and context.evictors:
+            if may_be_thwarted:
                 context.thwarted[job] = None
             return False
         if admissible or self._victims.since(self._mark):

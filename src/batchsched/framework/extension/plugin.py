@@ -30,11 +30,14 @@ class Plugin(Growing):
             room without being able to run then goes first within its priority, not before all.
         stable_job_key: Set it to True if a waiting job's `job_key` changes only when the job does.
             It only saves time: `easy`, `fcfs` and `rank` then keep the keys between cycles.
+        stable_protection: Set it to True if `protects` reads only the infos of the tasks and their
+            job, and their budgets. It only saves time: its verdicts are then kept between cycles.
     """
 
     __slots__ = ()
     orders_by_priority: ClassVar[bool] = False
     stable_job_key: ClassVar[bool] = False
+    stable_protection: ClassVar[bool] = False
 
     def uses(self, hook: str) -> bool:
         """Return False for an overridden hook that these arguments switch off."""
