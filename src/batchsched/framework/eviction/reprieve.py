@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 from batchsched.cluster import Task
-from batchsched.cluster.amounts import Units
+from batchsched.cluster.amounts import Units, add
 from batchsched.cluster.status import ALLOCATED
 from batchsched.framework.core.victim_table import Reach
 from batchsched.framework.eviction.cost import SIZE, Cost, cost_of
@@ -106,13 +106,15 @@ def _dearness(bundle: list[Victim]) -> Cost:
 
 def _crowds(bundle: list[Victim], room: Mapping[str, Units]) -> bool:
     """Whether the victims would take more than the room that is to spare."""
-    taken: dict[tuple[str, str], int] = {}
+    taken: dict[str, Units] = {}
     for victim in bundle:
         for task, (_, node, _, _) in victim.before.items():
             if node is not None and node in room:
+                held = task.demand
+                if node in taken:
+                    add(held := dict(held), taken[node])
                 for resource, spare_room in room[node].items():
-                    amount = taken.get((node, resource), 0) + task.demand.get(resource, 0)
-                    if amount > spare_room:
+                    if held.get(resource, 0) > spare_room:
                         return True
-                    taken[node, resource] = amount
+                taken[node] = held
     return False
