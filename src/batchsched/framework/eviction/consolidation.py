@@ -31,7 +31,7 @@ from batchsched.model import JobPhase
 from batchsched.model.frozen import EMPTY, FrozenMap
 
 _LEFT = "consolidate.left"
-_MOST_PLANS = 6
+_MOST_PLANS = 4
 _MOST_FAILURES = 12
 """Once so many jobs have failed although the counts gave them a chance, no more are tried."""
 _TRIAL_MOVES = 600
@@ -63,10 +63,14 @@ class Consolidation:
         self.places: Places = {}
 
     def run(self, need: Need) -> bool:
-        context, journal = self._context, self._context.journal
-        movers, mark = Movers.of(context, self._most), journal.mark()
-        self._plan_greedily(movers.source)
-        if (few := movers.few) and (self.plan is None or self.plan.victims):
+        context, journal, job = self._context, self._context.journal, self._job
+        movers, mark = Movers.of(context), journal.mark()
+        source, few = movers.source(job, need, self._most), movers.few(job, need)
+        if source is None and not few:
+            return False
+        if source is not None:
+            self._plan_greedily(source)
+        if few and (self.plan is None or self.plan.victims):
             best, entries = (self.plan, self.places), journal.entries[mark:]
             cost = self.plan.selector.cost_since(mark) if self.plan else None
             journal.unwind(mark)
@@ -74,7 +78,7 @@ class Consolidation:
                 self.plan, self.places = best
                 journal.replay(entries)
         if self.plan is None:
-            _failures(context).append(_Wish.of(context, self._job, need))
+            _failures(context).append(_Wish.of(context, job, need))
             return False
         self._note_moves(self.plan.victims)
         return True
@@ -106,7 +110,8 @@ class Consolidation:
         return True
 
     def _try_all_sets(self, need: Need, few: list[Task], below: Cost | None) -> bool:
-        context, job, source = self._context, self._job, Movable(most=self._most)
+        context, job = self._context, self._job
+        source = Movable(most=self._most, queues=tuple(context.books.queues.known.values()))
         claims = Claims(context, source, job, need)
         claim, selector = claims.first, VictimSelector(context, self._victims, source, job)
         scope, tasks = claims.scope(claim), in_order(context, job, job._tasks.values())
@@ -160,15 +165,15 @@ class Consolidation:
                 self._store[_LEFT] = FrozenMap(left)
 
 
-def worth_trying(context: Context, job: Job, most: int) -> Need | None:
-    """What the job needs, unless sums, counts or an earlier failure show that no move helps."""
+def worth_trying(context: Context, job: Job) -> Need | None:
+    """What the job needs, unless sums or an earlier failure show that no move helps."""
     failures = _failures(context)
     if len(failures) >= _MOST_FAILURES or job.phase is JobPhase.PENDING or job in context.vetoed:
         return None
-    need, movers = need_of(context, job), Movers.of(context, most)
+    need, movers = need_of(context, job), Movers.of(context)
     if need is None or not movers.free.allow(job.queue, need.least):
         return None
-    if not movers.room(job.info.priority).holds(need) or context.blocked(job) is not None:
+    if context.blocked(job) is not None:
         return None
     wish = _Wish.of(context, job, need) if failures else None
     if wish is not None and any([failed and wish.is_no_easier(failed) for failed in failures]):

@@ -5,7 +5,7 @@ sums. For the others, slots are counted as if all tasks that fit elsewhere had g
 """
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import ClassVar
 
 import attrs
@@ -13,17 +13,15 @@ import numpy as np
 
 from batchsched.cluster import Job, Queue, Task
 from batchsched.cluster.amounts import Units
-from batchsched.cluster.placeholders import PlaceholderJob
-from batchsched.cluster.status import ALLOCATED, BOUND
 from batchsched.cluster.table import HUGE
 from batchsched.framework.api.node_columns import Nodes
 from batchsched.framework.api.values import Claim, Kind
 from batchsched.framework.core.context import Context
-from batchsched.framework.core.fit import FUTURE, core_fits
+from batchsched.framework.core.fit import FUTURE, core_fits, has_room
 from batchsched.framework.core.hooks import Hook
 from batchsched.framework.core.shapes import Core, Shape
-from batchsched.framework.core.victim_table import Reach
-from batchsched.framework.eviction.needs import ROUNDING, Room
+from batchsched.framework.core.victim_table import Reach, Selection
+from batchsched.framework.eviction.needs import ROUNDING, Need, Room
 from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.sources import VictimSource
 from batchsched.framework.eviction.victims import is_running, protection_from_claims
@@ -35,7 +33,7 @@ _NOWHERE, _ANYWHERE = -1, -2
 
 @attrs.frozen(kw_only=True)
 class Movable(VictimSource):
-    """Tasks of no higher priority, in any queue. A victim has at `most` so many running tasks.
+    """Tasks of no higher priority in these `queues`. A victim has at `most` so many that run.
 
     Attributes:
         mobile: If given, each victim has one of these tasks.
@@ -45,6 +43,7 @@ class Movable(VictimSource):
     kind: ClassVar[Kind] = "preempt"
     respect_gangs: bool = True
     most: int
+    queues: tuple[Queue, ...]
     mobile: frozenset[Task] | None = None
     spared: frozenset[Job] = frozenset()
 
@@ -56,7 +55,7 @@ class Movable(VictimSource):
 
     def reaches(self, context: Context, claim: Claim) -> Mapping[Queue, Reach]:
         priority = claim.job.info.priority
-        return dict.fromkeys(context.books.queues.known.values(), Reach(0, priority, priority))
+        return dict.fromkeys(self.queues, Reach(0, priority, priority))
 
     def scope(self, context: Context, claim: Claim) -> Scope:
         return super().scope(context, claim).sparing(self.spared)
@@ -95,97 +94,93 @@ class FreeSums:
 
 
 class Movers:
-    """The candidates for a move, as the books stand. All else is worked out when it is needed."""
+    """Who could move, as the books stand. Each answer is worked out when it is first needed."""
 
-    def __init__(self, context: Context, most: int):
+    def __init__(self, context: Context):
         self._context = context
-        self._most = most
         self.free = FreeSums(context)
+        self._nodes = Nodes(context.books, future=True)
+        self._demands: dict[int, bool] = {}
         self._targets: dict[Core, int] = {}
-        self._rooms: dict[float, Room] = {}
-        self._source: Movable | None = None
-        self._candidates: list[Task] = []
+        self._with_rules: dict[tuple[Job | None, Shape], int] = {}
 
     @classmethod
-    def of(cls, context: Context, most: int) -> "Movers":
-        key = context.commits, most
+    def of(cls, context: Context) -> "Movers":
         known, movers = context.action_cache.get("movers", (None, None))
-        if known != key:
-            movers = cls(context, most)
-            context.action_cache["movers"] = key, movers
+        if known != context.commits:
+            movers = cls(context)
+            context.action_cache["movers"] = context.commits, movers
         assert isinstance(movers, cls)
         return movers
 
-    @property
-    def few(self) -> list[Task] | None:
-        """All the candidates, with or without a place elsewhere, unless there are many."""
-        return self._candidates if self.source and len(self._candidates) <= _FEW else None
+    def few(self, job: Job, need: Need) -> list[Task] | None:
+        """All the job's candidates, if they are few and it could fit without them."""
+        tasks = self._up_to(job.info.priority)
+        hopeful = len(tasks) <= _FEW and Room(self._context, tasks).holds(need)
+        return tasks.tasks if hopeful else None
 
-    @property
-    def source(self) -> Movable:
-        """The tasks that fit the free room of another node, with their gangs."""
-        if self._source is None:
-            mobile, spared = list[Task](), list[Job]()
-            for job in self._context.books.all_jobs():
-                if job.counts.placed:
-                    own = [*self._mobile_of(job)]
-                    mobile += own
-                    spared += [] if own else [job]
-            self._source = Movable(
-                most=self._most, mobile=frozenset(mobile), spared=frozenset(spared)
-            )
-        return self._source
+    def source(self, job: Job, need: Need, most: int) -> Movable | None:
+        """Its candidates that fit the free room of another node. None if they are too few."""
+        context, tasks = self._context, self._up_to(job.info.priority)
+        for could_go in (self._has_room, self._has_a_place):
+            tasks = self._in_the_way(tasks, need)
+            tasks = tasks.where(np.array([could_go(task, most) for task in tasks.tasks], bool))
+            if not Room(context, tasks).holds(need):
+                return None
+        mobile = frozenset(tasks.tasks)
+        jobs = {task.job for task in mobile if task.job}
+        queues = sorted({job.queue for job in jobs}, key=lambda queue: queue.name)
+        spared = frozenset(other for queue in queues for other in queue._jobs) - jobs
+        return Movable(most=most, queues=tuple(queues), mobile=mobile, spared=spared)
 
-    def room(self, priority: float) -> Room:
-        """What each node would have free if all had moved that may for a job of this priority."""
-        if priority not in self._rooms:
-            tasks = self.few or self.source.mobile or ()
-            leaving = [t for t in tasks if t.job and t.job.info.priority <= priority]
-            self._rooms[priority] = _room_without(self._context, leaving)
-        return self._rooms[priority]
+    def _up_to(self, priority: int) -> Selection:
+        context, reach = self._context, Reach(0, priority, priority)
+        reaches = dict.fromkeys(context.books.queues.known.values(), reach)
+        tasks = context.victim_table().select(reaches)
+        return tasks.where((tasks.started < np.inf) | tasks.unissued)
 
-    def _mobile_of(self, job: Job) -> Iterator[Task]:
-        context, counts, moment = self._context, job.counts, self._context.journal.moment
-        if isinstance(job, PlaceholderJob) or job in context.evictors or not job.queue._known:
-            return
-        too_large = counts.bound > self._most and counts.ready <= job.info.min_available
-        stays = too_large or not job.info.preemptable
-        if stays and job not in context.served_queues.get(job.queue, ()):
-            return
-        targets: dict[Shape, int] = {}
-        for task in job._tasks.values():
-            if task._since is moment:
-                if task.status not in ALLOCATED:
-                    continue
-            elif stays or task.status is not BOUND or not task.info.preemptable:
-                continue
-            if (node := context.books.nodes.get(task.node or "")) is None:
-                continue
-            self._candidates.append(task)
-            shape = context.shapes.of(task)
-            if shape not in targets:
-                targets[shape] = self._target(shape.core)
-                if targets[shape] != _NOWHERE and context.hooks.rules:
-                    targets[shape] = self._target(context.shape(task).core)
-            if targets[shape] not in (_NOWHERE, node._row):
-                yield task
+    def _in_the_way(self, tasks: Selection, need: Need) -> Selection:
+        """Those on the nodes that would take more of the gang if they all went."""
+        context = self._context
+        if any([kind.shape.cross_node_filters for kind in need.kinds]):
+            return tasks
+        free, freed = Room(context), Room(context, tasks)
+        useful = np.zeros(context.table.size, dtype=bool)
+        largest = max(need.kinds, key=lambda kind: len(kind.tasks))
+        for kind in need.kinds:
+            allowed = kind.shape.core.allowed(context.books)
+            now = free.slots(kind.demand, allowed) * kind.shape.is_plain
+            # A launcher that has more nodes than its workers could fill needs no move.
+            if kind is largest or np.count_nonzero(now) < need.tasks:
+                useful |= freed.slots(kind.demand, allowed) > now
+        return tasks.where(useful[tasks.row])
+
+    def _has_room(self, task: Task, most: int) -> bool:
+        fits = self._demands.get(id(task.demand))
+        if fits is None:
+            room = [has_room(self._nodes, name, n, FUTURE) for name, n in task.demand.items()]
+            fits = self._demands[id(task.demand)] = bool(np.logical_and.reduce(room).any())
+        if not fits or (job := task.job) is None:
+            return False
+        counts, moment = job.counts, self._context.journal.moment
+        return (
+            counts.bound <= most or counts.ready > job.info.min_available or task._since is moment
+        )
+
+    def _has_a_place(self, task: Task, most: int) -> bool:
+        context, shape = self._context, self._context.shapes.of(task)
+        target = self._target(shape.core)
+        if target != _NOWHERE and context.hooks.rules:
+            if (task.job, shape) not in self._with_rules:
+                self._with_rules[task.job, shape] = self._target(context.shape(task).core)
+            target = self._with_rules[task.job, shape]
+        return target not in (_NOWHERE, context.books.nodes[task.node or ""]._row)
 
     def _target(self, core: Core) -> int:
         """The row of the only node with room for it, else `_NOWHERE` or `_ANYWHERE`."""
         target = self._targets.get(core)
         if target is None:
-            rows = np.flatnonzero(core_fits(core, Nodes(self._context.books, future=True), FUTURE))
+            rows = np.flatnonzero(core_fits(core, self._nodes, FUTURE))
             target = _ANYWHERE if len(rows) > 1 else int(rows[0]) if len(rows) else _NOWHERE
             self._targets[core] = target
         return target
-
-
-def _room_without(context: Context, tasks: Collection[Task]) -> Room:
-    room = Room(context)
-    rows: dict[Units, list[int]] = {}
-    for task in tasks:
-        rows.setdefault(task.demand, []).append(context.books.nodes[task.node or ""]._row)
-    for demand, alike in rows.items():
-        for name, amount in demand.items():
-            np.add.at(room.amounts(name), alike, float(amount))
-    return room

@@ -18,7 +18,7 @@ def consolidate(
     max_moves: int,
 ) -> bool:
     most = max(max_moves - moves_so_far(context), 0)
-    if (need := worth_trying(context, job, most)) is None:
+    if (need := worth_trying(context, job)) is None:
         return False
     with begin(job) as statement:
         consolidation = Consolidation(context, statement._victims, job, store, most)
