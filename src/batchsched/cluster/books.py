@@ -11,6 +11,7 @@ from batchsched.cluster.node import Node
 from batchsched.cluster.placeholders import PlaceholderJob
 from batchsched.cluster.preemptable import PreemptableSums
 from batchsched.cluster.queue import QueueTree
+from batchsched.cluster.readings import Readings
 from batchsched.cluster.status import (
     ABSENT,
     BOUND,
@@ -45,7 +46,7 @@ class Changes:
         self.released = False
         """Whether room came free other than by a refusal."""
         self.layout = False
-        """Whether anything but tasks, jobs and budgets changed."""
+        """Whether anything that a session has read changed, other than tasks, jobs and budgets."""
 
 
 class Books:
@@ -59,7 +60,8 @@ class Books:
         self.missing_jobs: dict[str, Job] = {}
         self.solo_jobs: dict[str, Job] = {}
         self.placeholder_jobs: dict[PlaceholderJob, None] = {}
-        self.queues = QueueTree()
+        self.readings = Readings()
+        self.queues = QueueTree(self.readings)
         self.budgets = Budgets()
         self.namespaces: dict[str, NamespaceInfo] = {}
         self.quotas: dict[str, QuotaInfo] = {}
@@ -70,20 +72,27 @@ class Books:
         self.releasing: Sums = {}
         """What the terminating tasks hold."""
         self.tallies: dict[Tally, TallyBook] = {}
-        self.layout_version = 0
+        self.layout_version = self.times_forgotten = 0
         self.watchers: dict[Hashable, dict[Job, None]] = {}
         self.changes = Changes()
         self.moment = Moment()
         self.last_cycle: float | None = None
         self.serial = 0
-        self.in_session = False
         self._table: NodeTable | None = None
         self._preemptable: PreemptableSums | None = None
 
     @property
+    def in_session(self) -> bool:
+        return self.readings.in_session
+
+    @in_session.setter
+    def in_session(self, is_open: bool) -> None:
+        self.readings.in_session = is_open
+
+    @property
     def table(self) -> NodeTable:
         if self._table is None:
-            self._table = NodeTable(self.nodes)
+            self._table = NodeTable(self.nodes, self.readings)
         return self._table
 
     @property
@@ -116,7 +125,7 @@ class Books:
         total: Sums = {}
         for units, count in _count_equal(self.table).items():
             add(total, units, count)
-        if not all(SLOTS in node.info.allocatable.units for node in self.nodes.values()):
+        if not all(SLOTS in node._info.allocatable.units for node in self.nodes.values()):
             total.pop(SLOTS, None)
         return FrozenMap(total)
 
@@ -130,6 +139,7 @@ class Books:
         self.nodes_changed()
         self.watchers.clear()
         self.layout_version += 1
+        self.times_forgotten += 1
         self.changes.reader = None
 
     def recount(self) -> None:
@@ -218,7 +228,9 @@ class Books:
         name = task.node or ""
         node = self.nodes.get(name)
         if node is None:
-            node = self.missing_nodes.pop(name, None) or Node(NodeInfo(name, NOTHING))
+            node = self.missing_nodes.pop(name, None) or Node(
+                NodeInfo(name, NOTHING), self.readings
+            )
             if sign > 0 or len(node._tasks) > 1:
                 self.missing_nodes[name] = node
         elif self._table is not None:
@@ -267,6 +279,6 @@ class Books:
 def _count_equal(table: NodeTable) -> dict[Any, int]:
     counts: dict[Any, int] = {}
     for node in table.nodes:
-        units = node.info.allocatable.units
+        units = node._info.allocatable.units
         counts[units] = counts.get(units, 0) + 1
     return counts

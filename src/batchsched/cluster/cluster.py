@@ -22,6 +22,7 @@ from batchsched.cluster.inbox import (
 from batchsched.cluster.job import Job
 from batchsched.cluster.node import Node
 from batchsched.cluster.queue import Queue
+from batchsched.cluster.readings import WatchedQueueInfo
 from batchsched.cluster.task import Task
 from batchsched.errors import InputError, UsageError
 from batchsched.model import (
@@ -37,6 +38,7 @@ from batchsched.model import (
 )
 
 _KINDS: tuple[type, ...] = tuple(KINDS.values())
+_INVENTORY = frozenset(_KINDS) - {TaskInfo, JobInfo, BudgetInfo}
 
 
 class Cluster:
@@ -105,12 +107,17 @@ class Cluster:
         books, kind = self._books, type(info)
         if books.in_session:
             raise _busy("apply")
+        if type(info) is WatchedQueueInfo:  # it was taken from a session
+            info, kind = info._told, QueueInfo
         earlier = self._records(kind).get(info.name) if kind in _KINDS else reject(info)
         if (
             earlier is not None
             and getattr(earlier, "info", earlier) == info
             and kind is not BudgetInfo
         ):
+            return
+        if kind in _INVENTORY:
+            self._apply_to_inventory(getattr(earlier, "info", earlier), info)
             return
         books.changes.any = True
         if isinstance(info, TaskInfo):
@@ -119,14 +126,21 @@ class Cluster:
             events.apply_job(books, info)
         elif isinstance(info, BudgetInfo):
             books.budgets.apply(info)
-        else:
+
+    def _apply_to_inventory(self, earlier: Info | None, info: Info) -> None:
+        books, kind = self._books, type(info)
+        if earlier is not None:
+            matters = books.readings.include_change(earlier, info)
+        else:  # a new quota may be cause for a warning
+            matters = kind in (NodeInfo, QueueInfo, QuotaInfo) or kind in books.readings.parts
+        if matters:
             self._change_layout()
-            if isinstance(info, NodeInfo):
-                events.apply_node(books, info)
-            elif isinstance(info, QueueInfo):
-                events.apply_queue(books, info)
-            else:
-                self._records(kind)[info.name] = info
+        if isinstance(info, NodeInfo):
+            events.apply_node(books, info, matters=matters)
+        elif isinstance(info, QueueInfo):
+            events.apply_queue(books, info)
+        else:
+            self._records(kind)[info.name] = info
 
     def remove(self, kind: type[Info], name: str, *, uid: str | None = None) -> None:
         """Delete an object. Nothing happens if there is none, or if it has another `uid`."""
@@ -139,21 +153,21 @@ class Cluster:
             return
         if uid is not None and kind in (TaskInfo, JobInfo) and record.info.uid not in (uid, None):
             return
-        books.changes.any = True
+        if kind in (NodeInfo, QueueInfo) or kind in books.readings.parts:
+            self._change_layout()
+        books.changes.any |= kind not in _INVENTORY
         if kind is TaskInfo:
             events.remove_task(books, name)
         elif kind is JobInfo:
             events.remove_job(books, name)
         elif kind is BudgetInfo:
             books.budgets.remove(name)
+        elif kind is NodeInfo:
+            events.remove_node(books, name)
+        elif kind is QueueInfo:
+            events.remove_queue(books, name)
         else:
-            self._change_layout()
-            if kind is NodeInfo:
-                events.remove_node(books, name)
-            elif kind is QueueInfo:
-                events.remove_queue(books, name)
-            else:
-                del self._records(kind)[name]
+            del self._records(kind)[name]
 
     def refuse(self, decision: Decision, reason: str = "") -> None:
         """Withdraw a bind, nomination or eviction. Nothing happens if it has been superseded."""
@@ -193,7 +207,7 @@ class Cluster:
         return Cluster._from_checkpoint(self._checkpoint())  # frozen values need no copies
 
     def _change_layout(self) -> None:
-        self._books.changes.layout = True
+        self._books.changes.any = self._books.changes.layout = True
         self._books.layout_version += 1
         self._books.watchers.clear()
 

@@ -8,6 +8,7 @@ from batchsched.cluster.books import Books
 from batchsched.cluster.decisions import Bind, Decision, Eviction
 from batchsched.cluster.job import Job
 from batchsched.cluster.node import Node
+from batchsched.cluster.readings import changed_fields
 from batchsched.cluster.status import (
     ABSENT,
     BOUND,
@@ -32,17 +33,25 @@ _STATUS_ON_A_NODE = {
     TaskPhase.FAILED: FAILED,
 }
 _ACTIVE = TaskPhase.ACTIVE
+_MONITORED = frozenset({"annotations", "images", "usage"})
+"""These change all the time, so they cut no back-off short."""
 
 
-def apply_node(books: Books, info: NodeInfo) -> None:
-    node = books.nodes.get(info.name) or books.missing_nodes.pop(info.name, None)
+def apply_node(books: Books, info: NodeInfo, *, matters: bool) -> None:
+    """It `matters` unless the node is known, and no session has read what changes."""
+    node = books.nodes.get(info.name)
+    changed = {"allocatable"} if node is None else set(changed_fields(node._info, info))
+    node = node or books.missing_nodes.pop(info.name, None)
     if node is None:
-        node = Node(info)
+        node = Node(info, books.readings)
     else:
         node._describe(info)
     books.nodes[info.name] = node
-    books.nodes_changed()
-    books.changes.released = True
+    if matters:
+        books.nodes_changed()
+    if "allocatable" in changed:
+        books.changes.freed_nodes.add(info.name)
+    books.changes.released |= not changed <= _MONITORED
 
 
 def remove_node(books: Books, name: str) -> None:

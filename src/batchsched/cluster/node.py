@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 
 from batchsched.cluster.amounts import Sums, Units, add, as_resource
+from batchsched.cluster.readings import Readings
 from batchsched.cluster.status import PIPELINED, TERMINATING
 from batchsched.cluster.task import Task
 from batchsched.model import NodeInfo, Resource
@@ -17,20 +18,22 @@ class Node:
 
     __slots__ = (
         "_capacity",
+        "_info",
         "_nominal_cpu",
         "_nominal_memory",
         "_pipelined",
+        "_readings",
         "_releasing",
         "_row",
         "_tasks",
         "_used",
-        "info",
         "name",
     )
     _capacity: Units
 
-    def __init__(self, info: NodeInfo):
+    def __init__(self, info: NodeInfo, readings: Readings):
         self.name = info.name
+        self._readings = readings
         self._tasks: dict[str, Task] = {}
         self._row = -1
         self._clear()
@@ -45,7 +48,7 @@ class Node:
         self._nominal_cpu = self._nominal_memory = 0
 
     def _describe(self, info: NodeInfo) -> None:
-        self.info = info
+        self._info = info
         units = info.allocatable.units
         self._capacity = units if SLOTS in units else {**units, SLOTS: UNLIMITED}
 
@@ -72,6 +75,13 @@ class Node:
         return self._capacity.get(resource, 0) - self._used.get(resource, 0) + coming
 
     @property
+    def info(self) -> NodeInfo:
+        """What the host last said."""
+        if self._readings.in_session:
+            self._readings.parts.add(NodeInfo)
+        return self._info
+
+    @property
     def tasks(self) -> Mapping[str, Task]:
         """The tasks that occupy it or are nominated to it."""
         return MappingProxyType(self._tasks)
@@ -79,7 +89,7 @@ class Node:
     @property
     def allocatable(self) -> Resource:
         """What tasks may use."""
-        return self.info.allocatable
+        return self._info.allocatable
 
     @property
     def used(self) -> Resource:

@@ -5,6 +5,7 @@ from types import MappingProxyType
 
 from batchsched.cluster.amounts import Sums, Units, add, as_resource
 from batchsched.cluster.job import Job
+from batchsched.cluster.readings import Readings, WatchedQueueInfo
 from batchsched.cluster.status import GATED
 from batchsched.model import JobPhase, QueueInfo, Resource
 from batchsched.model.info import DEFAULT_QUEUE, ROOT_QUEUE
@@ -51,19 +52,20 @@ class Queue:
         "_accounts",
         "_children",
         "_fault",
+        "_info",
         "_jobs",
         "_known",
         "_own",
         "_total",
         "_tree",
-        "info",
+        "_watched",
         "name",
     )
 
     def __init__(self, info: QueueInfo, tree: "QueueTree", *, known: bool):
         self.name = info.name
-        self.info = info
         self._tree = tree
+        self._describe(info)
         self._known = known
         self._jobs: dict[Job, None] = {}
         self._own = self._total = Account()
@@ -71,6 +73,14 @@ class Queue:
         self._above: tuple[Queue, ...] = ()
         self._children: list[Queue] = []
         self._fault: str | None = None
+
+    def _describe(self, info: QueueInfo) -> None:
+        self._info, self._watched = info, WatchedQueueInfo(info, self._tree.readings)
+
+    @property
+    def info(self) -> QueueInfo:
+        """What the host last said."""
+        return self._watched if self._tree.readings.in_session else self._info
 
     @property
     def jobs(self) -> Sequence[Job]:
@@ -130,7 +140,8 @@ class Queue:
 class QueueTree:
     """All queues. Links and the sums of `min_resources` are brought up to date when read."""
 
-    def __init__(self) -> None:
+    def __init__(self, readings: Readings):
+        self.readings = readings
         self.known: dict[str, Queue] = {}
         self.view: Mapping[str, Queue] = MappingProxyType(self.known)
         self.missing: dict[str, Queue] = {}
@@ -143,14 +154,16 @@ class QueueTree:
         queue = self.known.get(info.name) or self.missing.pop(info.name, None)
         queue = queue or Queue(info, self, known=False)
         self._stale_links |= not queue._known or queue.info.parent != info.parent
-        queue.info, queue._known = info, True
+        queue._describe(info)
+        queue._known = True
         self.known[info.name] = queue
 
     def remove(self, name: str) -> None:
         if name == DEFAULT_QUEUE:
             self.apply(QueueInfo(DEFAULT_QUEUE))
         elif queue := self.known.pop(name, None):
-            queue.info, queue._known = QueueInfo(name), False
+            queue._describe(QueueInfo(name))
+            queue._known = False
             self._unlink(queue)
             self._stale_links = True
             if queue._jobs:

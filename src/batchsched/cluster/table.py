@@ -1,12 +1,15 @@
 """The nodes as columns: one row each, in the order of their names."""
 
 from collections.abc import Callable, Hashable, Mapping
+from operator import attrgetter
 from typing import Any, TypeVar
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
 from batchsched.cluster.node import Node
+from batchsched.cluster.readings import Readings
 from batchsched.model import NodeInfo
 from batchsched.model.resource import CPU, MEMORY
 
@@ -14,6 +17,8 @@ T = TypeVar("T")
 Column = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
+
+_FIELDS = attrs.fields_dict(NodeInfo).keys()
 
 HUGE = 2**61
 """Columns stop here, so that sums of a few never wrap. Larger demands are tested in Python."""
@@ -70,9 +75,10 @@ class Grouping:
 
 
 class NodeTable:
-    """Columns are built when first read. A change of any node's description starts a new table."""
+    """Columns are built when first read. A change that matters starts a new table."""
 
-    def __init__(self, nodes: Mapping[str, Node]):
+    def __init__(self, nodes: Mapping[str, Node], readings: Readings):
+        self._readings = readings
         self.nodes = [nodes[name] for name in sorted(nodes)]
         for row, node in enumerate(self.nodes):
             node._row = row
@@ -127,8 +133,16 @@ class NodeTable:
                 nominal[MEMORY][node._row] = min(node._nominal_memory, HUGE)
         self._unwritten.clear()
 
-    def grouping(self, key: Hashable, read: Callable[[NodeInfo], Hashable]) -> Grouping:
-        return self.derived(key, lambda: Grouping([read(node.info) for node in self.nodes]))
+    def grouping(self, field: str, label: str | None = None) -> Grouping:
+        """By a field of the descriptions, or by one of their `labels`."""
+        part = (NodeInfo, field) if label is None else (NodeInfo, field, label)
+        grouping: Grouping | None = self.known(part)
+        if grouping is None:
+            self._readings.parts.add(part if field in _FIELDS else NodeInfo)
+            values = list(map(attrgetter(f"_info.{field}"), self.nodes))
+            values = values if label is None else [labels.get(label) for labels in values]
+            grouping = self.derived(part, lambda: Grouping(values))
+        return grouping
 
     def derived(self, key: Hashable, build: Callable[[], T]) -> T:
         """Something that follows from the nodes' descriptions alone, built once."""

@@ -1,7 +1,6 @@
 """What a rule sees: some nodes, as read-only columns."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -186,16 +185,17 @@ class Nodes:
     @property
     def namespaces(self) -> Mapping[str, NamespaceInfo]:
         """The namespaces that the host has described."""
+        self._books.readings.parts.add(NamespaceInfo)
         return self._books.namespaces
 
     def _label(self, key: str) -> Grouping:
         if key == NODE_NAME:
-            return self._table.grouping("name", attrgetter("name"))
-        return self._table.grouping(("label", key), lambda info: info.labels.get(key))
+            return self._table.grouping("name")
+        return self._table.grouping("labels", key)
 
     def by_field(self, field: str, function: Callable[[Any], Any]) -> NDArray[Any]:
         """`function` of that field of `NodeInfo`, called once for each distinct value."""
-        return self._spread(self._table.grouping(field, attrgetter(field)), function)
+        return self._spread(self._table.grouping(field), function)
 
     def by_label(self, key: str, function: Callable[[str | None], Any]) -> NDArray[Any]:
         """`function` of that label, or of None without it, called once for each distinct value."""

@@ -25,6 +25,7 @@ class Caches:
         self._books = books
         self._hooks = hooks
         self._layout_version = books.layout_version
+        self._times_forgotten = -1
         self.derived: dict[Hashable, Any] = {}
         """Behind `Session.derived`."""
 
@@ -35,7 +36,9 @@ class Caches:
             self._layout_version = books.layout_version
             self.derived.clear()
         if self.table is not books.table:
-            self.shapes = Shapes(books, self._hooks)
+            if self._times_forgotten != books.times_forgotten or not self.shapes.still_hold():
+                self._times_forgotten = books.times_forgotten
+                self.shapes = Shapes(books, self._hooks)
             self.rankings = Rankings(books)
             self.victim_table = None
         self.table = books.table

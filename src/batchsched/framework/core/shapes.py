@@ -24,6 +24,7 @@ V = TypeVar("V")
 
 _FIELDS = frozenset(field.name for field in attrs.fields(TaskInfo))
 _CACHE_SIZE = 4096
+_MOST_RECHECKED = 256
 
 
 def remember(cache: dict[K, V], key: K, value: V) -> V:
@@ -73,6 +74,10 @@ class Check:
     def on_descriptions(self, books: Books) -> NDArray[Any]:
         verdict: NDArray[Any] = books.table.derived(self, lambda: self.run(Nodes(books)))
         return verdict
+
+    def treats_all_alike(self, books: Books) -> bool:
+        verdict = self.on_descriptions(books)
+        return bool(np.all(verdict if self.is_filter else verdict == verdict[:1]))
 
 
 Checks = tuple[Check, ...]
@@ -146,7 +151,7 @@ class _Watched:
 
 
 class Shapes:
-    """Lives as long as one node table, as it knows which rules that table makes idle."""
+    """A shape leaves out the rules that are idle, so all are dropped if other rules come to be."""
 
     def __init__(self, books: Books, policy: HookTable):
         self._books = books
@@ -158,8 +163,19 @@ class Shapes:
         self._checks: dict[Hashable, Check] = {}
         self._shapes: dict[Hashable, Shape] = {}
         self._cores: dict[Hashable, Core] = {}
+        self._by_description: list[Check] = []
         self.by_job: dict[Job, Any] = {}
         """What placement has worked out from the shapes of a job's waiting tasks."""
+
+    def still_hold(self) -> bool:
+        """Whether a new node table leaves the same rules idle. Very many are not worth asking."""
+        checks = self._by_description
+        try:
+            return len(checks) < _MOST_RECHECKED and all(
+                check.idle == check.treats_all_alike(self._books) for check in checks
+            )
+        except PluginError:
+            return False  # perhaps no task has that rule any longer
 
     def of(self, task: Task) -> Shape:
         """The shape that follows from the task's info alone."""
@@ -206,8 +222,9 @@ class Shapes:
         if check is None:
             check = Check(plugin, rule)
             if check.reads is Reads.NODE_DESCRIPTION:
-                verdict = check.on_descriptions(self._books)
-                check.idle = bool(np.all(verdict if check.is_filter else verdict == verdict[:1]))
+                check.idle = check.treats_all_alike(self._books)
+                if len(self._by_description) < _MOST_RECHECKED:
+                    self._by_description.append(check)
             remember(self._checks, (plugin, rule), check)
         return check
 

@@ -73,16 +73,19 @@ class Overview:
     @property
     def namespaces(self) -> Mapping[str, NamespaceInfo]:
         """The namespaces that the host has described."""
+        self._books.readings.parts.add(NamespaceInfo)
         return MappingProxyType(self._books.namespaces)
 
     @property
     def quotas(self) -> Mapping[str, QuotaInfo]:
         """The namespaces' quotas."""
+        self._books.readings.parts.add(QuotaInfo)
         return MappingProxyType(self._books.quotas)
 
     @property
     def hypernodes(self) -> Mapping[str, HyperNodeInfo]:
         """The network's domains."""
+        self._books.readings.parts.add(HyperNodeInfo)
         return MappingProxyType(self._books.hypernodes)
 
     def budgets(self, task: Task) -> Iterator[Budget]:
@@ -126,7 +129,10 @@ class Overview:
         return cached(self._context.session_cache, key, build)
 
     def derived(self, key: Hashable, build: Callable[[], T]) -> T:
-        """The result of `build`, kept until anything but a task, job or budget changes."""
+        """The result of `build`, kept until the inventory changes in something that was read.
+
+        The inventory is all but tasks, jobs and budgets.
+        """
         return cached(self._state.caches.derived, key, build)
 
     def changed_jobs(self, reader: Hashable) -> Collection[Job] | None:

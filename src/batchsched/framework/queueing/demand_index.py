@@ -11,6 +11,7 @@ from batchsched.framework.queueing.wake_events import DemandSignature, HintIndex
 class UnschedulableIndex:
     def __init__(self) -> None:
         self._of_job: dict[Job, DemandSignature | None] = {}
+        self._shapes: object = None
         self._watch = HintIndex()
         self._behind: dict[Hashable, dict[DemandSignature, None]] = {}
         """The wishes that each watched event stands in the way of."""
@@ -21,6 +22,8 @@ class UnschedulableIndex:
         """Kept for a job that holds nothing, until `forget`."""
         if job.counts.placed or context.late_changes:
             return DemandSignature.of(context, job)
+        if self._shapes is not context.shapes:
+            self._shapes, self._of_job = context.shapes, {}
         if job not in self._of_job:
             self._of_job[job] = DemandSignature.of(context, job)
         return self._of_job[job]

@@ -24,7 +24,8 @@ from batchsched.model import JobPhase
 _UNADMITTED = JobPhase.PENDING
 _ANY_CHANGE = "any change"
 _ADMISSION = "an action asks for the jobs that await admission"
-_LAYOUT = "nodes or queues changed"
+_LAYOUT = "the inventory changed"
+_NOMINEES_MOVE = "room may come free in the middle of the cycle"
 
 
 class Requeuer:
@@ -68,9 +69,9 @@ class Requeuer:
             if job._waits and not self._awaits_room(job):
                 queue.add(job)
         if changes.layout:
-            self._unschedulable = UnschedulableIndex()
-        if changes.layout or (cluster_changed and context.books.nominees and may_move(context)):
             queue.notify(_LAYOUT)
+        if cluster_changed and context.books.nominees and may_move(context):
+            queue.notify(_NOMINEES_MOVE)
         if cluster_changed:
             queue.notify(_ANY_CHANGE)
             for job in context.journal.phases_before():  # a plugin may admit when a session opens
@@ -97,7 +98,7 @@ class Requeuer:
 
     def _awaits_room(self, job: Job) -> bool:
         entry = self.queue._entries.get(job)
-        return entry is not None and _LAYOUT in entry.events and job in self._parked_last
+        return entry is not None and _NOMINEES_MOVE in entry.events and job in self._parked_last
 
     def before_evicting(self, context: Context, worklist: Worklist, kinds: Collection[str]) -> None:
         """Wake the parked jobs that eviction might help, and set aside the others that it cannot.
@@ -131,8 +132,9 @@ class Requeuer:
         if job.phase is _UNADMITTED:
             return [_ADMISSION if job.queue._known else _ANY_CHANGE]
         if job in worklist.held and not job.counts.pipelined:  # a later action may nominate it
-            return [_LAYOUT]
+            return [_LAYOUT, _NOMINEES_MOVE]
         signature = self._unschedulable.of(context, job)
         if signature is None or not self._unschedulable.watch(signature, hints):
             return [_ANY_CHANGE]
-        return [signature, _LAYOUT]
+        # An action with a line of its own may keep it in `Session.derived`, which may be dropped.
+        return [signature, _NOMINEES_MOVE, *[_LAYOUT] * (not hooks.serves_in_order)]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import attrs
 import numpy as np
@@ -11,7 +11,7 @@ from sortedcontainers import SortedKeyList
 from batchsched.cluster import Job, Node, Queue
 from batchsched.cluster.amounts import Units
 from batchsched.cluster.books import Books
-from batchsched.cluster.table import HUGE
+from batchsched.cluster.table import HUGE, Mask, NodeTable
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.shapes import Checks, Core, allowed_by
 from batchsched.model.frozen import FrozenMap
@@ -84,6 +84,7 @@ class QueueingHints:
 
     def __init__(self, context: Context):
         self._context = context
+        self.books = context.books
         self._slots: dict[Core, Slot] = {}
         self._events: dict[DemandSignature, list[Hashable]] = {}
         self.counted: dict[Slot, tuple[int, str]] = {}
@@ -117,7 +118,7 @@ class QueueingHints:
         if slot is None:
             slot = self._slots[core] = Slot(core.demand, core.fixed_filters)
             if slot not in self.counted:
-                self.counted[slot] = slot.count(self._context.books)
+                self.counted[slot] = slot.count(self.books)
         return slot, self.counted[slot][0]
 
 
@@ -134,6 +135,43 @@ class _Awaited:
         return self.slot.demand[self.scarcest]
 
 
+class OpenedNodes:
+    """Finds the nodes that filters have come to let through.
+
+    It compares whole verdicts, since a filter may judge one node by the descriptions of others.
+    """
+
+    def __init__(self) -> None:
+        self._table: NodeTable | None = None
+        self._allowed: dict[Checks, Mask] = {}
+        self._names: set[str] = set()
+
+    def watch(self, filters: Checks, books: Books) -> None:
+        self._follow(books)
+        if (allowed := allowed_by(filters, books)) is not None:
+            self._allowed[filters] = allowed
+
+    def take(self, books: Books, slots: Collection[Slot]) -> set[str]:
+        """The names of those since the last call. Only the filters of `slots` stay watched."""
+        if self._table is not books.table or len(self._allowed) > 2 * len(slots) + 16:
+            wanted = {slot.filters for slot in slots}
+            self._allowed = {it: mask for it, mask in self._allowed.items() if it in wanted}
+            self._follow(books)
+        names, self._names = self._names, set()
+        return names
+
+    def _follow(self, books: Books) -> None:
+        earlier, table = self._table, books.table
+        if earlier is not table and earlier is not None and self._allowed:
+            rows = np.array([node._row for node in earlier.nodes], dtype=np.intp)
+            for filters, before in self._allowed.items():
+                opened = np.zeros(table.size + 1, dtype=bool)  # the last is for the removed nodes
+                opened[:-1] = self._allowed[filters] = cast(Mask, allowed_by(filters, books))
+                opened[rows[before]] = False
+                self._names.update(table.nodes[row].name for row in np.flatnonzero(opened))
+        self._table = table
+
+
 class HintIndex:
     """The awaited events, filed so that a change is compared with few of them."""
 
@@ -141,6 +179,7 @@ class HintIndex:
         self._slots: dict[Slot, _Awaited] = {}
         self._by_resource: dict[str, SortedKeyList[_Awaited, int]] = {}
         self._quotas: dict[Quota, None] = {}
+        self._opened = OpenedNodes()
 
     def add(self, events: Iterable[Hashable], hints: QueueingHints) -> None:
         for event in events:
@@ -148,6 +187,7 @@ class HintIndex:
                 self._quotas[event] = None
             elif isinstance(event, Room):
                 count, scarcest = hints.counted[event.slot]
+                self._opened.watch(event.slot.filters, hints.books)
                 awaited = self._slots.get(event.slot)
                 if awaited is None:
                     awaited = self._slots[event.slot] = _Awaited(event.slot, scarcest, count)
@@ -171,6 +211,8 @@ class HintIndex:
             del self._quotas[quota]
             yield quota
         grown: dict[Slot, _Awaited] = {}
+        if opened := self._opened.take(books, self._slots):
+            freed_nodes = opened.union(freed_nodes)
         for node in filter(None, map(books.nodes.get, freed_nodes if self._slots else ())):
             for resource, filed in self._by_resource.items():
                 for awaited in filed.irange_key(max_key=node._future(resource)):

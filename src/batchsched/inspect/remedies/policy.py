@@ -72,12 +72,14 @@ def raise_weight(waiting: WaitingJob) -> Iterator[Change]:
 
 
 def _deserved_with(session: Session, queue: Queue, weight: int) -> Mapping[str, int]:
-    info, cache = queue.info, session._context.session_cache
-    queue.info, session._context.session_cache = attrs.evolve(info, weight=weight), {}
+    info, cache = queue._info, session._context.session_cache
+    queue._describe(attrs.evolve(info, weight=weight))
+    session._context.session_cache = {}
     try:
         return session.deserved(queue) or {}
     finally:
-        queue.info, session._context.session_cache = info, cache
+        queue._describe(info)
+        session._context.session_cache = cache
 
 
 def raise_queue_priority(waiting: WaitingJob) -> Iterator[Change]:
