@@ -135,6 +135,13 @@ SCENES = {
         QueueInfo("default", guarantee=gpus(6), capability=gpus(2)),
         gang("a", 3, 2, minimum=1),
     ),
+    "by moving x-0": (
+        Config(actions="allocate, consolidate", tiers=TIERS),
+        [node("n1"), node("n2")],
+        single("x", 2, on="n1"),
+        single("y", 4, on="n2"),
+        gang("a", 1, 8),
+    ),
     None: ("default", node("n1", 16), JobInfo("a", min_available=2), MIXED),
 }
 

@@ -3,7 +3,8 @@
 Remedies are guesses, and only a dry run of the whole cycle proves one. That is dear, so cheaper
 runs weed out most of them first: one of the job alone, and on a large cluster one that ends before
 the first eviction. A remedy that only uncovers another cause is built upon. The work allowed is
-that of about one more cycle, which on a small cluster buys many.
+that of about one more cycle, which on a small cluster buys many. Where it buys only one proof, that
+goes to a remedy that needs no victims if there is any, since other jobs compete for those.
 """
 
 from collections import deque
@@ -101,7 +102,9 @@ class FixSearch:
         self._is_task = isinstance(subject, Task)
         self._placed = 0 if isinstance(subject, Task) else subject.counts.placed
         self._starters = _starters(ours) - {job.name for job in [job_of(subject)] if job}
-        self._work = _BASE_WORK + ours.work
+        self._one_proof_only = ours.work > _BASE_WORK and bool(fork._state.hooks.evicts)
+        self._last_resort: _Step | None = None
+        self._work = _BASE_WORK + ours.work * (not self._one_proof_only)
         self._is_large = ours.is_large
         self._steps = deque[_Step]()
         self._found: dict[frozenset[str], Fix] = {}
@@ -118,35 +121,45 @@ class FixSearch:
             step = self._steps.popleft()
             if not any(kinds <= step.kinds for kinds in self._found):
                 self._try(step)
+        if self._last_resort is not None:
+            with self._changed(self._last_resort.change) as fork:
+                self._prove(self._last_resort, fork)
         minimal = [
             kinds for kinds in self._found if not any(other < kinds for other in self._found)
         ]
         return [self._found[kinds] for kinds in sorted(minimal, key=len)]
 
     def _try(self, step: _Step) -> None:
-        change = step.change
-        with self._changed(change) as fork:
-            subject = self._subject(fork.cluster)
-            if (job := job_of(subject)) is None:
+        with self._changed(step.change) as fork:
+            if (job := job_of(self._subject(fork.cluster))) is None:
                 return
-
-            def starts(trial: DryRun, *, overtaken: bool) -> bool:
-                self._work -= _WORK_OF_A_TRIAL + trial.work
-                if not (started := self._has_started(subject)):
-                    self._build_on(step, trial, subject, overtaken=overtaken)
-                return started
-
             with dry_run(fork, self._now, only=[job]) as alone:
-                if not starts(alone, overtaken=False):
+                if not self._starts(step, alone, overtaken=False):
                     return
                 screens = self._is_large and fork._state.hooks.evicts and not alone.victims
             if screens:
                 with dry_run(fork, self._now, until=lambda run: run.evicting) as placing:
-                    if not starts(placing, overtaken=True):
+                    if not self._starts(step, placing, overtaken=True):
                         return
-            with dry_run(fork, self._now, until=self._is_certain) as whole:
-                if starts(whole, overtaken=True):
-                    self._found[step.kinds] = self._fix(change, whole, job)
+            elif self._one_proof_only:
+                self._last_resort = self._last_resort or step
+                return
+            self._prove(step, fork)
+
+    def _prove(self, step: _Step, fork: Scheduler) -> None:
+        job = job_of(self._subject(fork.cluster))
+        with dry_run(fork, self._now, until=self._is_certain) as whole:
+            if job and self._starts(step, whole, overtaken=True):
+                self._found[step.kinds] = self._fix(step.change, whole, job)
+        if self._one_proof_only:
+            self._work, self._last_resort = 0, None
+
+    def _starts(self, step: _Step, trial: DryRun, *, overtaken: bool) -> bool:
+        subject = self._subject(trial.session._state.cluster)
+        self._work -= _WORK_OF_A_TRIAL + trial.work
+        if not (started := self._has_started(subject)):
+            self._build_on(step, trial, subject, overtaken=overtaken)
+        return started
 
     def _fix(self, change: Change, trial: DryRun, job: Job) -> Fix:
         gone = {name for _, name in change.remove}

@@ -1,5 +1,6 @@
 """Whether eviction could give a waiting job its place, and if not, what stands in the way."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -25,6 +26,8 @@ from batchsched.model import JobPhase
 
 _FOR_LACK_OF_ROOM = (Gate.ADMISSION, Gate.QUEUE, Gate.NODES, Gate.GANG, Gate.TOPOLOGY)
 _MOST_JUDGED = 2000
+_MOST_VERDICTS = 10
+_QUEUE = re.compile(r"^queue '[^']*' is ")
 
 
 def eviction_outlook(session: Session, job: Job, cause: Cause) -> tuple[str, ...]:
@@ -103,6 +106,8 @@ def _verdict_counts(session: Session, job: Job, cause: Cause, kinds: set[str]) -
         return
     judged = holders[:_MOST_JUDGED]
     verdicts = Counter(_verdict(session, job, cause, kinds, task) for task in judged)
+    if len(verdicts) > _MOST_VERDICTS:  # without their names, a hundred queues count as one
+        verdicts = Counter(_QUEUE.sub("its queue is ", one) for one in verdicts.elements())
     which = "the" if len(judged) == len(holders) else "the nearest"
     yield f"cannot help; of {which} {len(judged):,} task{'s' * (len(judged) > 1)} in its way:"
     for verdict, count in verdicts.most_common():

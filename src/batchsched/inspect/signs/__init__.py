@@ -16,6 +16,7 @@ _TESTS = (
     starts.chosen_domains,
     victims.binds_taken_back,
     victims.far_victims,
+    victims.moves,
     victims.cheaper_victims,
     starts.beside_completed_groups,
 )

@@ -40,6 +40,17 @@ def whole_gangs(ours: DryRun) -> Iterator[Difference]:
             yield Difference(job.name, "Volcano's preempt skips jobs with a topology", closest)
 
 
+def moves(ours: DryRun) -> Iterator[Difference]:
+    moved: dict[Job, list[Task]] = {}
+    for action, victim in ours.victims:
+        if victim.claim and victim.stopped and action == "consolidate":
+            moved.setdefault(victim.claim.job, []).extend(victim.stopped)
+    for job, tasks in moved.items():
+        instead = f"it gets its room by moving {listed(tasks)}; Volcano moves no task for another"
+        others = tuple(sorted({task.job.name for task in tasks if task.job}))
+        yield Difference(job.name, instead, "restart them by hand on other nodes", others)
+
+
 def binds_taken_back(ours: DryRun) -> Iterator[Difference]:
     losers: dict[tuple[str, str], set[str]] = {}
     for action, victim in ours.victims:
