@@ -108,5 +108,5 @@ def test_the_manuals_command_fetches_every_kind_that_is_read():
     listed = re.search(r'wanted="(.*?)"', page, re.DOTALL)[1].split()
     for kind, groups in API_GROUPS.items():
         plural = re.sub("ys$", "ies", re.sub("sss$", "sses", f"{kind.lower()}s"))
-        assert f"{plural}.{groups[0]}".rstrip(".") in listed
-    assert {"jobs.batch.volcano.sh", "cronjobs.batch.volcano.sh"} <= set(listed)
+        for group in set(groups) - {"extensions"}:  # no server has had that since 1.16
+            assert f"{plural}.{group}".rstrip(".") in listed
