@@ -1,6 +1,6 @@
 """The books' view of disruption budgets."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 from batchsched.model import BudgetInfo, TaskInfo
 
@@ -34,21 +34,29 @@ class Budgets:
     def apply(self, info: BudgetInfo) -> None:
         self.remove(info.name)
         self.by_name[info.name] = budget = Budget(info)
-        self._filed.setdefault(_file(info), {})[info.name] = budget
+        self._filed.setdefault(file_of(info), {})[info.name] = budget
 
     def remove(self, name: str) -> None:
         if budget := self.by_name.pop(name, None):
-            file = _file(budget.info)
+            file = file_of(budget.info)
             del self._filed[file][name]
             if not self._filed[file]:
                 del self._filed[file]
 
     def covering(self, task: TaskInfo) -> Iterator[Budget]:
-        for label in ((), *task.labels.items()) if self._filed else ():
-            for budget in self._filed.get((task.namespace, *label), {}).values():
+        for file in files_of(task) if self._filed else ():
+            for budget in self._filed.get(file, {}).values():
                 if budget.info.covers(task):
                     yield budget
 
+    def has_any_in(self, files: Iterable[Hashable]) -> bool:
+        return not self._filed.keys().isdisjoint(files)
 
-def _file(info: BudgetInfo) -> tuple[str, ...]:
+
+def files_of(task: TaskInfo) -> list[tuple[str, ...]]:
+    """Where the budgets that may cover the task are filed."""
+    return [(task.namespace, *label) for label in ((), *task.labels.items())]
+
+
+def file_of(info: BudgetInfo) -> tuple[str, ...]:
     return (info.namespace, *min(info.selector.labels.items(), default=()))

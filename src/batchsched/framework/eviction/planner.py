@@ -23,7 +23,6 @@ from batchsched.framework.eviction.needs import Need
 from batchsched.framework.eviction.placer import EvictingPlacer
 from batchsched.framework.eviction.plan import Plan, place_in_freed_room
 from batchsched.framework.eviction.precheck import could_succeed
-from batchsched.framework.eviction.protected import protected_jobs
 from batchsched.framework.eviction.quota import free_limits, free_share
 from batchsched.framework.eviction.request import Request
 from batchsched.framework.eviction.screening import is_unbounded, out_of_reach
@@ -70,30 +69,20 @@ class Planner:
             return request.lacks_only_room and self._passes_admission()
         if (need := request.need) is None:
             return False
-        # If it fits, only other jobs' reservations are in its way.
-        admissible = not unadmitted or (
-            request.may_fit and request.lacks_only_room and self._passes_admission()
-        )
-        if not admissible and within is None and request.surely_fits:
+        # If it has room, only other jobs' reservations are in its way.
+        has_room = unadmitted and request.may_fit
+        if has_room and not (request.lacks_only_room and self._passes_admission()):
             return False
         claims = Claims(context, self._source, job, need)
         likely = request.may_fit or self._follows_a_success(need)
-        # Whether a job counts as thwarted must not depend on what is known to be protected.
-        may_be_thwarted = self._source.kind == "reclaim" and bool(context.evictors)
-        protected = () if may_be_thwarted else protected_jobs(context, self._source)
-        if not (likely or could_succeed(context, claims, need, within, protected)):
+        if not (likely or could_succeed(context, claims, need, within)):
             return False
         if context.blocked(job) is not None or (unadmitted and not request.lacks_only_room):
             return False
-        if not self._plan(claims, need, within):
-            if may_be_thwarted:
-                context.thwarted[job] = None
-            return False
-        if admissible or self._victims.since(self._mark):
-            return True
-        self._journal.unwind(self._mark)
-        self.plan = None
-        return False
+        made = self._plan(claims, need, within)
+        if not made and self._source.kind == "reclaim" and context.evictors:
+            context.thwarted[job] = None
+        return made
 
     def _passes_admission(self) -> bool:
         selector = VictimSelector(self._context, self._victims, self._source, self._job)

@@ -4,8 +4,6 @@ Most waiting jobs fail in every cycle, and this is where they do. Each test is n
 to exist, so none changes a decision.
 """
 
-from collections.abc import Collection
-
 import numpy as np
 
 from batchsched.cluster import Job
@@ -17,17 +15,14 @@ from batchsched.framework.eviction.claims import Claims
 from batchsched.framework.eviction.loans import lendable
 from batchsched.framework.eviction.needs import Need, Room
 from batchsched.framework.eviction.scope import Scope
-from batchsched.framework.eviction.sources import held_within
+from batchsched.framework.eviction.sources import (
+    VictimSource,
+    held_within,
+)
 
 
-def could_succeed(
-    context: Context,
-    claims: Claims,
-    need: Need,
-    within: Domain | None,
-    protected: Collection[Job] = (),
-) -> bool:
-    """False only if the gang would find no place even with all its other candidates gone."""
+def could_succeed(context: Context, claims: Claims, need: Need, within: Domain | None) -> bool:
+    """False only if the gang would find no place even with all its candidates gone."""
     claim, barred = claims.first, claims.barred_at_first
     scope = Scope(claim.job, {}) if claim.lacking <= barred else claims.scope(claim)
     for limit in context.limits(claim.job.queue):
@@ -39,7 +34,7 @@ def could_succeed(
                 if name in barred or over > sum([sums.get(name, 0) for sums in held]):
                     return False
     candidates = scope.selection(context) if scope.queues else None
-    if candidates is not None and protected:
+    if candidates is not None and (protected := protected_jobs(context, claims.source)):
         candidates = candidates.without_jobs(protected)
     inside = None
     if within is not None and within.rows is not None:
@@ -71,3 +66,10 @@ def _loans_suffice(
         if not room.holds(need, inside):
             return False
     return True
+
+
+def protected_jobs(context: Context, source: VictimSource) -> set[Job]:
+    """The jobs that screening has found protected from everyone, since the last commit."""
+    if context.open_victims():
+        return set()
+    return context.for_action((protected_jobs, source, context.commits), set)

@@ -2,10 +2,7 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from batchsched.cluster import Job
-from batchsched.cluster.table import HUGE
 from batchsched.framework.api.values import Refusal
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE
@@ -54,25 +51,3 @@ class Request:
             if not need.is_met_by(most):
                 return False
         return True
-
-    @cached_property
-    def surely_fits(self) -> bool:
-        """Each kind but the commonest must have more nodes than the other tasks could fill."""
-        context, need, info = self.context, self.need, self.job.info
-        if need is None or not self.may_fit or info.topology or info.subgroups:
-            return False
-        kinds = sorted(need.kinds, key=lambda kind: len(kind.tasks))
-        everyone = sum([len(kind.tasks) for kind in kinds])
-        if len(kinds) > 1 and everyone > need.tasks:
-            return False
-        for kind in kinds:
-            task, shape = kind.tasks[0].info, context.shape(kind.tasks[0])
-            if not shape.is_plain or shape.core.fixed_filters != kind.shape.core.fixed_filters:
-                return False
-            if task.card_requests or task.device_claims or task.volume_claims:
-                return False
-            if max(kind.demand.values()) >= HUGE:
-                return False
-        room = Capacity(context, FUTURE)
-        nodes = (np.count_nonzero(room.by_room(kind.shape.core)) for kind in kinds[:-1])
-        return all(count >= everyone for count in nodes)

@@ -7,7 +7,7 @@ from batchsched.cluster import Job, Queue
 from batchsched.framework.api.values import Claim
 from batchsched.framework.core.context import Context
 from batchsched.framework.eviction.claims import Claims
-from batchsched.framework.eviction.protected import note_protected, protected_jobs
+from batchsched.framework.eviction.precheck import protected_jobs
 from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.selector import VictimSelector
 
@@ -32,11 +32,8 @@ def out_of_reach(
     for queue in filter(queues.__contains__, scope.queues):
         for job in scope.jobs(queue):
             tasks = scope.covered(context, job._tasks.values())
-            if job in protected:
+            if verdict := "protected" if job in protected else selector.screen(claim, job, tasks):
                 spared.add(job)
-            elif verdict := selector.screen(claim, job, tasks):
-                spared.add(job)
-                if verdict != "refused" and not scope.best_effort:
-                    stably = verdict == "stably protected"
-                    note_protected(context, selector.source, job, stably=stably)
+                if verdict == "protected" and not scope.best_effort:
+                    protected.add(job)
     return frozenset(spared)

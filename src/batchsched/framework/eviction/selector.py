@@ -8,7 +8,7 @@ from batchsched.cluster.amounts import Units
 from batchsched.cluster.status import ALLOCATED
 from batchsched.framework.api.values import Claim, Kind, VictimUnit
 from batchsched.framework.core.context import Context
-from batchsched.framework.core.hooks import Hook, first_answer
+from batchsched.framework.core.hooks import Hook
 from batchsched.framework.eviction.cost import Cost, Price, Pricing, cost_of
 from batchsched.framework.eviction.line_jumping import stood_behind
 from batchsched.framework.eviction.scope import Scope
@@ -61,6 +61,9 @@ class VictimSelector:
         """How the job may lose this task. One that has not started cannot start in part."""
         if not is_running(self.context, task) and self.context.starts_whole(job):
             return _GANG
+        return self.running_unit(job)
+
+    def running_unit(self, job: Job) -> VictimUnit:
         unit = self._units.get(job)
         if unit is None:
             unit = self._units[job] = self.source.unit(self.context, self.claimant, job)
@@ -104,29 +107,23 @@ class VictimSelector:
 
     def screen(
         self, claim: Claim, job: Job, tasks: Iterable[Task]
-    ) -> Literal["refused", "protected", "stably protected"] | None:
+    ) -> Literal["protected", "refused"] | None:
         """Why none of these tasks of the job could go even as the only victim, if that is so."""
         context, protected, asked = self.context, None, set[Task]()
         against = self._claim_against(claim, job)
-        stable = context.hooks.victim_hooks[against.kind].protects_stably
-        stably = bool(stable) and job not in context.served_queues.get(job.queue, ())
         rigid = max(job.counts.placed, job.counts.ready) <= job.info.min_available
         for task in sorted(tasks, key=lambda task: is_running(context, task)):
             if (rigid and task in asked) or (unit := next(self.units(task), None)) is None:
                 continue
-            if stably and is_running(context, task) and first_answer(stable, context.session, unit):
-                protected = protected is not False
-            elif protection_from_claims(context, unit, against.kind) is None:
+            if protection_from_claims(context, unit, against.kind) is None:
                 if any([self._is_entitled(against, unit, t) for t in self._tiers[against.kind]]):
                     return None
                 protected = False
-            else:
-                protected, stably = protected is not False, False
+            elif protected is None:
+                protected = True
             asked.update(unit)
         # Another claim may reach tasks that this one does not.
-        if not protected or len(asked) < job.counts.placed:
-            return "refused"
-        return "stably protected" if stably else "protected"
+        return "protected" if protected and len(asked) == job.counts.placed else "refused"
 
     def take(
         self, scope: Scope, claim: Claim, tasks: list[Task], price: Price | None = None

@@ -13,7 +13,7 @@ import attrs
 import numpy as np
 
 from batchsched.cluster import Job, Queue
-from batchsched.cluster.amounts import Units
+from batchsched.cluster.amounts import Units, add
 from batchsched.cluster.table import HUGE
 from batchsched.framework.api.values import Claim
 from batchsched.framework.core.context import Context
@@ -27,16 +27,18 @@ from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.slot_counts import SlotCounts
 from batchsched.framework.eviction.sources import (
     OtherQueues,
+    SameQueue,
     held_within,
     highest_victim,
     holding_less,
+    is_preemptable,
 )
 from batchsched.model import JobPhase, Resource
 from batchsched.model.frozen import FrozenMap
 
 _MOST_LEVELS = 6
 _FEW_JOBS = 2
-_OTHERS = OtherQueues()
+_SAME, _OTHERS = SameQueue(), OtherQueues()
 
 
 @attrs.frozen(cache_hash=True)
@@ -162,6 +164,10 @@ class Shortlist:
         if own is None:
             scope = Scope(job, {bid.queue: Reach(0, *bid.ceilings)} if self._takes_own else {})
             held = held_within(self._context, scope, bid.queue)
+            locked = _SAME.locked(self._context) if held else ()
+            for other in filter(locked.__contains__, bid.queue._jobs) if locked else ():
+                if other.info.priority <= bid.ceilings[0] and is_preemptable(other):
+                    add(held, other._allocated, -1)
             own = self._scopes[key] = scope, held if any(held.values()) else {}
         return own
 

@@ -11,11 +11,13 @@ import attrs
 from batchsched.cluster import Job, Queue
 from batchsched.cluster.amounts import Sums, Units, add
 from batchsched.framework.api.values import Claim, Kind, VictimUnit
+from batchsched.framework.core.caches import cached
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.hooks import Hook, first_answer
 from batchsched.framework.core.victim_table import Reach
 from batchsched.framework.eviction.lenders import victim_queues
 from batchsched.framework.eviction.line_jumping import equals_of
+from batchsched.framework.eviction.locks import locked_jobs
 from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.victims import unit_of
 from batchsched.model import JobPhase
@@ -39,10 +41,20 @@ class VictimSource(abc.ABC):
     def scope(self, context: Context, claim: Claim) -> Scope:
         best_effort = claim.task is not None and claim.task.best_effort
         job, reaches = claim.job, self.reaches(context, claim)
-        own, spared = reaches.get(job.queue), frozenset[Job]()
+        own, spared = reaches.get(job.queue), self.locked(context)
         if own is not None and own.ceiling < own.unissued_ceiling == job.info.priority:
-            spared = equals_of(context, job, own.ceiling).ahead
+            ahead = equals_of(context, job, own.ceiling).ahead
+            spared = spared | ahead if ahead else spared
         return Scope(job, reaches, self.own_tasks, best_effort, spared)
+
+    def locked(self, context: Context) -> frozenset[Job]:
+        """The jobs that their budgets keep from it, whoever claims."""
+
+        def rules(job: Job) -> tuple[Sequence[Hook], VictimUnit]:
+            hooks = context.hooks.victim_hooks[self.kind]
+            return hooks.protects_stably, self.unit(context, job, job)
+
+        return locked_jobs(context, self, rules)
 
     def is_of_use(self, context: Context, job: Job) -> bool:
         """False if a glance shows that it offers the job nothing that it has not been offered."""
@@ -113,14 +125,14 @@ class OtherQueues(VictimSource):
     def reaches(self, context: Context, claim: Claim) -> Mapping[Queue, Reach]:
         hooks, job = context.hooks.victim_hooks["reclaim"].claim_key, claim.job
         keys = [key(context.session, claim) for key in hooks]
-        # It holds until the books change, and jobs of one queue often fail one after another.
-        key = job.queue, job.info.priority, claim.lacking, keys, context.commits
-        reaches: Mapping[Queue, Reach]
-        known, reaches = context.action_cache.get(OtherQueues, (None, {}))
-        if known != key or context.open_victims():
-            reaches = victim_queues(context, claim)
-            context.action_cache[OtherQueues] = None if context.open_victims() else key, reaches
-        return reaches
+        if context.open_victims():
+            return victim_queues(context, claim)
+        # It holds until the books change, and most jobs fail.
+        commits, known = context.action_cache.get(OtherQueues, (None, {}))
+        if commits != context.commits:
+            commits, known = context.action_cache[OtherQueues] = context.commits, {}
+        key = job.queue, job.info.priority, claim.lacking, *keys
+        return cached(known, key, lambda: victim_queues(context, claim))
 
     def barred(self, context: Context, claim: Claim) -> frozenset[str]:
         hooks = context.hooks.victim_hooks["reclaim"].beyond_share
@@ -138,6 +150,12 @@ class AnyQueue(VictimSource):
 
     def reaches(self, context: Context, claim: Claim) -> Mapping[Queue, Reach]:
         return {**self.own.reaches(context, claim), **self.others.reaches(context, claim)}
+
+    def locked(self, context: Context) -> frozenset[Job]:
+        own, others = self.own, self.others
+        return context.for_action(
+            (self, "locked"), lambda: own.locked(context) & others.locked(context)
+        )
 
     def is_of_use(self, context: Context, job: Job) -> bool:
         claim = Claim("preempt", job, None, {}, frozenset())
@@ -211,13 +229,13 @@ def held_within(context: Context, scope: Scope, queue: Queue) -> Sums:
     for job in context.served_queues.get(queue, ()):
         if job.info.priority <= reach.unissued_ceiling and job not in context.evictors:
             # The sums already have the preemptable tasks of low priority.
-            counted = job.info.priority <= reach.ceiling and _is_preemptable(job)
+            counted = job.info.priority <= reach.ceiling and is_preemptable(job)
             if not counted and job not in scope.spared:
                 add(held, job._allocated)
     return held
 
 
-def _is_preemptable(job: Job) -> bool:
+def is_preemptable(job: Job) -> bool:
     return job.info.preemptable and all([task.info.preemptable for task in job._tasks.values()])
 
 

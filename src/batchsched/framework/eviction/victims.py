@@ -180,8 +180,10 @@ def surplus_with(job: Job, task: Task) -> list[Task] | None:
     tasks = [task]
     if group is not None and getattr(group.counts, counting) <= group.policy.size:
         tasks = members(group._tasks.values())
+    elif getattr(job.counts, counting) <= job.info.min_available:
+        return None
     elif not job.role_minimums and not job.info.subgroups:
-        return tasks if getattr(job.counts, counting) > job.info.min_available else None
+        return tasks
     return tasks if _keeps_minimums(job, tasks, ready=task.status is BOUND) else None
 
 
