@@ -145,7 +145,10 @@ class Context:
         return over
 
     def within_limits(self, task: Task) -> bool:
-        return not self.excess(task)
+        for limit in self.limits(task.job.queue) if task.job else ():
+            if limit.excess(task.demand):
+                return False
+        return True
 
 
 def find(kind: str, views: Mapping[str, T], name: str) -> T:

@@ -64,7 +64,11 @@ class Journal:
         self.phase_setter(job, phase)
 
     def phases_before(self) -> dict[Job, JobPhase]:
-        return {it[1]: it[2] for it in reversed(self.entries) if it[0] is self.phase_setter}
+        before = {}
+        for setter, job, phase, _ in reversed(self.entries):
+            if setter is self.phase_setter:
+                before[job] = phase
+        return before
 
     def mark(self) -> int:
         return len(self.entries)

@@ -126,11 +126,13 @@ class Session(Overview):
 
     def waiting_jobs(self, where: Callable[[Job], object] | None = None) -> Line:
         """The admitted jobs that have pending or nominated tasks, and pass `where`, in turn."""
-        jobs = (job for job in self._worklist.jobs if job.counts.pending or job.counts.pipelined)
-        return Line(
-            self._context,
-            filter(where, (j for j in jobs if j.phase is not _UNADMITTED and j.queue._known)),
-        )
+        jobs = [
+            job
+            for job in self._worklist.jobs
+            if job.counts.pending or job.counts.pipelined
+            if job.phase is not _UNADMITTED and job.queue._known
+        ]
+        return Line(self._context, filter(where, jobs))
 
     def starving_jobs(self, where: Callable[[Job], object] | None = None) -> Line:
         """The jobs that may have others evicted, admitted or not, in turn."""

@@ -1,7 +1,6 @@
 """The life of a session: events in, actions, and decisions out."""
 
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
@@ -95,8 +94,11 @@ def _decide(
     cycle.recheck(mark)
     give_back_needless_victims(session)
     # A job whose refused task has since been deleted has nothing to wake for.
-    answered = [*worklist.jobs, *(job for job in changes.refused if not job._waits)]
-    _release_short_gangs(session, answered)
+    answered = [job for job in worklist.jobs if job._refusal is not None]
+    if changes.refused:
+        answered += [job for job in changes.refused if not job._waits]
+    if answered:
+        _release_short_gangs(session, answered)
     return answered
 
 
@@ -286,21 +288,22 @@ class Cycle:
             hold_spare_room(context, [v for one in kept for v in one._victims.since()])
             forget_ended_jobs(context, session.store)
         moved = context.journal.moved_since(0)
-        just_bound = (
-            Counter([t.job for t in moved if t.status is BOUND and t.job]) if moved else EMPTY
-        )
         late = self._books.changes.jobs if context.late_changes else ()
-        jobs = [*reported, *late, *session._worklist.jobs, *(t.job for t in moved if t.job)]
-        update_phases(session, dict.fromkeys(jobs), just_bound)
+        just_bound = dict.fromkeys([*reported, *late, *session._worklist.jobs], 0)
+        for task in moved:
+            if task.job is not None:
+                just_bound[task.job] = just_bound.get(task.job, 0) + (task.status is BOUND)
+        update_phases(session, just_bound)
         for hook in context.hooks.end:
             hook(session)
         return moved
 
     def conclude(self, moved: dict[Task, State], wake_at: float | None) -> CycleResult:
         session, context, now = self.session, self.session._context, self.session.clock
-        # A nomination that lapsed and was made again has not moved, but is as new as any other.
-        renewed = {t: t._state for t in self._books.nominees if t._since is context.journal.moment}
-        changed = renewed | moved if renewed else moved
+        changed, moment = moved, context.journal.moment
+        if self._books.nominees:
+            # A nomination that lapsed and was made again has not moved, but is as new as any other.
+            changed = {t: t._state for t in self._books.nominees if t._since is moment} | moved
         self._report_changes(changed)
         phases = {job.name: job.phase for job, _, _ in self._rephased if job._known}
         decided = moved or self._books.nominees
@@ -351,7 +354,7 @@ class Cycle:
 
 def activate(session: Session, jobs: list[Job]) -> None:
     session._worklist.jobs = jobs
-    if session._context.hooks.admits_all:
+    if jobs and session._context.hooks.admits_all:
         session.admit()
 
 

@@ -16,10 +16,11 @@ def note_starts(session: Session, jobs: Iterable[Job]) -> None:
             session._context.journal.set_phase(job, RUNNING)
 
 
-def update_phases(session: Session, jobs: Iterable[Job], just_bound: Mapping[Job, int]) -> None:
-    for job in jobs:
+def update_phases(session: Session, just_bound: Mapping[Job, int]) -> None:
+    """For each of these jobs, given how many of its tasks this session bound."""
+    for job, count in just_bound.items():
         if job._known and job.queue._known:
-            phase = _phase(session, job, just_bound.get(job, 0))
+            phase = _phase(session, job, count)
             if phase is not job.phase:
                 # It got past admission by a report, so the actions have not yet seen it.
                 session._context.late_changes |= job.phase is PENDING and job.counts.pending > 0

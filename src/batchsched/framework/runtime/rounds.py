@@ -11,6 +11,7 @@ the host has not seen it yet. Three things then remain to do, and most cycles ne
 3. A victim is given back if a later plan has freed enough room to do without it.
 """
 
+import itertools
 import time
 from collections.abc import Iterable, Sequence
 
@@ -80,6 +81,8 @@ class Rounds:
     @property
     def stats(self) -> list[ActionStats]:
         """An entry for each action: the time of all its runs, and the statements that stand."""
+        if not self._made_by:
+            return list(itertools.starmap(ActionStats, self._runs))
         kept: list[list[Statement]] = [[] for _ in self._runs]
         for statement in self._session._statements.committed:
             if statement in self._made_by:
@@ -96,7 +99,8 @@ class Rounds:
             self._requeuer.before_evicting(self._context, worklist, action.evicts)
         run_action(session, action)
         seconds = time.perf_counter() - started
-        self._made_by |= dict.fromkeys(committed[earlier:], position)
+        for statement in committed[earlier:]:
+            self._made_by[statement] = position
         if position == len(self._runs):
             self._runs.append((name, seconds, len(worklist.jobs)))
         else:
