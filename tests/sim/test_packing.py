@@ -92,6 +92,15 @@ def test_whole_gpus_are_not_left_without_cores(plugin):
     assert bind.node == "b"
 
 
+@pytest.mark.parametrize(("usual", "node"), [(1, "two"), (2, "three")])
+def test_leftovers_breaks_up_no_pair_of_gpus_if_tasks_come_in_pairs(usual, node):
+    objects = [NodeInfo("two", {GPU: 2}), NodeInfo("three", {GPU: 3}), TaskInfo("t", {GPU: 1})]
+
+    [bind] = scheduler("leftovers", [{"gpus": usual}], objects).run_cycle(now=0).binds
+
+    assert bind.node == node
+
+
 def test_leftovers_looks_past_the_next_task():
     """Taking 0.2 from 0.7 leaves 0.5, of which 0.2 is then lost. From 0.8 it leaves two 0.3s."""
     node = NodeInfo("n", {"cpu": 8}, cards=[Card("has 0.7"), Card("has 0.8")])

@@ -15,6 +15,8 @@ _NODE_OFFERS = 5
 """How many tasks in a row must fail to fit a node before its idle GPUs count as stranded."""
 _STRANDED = 0.25
 """The weight of stranded GPUs. Placement is not random, so most of them are saved."""
+_ODD = 0.02
+"""The weight of whole GPUs that are too few for a wide task. Narrow ones take nearly all."""
 _STEPS = 10
 """Stranding is tabulated in tenths of a GPU, and in tenths of the usual cores for one."""
 _GPU_STEPS, _CPU_STEPS = 160, 256
@@ -88,8 +90,20 @@ class _ExpectedLeftovers(Measure):
                 lost[part] = unused * lost[part] + (1 - unused) * after_one
         return lost
 
+    @functools.cached_property
+    def _wide(self) -> dict[int, float]:
+        """For each number of GPUs above one, the share of all demand that comes in such tasks."""
+        total = sum(kind.weight * kind.gpus for kind in self.classes)
+        shares: dict[int, float] = defaultdict(float)
+        for kind in self.classes:
+            if kind.gpus > 1:
+                shares[int(min(kind.gpus, 2**60))] += kind.weight * kind.gpus / total
+        return shares
+
     def waste(self, room: Room, nodes: Nodes) -> Floats:
         waste = room.empty * self._lost[WHOLE] + self._lost[room.parts].sum(axis=0)
+        for gpus, share in self._wide.items():
+            waste += _ODD * share * (room.empty % gpus)
         if self._cpu_step:
             gpus = room.gpus * _STEPS
             scale = np.maximum(gpus / _GPU_STEPS, 1)  # a node beyond the table is several in one
