@@ -41,6 +41,7 @@ nav:
       - devices-and-volumes.md
       - reservations.md
       - production.md
+      - queue-options.md
   - Extending it:
       - writing-plugins.md
       - testing.md

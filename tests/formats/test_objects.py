@@ -208,7 +208,6 @@ def test_hypernode():
     [
         (manifest("PodDisruptionBudget", "x"), "status needs a live cluster"),
         (manifest("ResourceQuota", "x", spec={"hard": {"cpu": 1}}), "status needs a live cluster"),
-        (manifest("Queue", "x", spec={"dequeueStrategy": "fifo"}), "dequeueStrategy"),
         (manifest("Queue", "x", spec={"capability": {"cores.deviceclass/gpu": 1}}), "DRA"),
         (manifest("Queue", "x", spec={"guarantee": {"cpu": 1}}), "guarantee.resource"),
         (manifest("PodGroup", "x", spec={"minMembers": 2}), "did you mean 'minMember'"),

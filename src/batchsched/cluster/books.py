@@ -24,8 +24,15 @@ from batchsched.cluster.status import (
 from batchsched.cluster.table import NodeTable
 from batchsched.cluster.tally import Tally, TallyBook
 from batchsched.cluster.task import Moment, State, Task
-from batchsched.model import HyperNodeInfo, JobPhase, NamespaceInfo, NodeInfo, QuotaInfo
-from batchsched.model.frozen import FrozenMap
+from batchsched.model import (
+    ClusterResourceInfo,
+    HyperNodeInfo,
+    JobPhase,
+    NamespaceInfo,
+    NodeInfo,
+    QuotaInfo,
+)
+from batchsched.model.frozen import EMPTY, FrozenMap
 from batchsched.model.resource import NOTHING, SLOTS
 
 _RUNNING = frozenset({BOUND, TERMINATING})
@@ -66,6 +73,9 @@ class Books:
         self.namespaces: dict[str, NamespaceInfo] = {}
         self.quotas: dict[str, QuotaInfo] = {}
         self.hypernodes: dict[str, HyperNodeInfo] = {}
+        self.cluster_resources: dict[str, ClusterResourceInfo] = {}
+        self.cluster_wide: Units = EMPTY
+        """The amounts of those."""
         self.nominees: dict[Task, None] = {}
         self.backoffs: dict[Job, Backoff] = {}
         self.terminating = 0
@@ -127,7 +137,7 @@ class Books:
             add(total, units, count)
         if not all(SLOTS in node._info.allocatable.units for node in self.nodes.values()):
             total.pop(SLOTS, None)
-        return FrozenMap(total)
+        return FrozenMap({**total, **self.cluster_wide})
 
     def nodes_changed(self) -> None:
         self._table = None

@@ -27,6 +27,7 @@ from batchsched.cluster.task import Task
 from batchsched.errors import InputError, UsageError
 from batchsched.model import (
     BudgetInfo,
+    ClusterResourceInfo,
     HyperNodeInfo,
     Info,
     JobInfo,
@@ -141,6 +142,8 @@ class Cluster:
             events.apply_queue(books, info)
         else:
             self._records(kind)[info.name] = info
+        if kind is ClusterResourceInfo:
+            events.follow_cluster_resources(books)
 
     def remove(self, kind: type[Info], name: str, *, uid: str | None = None) -> None:
         """Delete an object. Nothing happens if there is none, or if it has another `uid`."""
@@ -168,6 +171,8 @@ class Cluster:
             events.remove_queue(books, name)
         else:
             del self._records(kind)[name]
+        if kind is ClusterResourceInfo:
+            events.follow_cluster_resources(books)
 
     def refuse(self, decision: Decision, reason: str = "") -> None:
         """Withdraw a bind, nomination or eviction. Nothing happens if it has been superseded."""
@@ -224,6 +229,7 @@ class Cluster:
             NamespaceInfo: books.namespaces,
             QuotaInfo: books.quotas,
             HyperNodeInfo: books.hypernodes,
+            ClusterResourceInfo: books.cluster_resources,
         }
         return others[kind]
 

@@ -22,7 +22,7 @@ from batchsched.cluster.status import (
     TERMINATING,
 )
 from batchsched.cluster.task import Assignment, State, Task
-from batchsched.model import JobInfo, JobPhase, NodeInfo, QueueInfo, TaskInfo, TaskPhase
+from batchsched.model import JobInfo, JobPhase, NodeInfo, QueueInfo, Resource, TaskInfo, TaskPhase
 from batchsched.model.resource import NOTHING
 
 _STATUS_ON_A_NODE = {
@@ -42,10 +42,8 @@ def apply_node(books: Books, info: NodeInfo, *, matters: bool) -> None:
     node = books.nodes.get(info.name)
     changed = {"allocatable"} if node is None else set(changed_fields(node._info, info))
     node = node or books.missing_nodes.pop(info.name, None)
-    if node is None:
-        node = Node(info, books.readings)
-    else:
-        node._describe(info)
+    node = node or Node(info, books.readings)
+    node._describe(info, books.cluster_wide)
     books.nodes[info.name] = node
     if matters:
         books.nodes_changed()
@@ -61,6 +59,15 @@ def remove_node(books: Books, name: str) -> None:
     if node._tasks:
         books.missing_nodes[name] = node
     books.nodes_changed()
+
+
+def follow_cluster_resources(books: Books) -> None:
+    amounts = {name: info.amount for name, info in books.cluster_resources.items()}
+    books.cluster_wide = Resource(amounts).units
+    for node in books.nodes.values():
+        node._describe(node._info, books.cluster_wide)
+    books.forget_caches()
+    books.changes.any = books.changes.released = True
 
 
 def apply_queue(books: Books, info: QueueInfo) -> None:

@@ -8,6 +8,7 @@ from batchsched.cluster.readings import Readings
 from batchsched.cluster.status import PIPELINED, TERMINATING
 from batchsched.cluster.task import Task
 from batchsched.model import NodeInfo, Resource
+from batchsched.model.frozen import EMPTY
 from batchsched.model.resource import SLOTS
 
 UNLIMITED = 2**40
@@ -47,9 +48,10 @@ class Node:
         self._pipelined: Sums = {}
         self._nominal_cpu = self._nominal_memory = 0
 
-    def _describe(self, info: NodeInfo) -> None:
+    def _describe(self, info: NodeInfo, cluster_wide: Units = EMPTY) -> None:
         self._info = info
         units = info.allocatable.units
+        units = {**cluster_wide, **units} if cluster_wide else units
         self._capacity = units if SLOTS in units else {**units, SLOTS: UNLIMITED}
 
     def _count(self, task: Task, sign: int) -> None:
@@ -95,7 +97,9 @@ class Node:
     def used(self) -> Resource:
         """What its tasks request, terminating ones included."""
         slots = {SLOTS: self._used.get(SLOTS, 0)} if SLOTS in self.allocatable else {}
-        return as_resource(self._used) + Resource.from_units(slots)
+        cluster_wide = self._capacity.keys() - self.allocatable.units.keys()
+        own = {name: n for name, n in self._used.items() if name not in cluster_wide}
+        return as_resource(own) + Resource.from_units(slots)
 
     @property
     def idle(self) -> Resource:

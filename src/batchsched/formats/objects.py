@@ -8,6 +8,7 @@ from batchsched.formats.context import PriorityClass, ReadContext, misspellings
 from batchsched.formats.devices import node_cards
 from batchsched.formats.fields import INT32, Fields, as_integer
 from batchsched.formats.placement import NO_MATCH, PREFERRED, REQUIRED, read_selector
+from batchsched.formats.tenancy import SPEC_KEYS, read_tenancy
 from batchsched.model import (
     BudgetInfo,
     HyperNodeInfo,
@@ -28,7 +29,7 @@ from batchsched.model.resource import CPU, MEMORY
 _NODE_KEYS = frozenset({"taints", "unschedulable", "podCIDR", "podCIDRs", "providerID"})
 _QUEUE_KEYS = frozenset(
     {"weight", "priority", "reclaimable", "capability", "deserved", "guarantee", "affinity"}
-    | {"parent", "dequeueStrategy"}
+    | {"parent", *SPEC_KEYS}
 )
 _GO_SPELLINGS = {
     "[:alnum:]": "0-9A-Za-z",
@@ -105,8 +106,6 @@ def _images(status: Fields, context: ReadContext) -> Mapping[str, int]:
 def read_queue(queue: Fields, name: str, context: ReadContext) -> QueueInfo:
     metadata, spec = queue.child("metadata"), queue.child("spec")
     context.warn(*misspellings(spec, _QUEUE_KEYS))
-    if (strategy := spec.text("dequeueStrategy", "traverse")) != "traverse":
-        context.warn(f"dequeueStrategy {strategy!r} has no effect, as in Volcano")
     guarantee = spec.child("guarantee")
     if guarantee.raw and "resource" not in guarantee.raw:
         context.warn("spec.guarantee is ignored: its amounts belong under spec.guarantee.resource")
@@ -129,6 +128,7 @@ def read_queue(queue: Fields, name: str, context: ReadContext) -> QueueInfo:
         node_groups=_node_groups(spec.child("affinity")) if spec.has("affinity") else None,
         labels=context.labels(metadata),
         annotations=context.annotations(metadata),
+        **read_tenancy(queue, context),
     )
 
 

@@ -7,7 +7,7 @@ from batchsched.errors import suggestion
 from batchsched.framework.api.arguments import argument
 from batchsched.framework.api.node_columns import Nodes, Scores
 from batchsched.framework.api.rules import BoundedFilter, Filter, Reads, Scorer
-from batchsched.framework.api.values import Claim, Domain, Limit, Refusal, VictimUnit
+from batchsched.framework.api.values import Claim, Domain, Entitlement, Limit, Refusal, VictimUnit
 from batchsched.framework.core.order import Line
 from batchsched.framework.extension.hook_names import hook
 from batchsched.framework.extension.plugin import Action, Plugin
@@ -29,6 +29,7 @@ __all__ = [
     "Column",
     "Counts",
     "Domain",
+    "Entitlement",
     "Filter",
     "FrozenMap",
     "Job",

@@ -14,6 +14,7 @@ from batchsched.model.constraints import (
 )
 from batchsched.model.devices import AssignedDevice, Device, DeviceClaim, DeviceMatch, DeviceRequest
 from batchsched.model.info import (
+    ClusterResourceInfo,
     JobInfo,
     JobPhase,
     NodeGroups,
@@ -38,6 +39,7 @@ Info = (
     | BudgetInfo
     | QuotaInfo
     | HyperNodeInfo
+    | ClusterResourceInfo
 )
 """Anything that `Cluster.apply` takes."""
 
@@ -48,6 +50,7 @@ __all__ = [
     "Card",
     "CardRequest",
     "CardShare",
+    "ClusterResourceInfo",
     "Constraint",
     "Device",
     "DeviceClaim",

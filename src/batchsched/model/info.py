@@ -11,7 +11,7 @@ from batchsched.model.constraints import Constraint, Taint
 from batchsched.model.devices import AssignedDevice, Device, DeviceClaim
 from batchsched.model.frozen import EMPTY
 from batchsched.model.network import SubgroupPolicy, Topology
-from batchsched.model.resource import NOTHING
+from batchsched.model.resource import CPU, MEMORY, NOTHING, SLOTS
 from batchsched.model.resource_list import Resource
 from batchsched.model.volumes import AssignedVolume, Volume, VolumeClaim
 
@@ -270,6 +270,14 @@ class QueueInfo(Named):
         parent: The queue above it. A queue named `root` is above all that have none.
         open: A closed queue starts nothing new.
         reclaimable: Whether other queues may take back what it holds beyond its share.
+        preempt_min_runtime: For how many seconds its tasks run before they make way for another of
+            its jobs. If left out, as in the queue above.
+        reclaim_min_runtime: The same, for a job of another queue.
+        strict_order: Whether its jobs start strictly by priority, and then by arrival.
+        user_capability: The most that each user may hold in it. A job's label `user` names them.
+        user_turns: Whether the user who holds least goes first, within a priority.
+        model_capability: The most GPUs of each model that it may hold. `*` is each other model.
+        model_deserved: The GPUs of each model that it may reclaim, and that nobody reclaims.
     """
 
     name: str = attrs.field(kw_only=False)
@@ -285,9 +293,37 @@ class QueueInfo(Named):
     node_groups: NodeGroups | None = None
     labels: Mapping[str, str] = EMPTY
     annotations: Mapping[str, str] = EMPTY
+    preempt_min_runtime: float | None = None
+    reclaim_min_runtime: float | None = None
+    strict_order: bool = False
+    user_capability: Resource = attrs.field(default=NOTHING, eq=as_listed)
+    user_turns: bool = False
+    model_capability: Mapping[str, int] = EMPTY
+    model_deserved: Mapping[str, int] = EMPTY
 
     def _validate(self) -> None:
         Named._validate(self)
         self._at_least(1, "weight")
-        for field in ("capability", "deserved", "guarantee"):
+        self._at_least(0, "preempt_min_runtime", "reclaim_min_runtime")
+        for field in ("capability", "deserved", "guarantee", "user_capability"):
             self._not_negative(field, getattr(self, field))
+        for field in ("model_capability", "model_deserved"):
+            for model, count in getattr(self, field).items():
+                if count < 0:
+                    raise self._error(f"{field}[{model}]", f"must be at least 0, got {count}")
+        if "*" in self.model_deserved:
+            raise self._error("model_deserved", "must name each model; '*' is only for a cap")
+
+
+@attrs.frozen(repr=False)
+class ClusterResourceInfo(Named):
+    """So many of something that belongs to no node, such as licences. Tasks request it by name."""
+
+    name: str
+    amount: int
+
+    def _validate(self) -> None:
+        Named._validate(self)
+        self._at_least(0, "amount")
+        if self.name in (CPU, MEMORY, SLOTS):
+            raise self._error("name", "is a resource of the nodes")

@@ -29,6 +29,7 @@ from batchsched.plugins import (  # noqa: F401
     usage,
 )
 from batchsched.plugins.progress import plugin  # noqa: F401
+from batchsched.plugins.tenancy import fifo, gpu_models, minruntime, users  # noqa: F401
 from batchsched.plugins.topology import aware, roles  # noqa: F401
 
 __all__: list[str] = []

@@ -171,7 +171,7 @@ class Capacity(Plugin):
                 break  # what moves within a branch is no loss to it
             if reason := guarantee_broken(terms.queue, terms.allocated, victims):
                 return reason
-        return self._share_protects(session, claim, victims)
+        return None if claim.entitled else self._share_protects(session, claim, victims)
 
     def claim_key(self, session: Session, claim: Claim) -> Hashable:
         return frozenset(claim.demand.items()) if self.ancestor_levels else None

@@ -1,8 +1,10 @@
 """Which guarantees a configuration has switched on."""
 
+from collections.abc import Set
+
 import attrs
 
-from batchsched import Config
+from batchsched import Config, QueueInfo
 from batchsched.framework import parse_duration
 from batchsched.testing.own_plugins import OwnPlugins
 
@@ -22,6 +24,14 @@ _PERMISSIVE = frozenset(
 )
 # Under these, a task that fits goes on fitting until the host reports something.
 _STEADY = _PERMISSIVE | {"nodegroup", "resourcequota", "progress"}
+_QUEUE_OPTIONS = {
+    "minruntime": ("preempt_min_runtime", "reclaim_min_runtime"),
+    "fifo": ("strict_order",),
+    "users": ("user_capability", "user_turns"),
+    "gpumodels": ("model_capability", "model_deserved"),
+}
+_OPTION_FIELDS = [field for fields in _QUEUE_OPTIONS.values() for field in fields]
+_PLAIN = QueueInfo("plain")
 _SPARING = ("protects", "forbids", "shields")
 _BUILT_IN_ACTIONS = frozenset(
     {
@@ -55,6 +65,17 @@ class Promises:
         built_in = self.plugins.keys() - self.own.hooks.keys()
         if not self.on("usage", "enablePredicate"):
             built_in -= {"usage"}  # it only ranks the nodes
+        self._built_in = built_in
+        self._judge(built_in - _QUEUE_OPTIONS.keys())
+        self.max_moves = max([getattr(it, "max_moves", 0) for _, it in config._actions], default=0)
+        self.max_wait, self.gang_grace = self._seconds("max_wait"), self._seconds("gang_grace")
+
+    def note(self, queue: QueueInfo) -> None:
+        """The plugins for a queue's options hold nobody back until some queue states one."""
+        if any(getattr(queue, field) != getattr(_PLAIN, field) for field in _OPTION_FIELDS):
+            self._judge(self._built_in)
+
+    def _judge(self, built_in: Set[str]) -> None:
         protections_known = built_in <= _STEADY | {"sla", "fairshare", "usage"}
         self.known = protections_known and self.own.none_has("protects", "victim_unit")
         """Whether every plugin's protections are known here."""
@@ -69,8 +90,6 @@ class Promises:
             and built_in <= _STEADY
             and self.own.only()
         )
-        self.max_moves = max([getattr(it, "max_moves", 0) for _, it in config._actions], default=0)
-        self.max_wait, self.gang_grace = self._seconds("max_wait"), self._seconds("gang_grace")
 
     @property
     def steady(self) -> bool:

@@ -12,6 +12,7 @@ from batchsched import (
     CycleResult,
     Eviction,
     JobInfo,
+    QueueInfo,
     Scheduler,
     TaskInfo,
     TaskStatus,
@@ -23,6 +24,7 @@ from batchsched.testing.checks import (
     liveness,
     moves,
     progress,
+    queue_options,
     quota,
     room,
     victims,
@@ -52,6 +54,7 @@ _CHECKS = (
     *(filters.check_filters, filters.check_topology, gangs.check_starts, gangs.check_ends),
     *(victims.check_purposes, victims.check_protections, victims.check_needs),
     *(waste.check_fresh_places, moves.check_moves, moves.check_held_room),
+    *(queue_options.check_user_caps, queue_options.check_model_caps, queue_options.check_run_times),
 )
 _MOST_ROUNDS = 60
 _BEYOND_BACKOFF = 11.0
@@ -113,6 +116,8 @@ class Referee:
             ledger.report(change.info)
             if isinstance(change.info, TaskInfo):
                 self._promises.own.note(change.info)
+            elif isinstance(change.info, QueueInfo):
+                self._promises.note(change.info)
         elif isinstance(change, Removal):
             ledger.remove(change)
         elif decision and ledger.refuse(decision):

@@ -114,6 +114,12 @@ class Nodes:
         staying = self._future or not terminating
         return self._select(self._books.tally(tally).column(key, self._table, staying=staying))
 
+    def tally_sum(self, tally: Tally, key: Hashable, *, terminating: bool = True) -> int:
+        """As `tally`, but summed over all nodes, also lost ones. For a rule that reads them all."""
+        self._read += [(tally, key), (_EVERYWHERE, None)]
+        staying = self._future or not terminating
+        return sum([sums[staying] for sums in self._books.tally(tally).sums.get(key, {}).values()])
+
     def tally_keys(self, tally: Tally) -> Mapping[Hashable, Collection[Any]]:
         """The keys under which any placed task counts, on any node, by their `Tally.group`."""
         self._read.append((None, None))

@@ -87,6 +87,7 @@ class Claim:
         task: The task to be placed. None while the job is judged on `min_resources` alone.
         demand: What the whole gang still needs, in `Resource.units`.
         lacking: The resources that the task is short of, on the node or in its queue.
+        entitled: Whether it rests on an `Entitlement`, against which no share shields a queue.
     """
 
     kind: Kind
@@ -94,6 +95,7 @@ class Claim:
     task: Task | None
     demand: Mapping[str, int]
     lacking: frozenset[str]
+    entitled: bool = attrs.field(default=False, kw_only=True)
 
 
 class VictimUnit(enum.IntEnum):
@@ -122,3 +124,16 @@ class Domain(Growing):
     rows: Rows | None = attrs.field(default=None, repr=False)
     score: float = attrs.field(default=0, kw_only=True)
     parts: tuple[Rows, ...] = attrs.field(default=(), kw_only=True, repr=False)
+
+
+@attrs.frozen(eq=False)
+class Entitlement:
+    """A queue may reclaim `amount` more of the `resource` `within` some nodes.
+
+    `loans` has what each other queue holds of it there beyond its own share.
+    """
+
+    within: Domain
+    resource: str
+    amount: int
+    loans: Mapping[Queue, int]

@@ -198,6 +198,7 @@ class HookTable:
         self.blocks = ask.all("blocks")
         self.limits = ask.all("limits", "enabledAllocatable", many=True)
         self.overused = ask.all("overused", "enabledOverused")
+        self.entitlements = ask.all("entitlements", _RECLAIM, many=True)
         self.borrows = ask.all("borrows")
         self.keeps_room = ask.all("keeps_room", many=True)
         self.starts_whole = ask.all("starts_whole", "enableJobReady")

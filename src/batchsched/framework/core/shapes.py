@@ -16,6 +16,7 @@ from batchsched.cluster.table import Mask
 from batchsched.errors import PluginError
 from batchsched.framework.api.node_columns import Nodes, Scores
 from batchsched.framework.api.rules import Filter, Reads, Rule, Scorer
+from batchsched.framework.core.cluster_resources import filters_for
 from batchsched.framework.core.hooks import HookTable, about, blame
 from batchsched.model import TaskInfo
 
@@ -203,6 +204,10 @@ class Shapes:
         if len(self._fields) > known:
             self._key = _key_of(self._fields)
             self._by_task.clear()
+        if cluster_wide := self._books.cluster_wide:
+            checks += tuple(
+                [self._check("cluster", it) for it in filters_for(task.demand, cluster_wide)]
+            )
         shape = self._intern(task.demand, task.nominal, checks)
         return remember(self._by_task, self._key(task.info), shape)
 

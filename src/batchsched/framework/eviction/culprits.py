@@ -37,6 +37,7 @@ class Culprits:
             if (
                 other is node
                 or (len(view) > 1 and not labels)
+                or "" in labels  # it summed over all nodes, also lost ones
                 or (other is not None and any(_beside(node, other, label) for label in labels))
             ):
                 yield task

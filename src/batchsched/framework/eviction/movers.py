@@ -23,7 +23,7 @@ from batchsched.framework.core.shapes import Core, Shape
 from batchsched.framework.core.victim_table import Reach, Selection
 from batchsched.framework.eviction.needs import ROUNDING, Need, Room
 from batchsched.framework.eviction.scope import Scope
-from batchsched.framework.eviction.sources import VictimSource
+from batchsched.framework.eviction.sources import SameQueue, VictimSource
 from batchsched.framework.eviction.victims import is_running, protection_from_claims
 
 _FEW = 24
@@ -59,6 +59,9 @@ class Movable(VictimSource):
 
     def scope(self, context: Context, claim: Claim) -> Scope:
         return super().scope(context, claim).sparing(self.spared)
+
+    def locked(self, context: Context) -> frozenset[Job]:
+        return SameQueue(respect_gangs=True).locked(context)  # the same for every claimant
 
     def justifiers(self, context: Context, kind: Kind) -> Sequence[Sequence[Hook]]:
         def may_move(session: object, claim: Claim, tasks: Sequence[Task]) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
+import attrs
+
 from batchsched.cluster import Job, Queue, Task
 from batchsched.cluster.amounts import Units
 from batchsched.cluster.status import ALLOCATED
@@ -168,7 +170,7 @@ class VictimSelector:
     def _claim_against(self, claim: Claim, victim: Job) -> Claim:
         kind = self.source.kind_against(self.claimant, victim)
         if kind == claim.kind:
-            return claim
+            return attrs.evolve(claim, entitled=True) if self.source.entitled else claim
         return Claim(kind, claim.job, claim.task, claim.demand, claim.lacking)
 
     def _note_refusal(self, queue: Queue) -> None:

@@ -20,6 +20,7 @@ from batchsched.framework.core.context import Context
 from batchsched.framework.core.shapes import Core
 from batchsched.framework.core.victim_table import Floats, Reach
 from batchsched.framework.eviction.admission import could_be_met
+from batchsched.framework.eviction.entitled import entitlements
 from batchsched.framework.eviction.movers import FreeSums
 from batchsched.framework.eviction.needs import Room
 from batchsched.framework.eviction.request import need_of
@@ -112,6 +113,10 @@ def hopeful_bids(
     if "consolidate" in kinds:
         free = FreeSums(context)
         yield from (bid for bid in bids if not bid.awaited and free.allow(bid.queue, bid.least))
+    if "reclaim" in kinds and context.hooks.entitlements:
+        owed = {queue for queue in {bid.queue for bid in bids} if any(entitlements(context, queue))}
+        yield from (bid for bid in bids if bid.queue in owed)
+        bids = {bid: job for bid, job in bids.items() if bid.queue not in owed} if owed else bids
     if bids and ("preempt" in kinds or "reclaim" in kinds):
         yield from Shortlist(context, kinds, bids)
 

@@ -31,6 +31,7 @@ class VictimSource(abc.ABC):
     kind: ClassVar[Kind]
     own_tasks: ClassVar[bool] = False
     mixes: ClassVar[bool] = False
+    entitled: ClassVar[bool] = False
     respect_gangs: bool = False
     evict_whole: bool = True
 

@@ -165,7 +165,8 @@ def prohibition(context: Context, claim: Claim, job: Job, tasks: Sequence[Task])
         moment = context.journal.moment
         if not job.queue.info.reclaimable and any(task._since is not moment for task in tasks):
             return f"queue {job.queue.name!r} is not reclaimable"
-        reason = first_answer(victim_hooks.shields, context.session, claim, job.queue)
+        shields = () if claim.entitled else victim_hooks.shields
+        reason = first_answer(shields, context.session, claim, job.queue)
     return reason
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from batchsched.cluster import Job, Queue, Subgroup, Task
 from batchsched.framework.api.node_columns import Nodes
 from batchsched.framework.api.rules import Filter, Scorer
-from batchsched.framework.api.values import Claim, Domain, Limit, Refusal, VictimUnit
+from batchsched.framework.api.values import Claim, Domain, Entitlement, Limit, Refusal, VictimUnit
 from batchsched.model import AssignedDevice, AssignedVolume, CardShare, TaskInfo
 from batchsched.model.frozen import EMPTY
 from batchsched.model.growing import Growing
@@ -92,7 +92,8 @@ class Plugin(Growing):
         """The limits in the host's reports that it applies. The scheduler warns of the others.
 
         They are a queue's `capability`, `deserved`, `guarantee`, `open` and `node_groups`; `parent`
-        if the first three cover the queues below; `quotas`; and `budgets`. Mark it with `@hook`.
+        if the first three cover the queues below; `quotas`; `budgets`; `min_runtime`; and the
+        queue's fields from `strict_order` on. Mark it with `@hook`.
         """
         return ()
 
@@ -206,6 +207,10 @@ class Plugin(Growing):
         no further task go that holds any.
         """
         return dict.fromkeys(session.queues.values(), EMPTY)
+
+    def entitlements(self, session: "Session", queue: Queue) -> Iterable[Entitlement]:
+        """What the queue may reclaim on some nodes, whatever the shares of the whole cluster."""
+        return ()
 
     def beyond_share(self, session: "Session", claim: Claim) -> Collection[str]:
         """The resources that the claim may not reclaim, as they would exceed its queue's share."""

@@ -41,6 +41,7 @@ PRESETS = {
             "predicates",
             {"name": "capacity", "enableHierarchy": True},
             "progress",
+            *("minruntime", "fifo", "users", "gpumodels"),
             {"name": "nodegroup", "enableHierarchy": True, "arguments": {"strict": False}},
             {"name": "network-topology-aware", "arguments": {"hypernode.start-with-minimum": True}},
             "task-topology",

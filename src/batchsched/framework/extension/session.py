@@ -20,7 +20,7 @@ from batchsched.framework.core.context import find
 from batchsched.framework.core.hooks import blamed, first_answer
 from batchsched.framework.core.order import Line, job_key, queue_rank
 from batchsched.framework.core.worklist import Worklist
-from batchsched.framework.eviction.victims import smallest_victim
+from batchsched.framework.eviction.victims import is_running, smallest_victim
 from batchsched.framework.extension.overview import Overview
 from batchsched.framework.extension.state import SchedulerState
 from batchsched.framework.placement.domains import offered
@@ -71,6 +71,10 @@ class Session(Overview):
     def starts_whole(self, job: Job) -> bool:
         """Whether any plugin holds the job to its minimums."""
         return self._context.starts_whole(job)
+
+    def is_running(self, task: Task) -> bool:
+        """Whether the task is bound, and not only by this session, which could take that back."""
+        return is_running(self._context, task)
 
     def eligible(self, task: Task) -> Mask | None:
         """The nodes whose descriptions pass the task's filters, as in `columns`. None if all do."""

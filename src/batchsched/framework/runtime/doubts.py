@@ -12,6 +12,7 @@ from batchsched.framework.placement import nominations
 
 _NAMED = 5
 _AMOUNTS = ("capability", "deserved", "guarantee")
+_OPTIONS = ("strict_order", "user_turns", "model_capability", "model_deserved")
 _WORDS = {
     "capability": "the capability of queue",
     "deserved": "the deserved share of queue",
@@ -19,6 +20,12 @@ _WORDS = {
     "parent": "the limits of the parent queue",
     "open": "the closing of queue",
     "node_groups": "the node groups of queue",
+    "min_runtime": "the minimum run time of queue",
+    "strict_order": "the strict order (dequeueStrategy) of queue",
+    "user_capability": "the cap for each user of queue",
+    "user_turns": "the users' turns in queue",
+    "model_capability": "the caps by GPU model of queue",
+    "model_deserved": "the shares by GPU model of queue",
     "quotas": "the quota",
     "budgets": "the disruption budget",
 }
@@ -26,6 +33,11 @@ _SWITCHED_OFF_BY = {
     "capability": {"enabledAllocatable"},
     "parent": {"enabledAllocatable"},
     "node_groups": {"enablePredicate"},
+    "min_runtime": {"enablePreemptable", "enableReclaimable"},
+    "user_capability": {"enablePredicate"},
+    "user_turns": {"enableJobOrder"},
+    "model_capability": {"enablePredicate"},
+    "model_deserved": {"enableReclaimable"},
     "quotas": {"enableJobEnqueued"},
     "budgets": {"enablePreemptable", "enableReclaimable"},
 }
@@ -62,6 +74,8 @@ def _enforced(hooks: HookTable) -> set[str]:
         enforced.discard("quotas")
     if not (hooks.evicts or hooks.shuffle_victims):
         enforced.add("budgets")
+    if not hooks.evicts:
+        enforced.add("min_runtime")
     return enforced
 
 
@@ -77,6 +91,11 @@ def _stated(books: Books) -> Iterator[tuple[str, str]]:
             yield "open", name
         if info.node_groups is not None:
             yield "node_groups", name
+        if info.preempt_min_runtime or info.reclaim_min_runtime:
+            yield "min_runtime", name
+        if info.user_capability.units:
+            yield "user_capability", name
+        yield from ((field, name) for field in _OPTIONS if getattr(info, field))
     yield from (("quotas", name) for name in books.quotas)
     yield from (("budgets", name) for name in books.budgets.by_name)
 

@@ -13,6 +13,7 @@ from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE, NOW, When
 from batchsched.framework.core.hooks import about
 from batchsched.framework.eviction.cost import FREE
+from batchsched.framework.eviction.entitled import reclaim_entitlement
 from batchsched.framework.eviction.plan import Plan
 from batchsched.framework.eviction.planner import Planner
 from batchsched.framework.eviction.request import Request
@@ -237,7 +238,13 @@ class Statement:
                 self.admit()
                 self._keep(planner.plan)
                 return True
-        return False
+        if kind != "reclaim" or within is not None or not context.hooks.entitlements:
+            return False
+        rules = {"respect_gangs": respect_gangs, "evict_whole": evict_whole}
+        if entitled := reclaim_entitlement(request, self._victims, **rules):
+            self.admit()
+            self._keep(entitled.plan)
+        return entitled is not None
 
     def _keep(self, plan: Plan | None) -> None:
         victims = plan.victims if plan else ()
@@ -318,10 +325,12 @@ class Statement:
     def _put(self, task: Task | str, node: Node | str, when: When) -> bool:
         context, member = self._open(), self._member(task)
         target, mark = context.node(node), context.journal.mark()
+        if context.blocked(self._job) is not None:
+            return False
         if member.status is PIPELINED:
             context.journal.release(member)
         fitted = member.status is PENDING and occupy_if_fits(context, member, target, when)
-        if not fitted or context.blocked(self._job) is not None:
+        if not fitted:
             context.journal.unwind(mark)
             return False
         return True

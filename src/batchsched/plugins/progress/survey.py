@@ -83,7 +83,10 @@ class Survey:
             for task in job.tasks.values()
             if task.status == "pipelined"
         )
-        return held + max(sum(free[usable].tolist()) - promised, 0)
+        room: int = held + max(sum(free[usable].tolist()) - promised, 0)
+        # Of a resource that belongs to no node, each node offers all that there is.
+        total = session.total.get(resource, room)
+        return min(room, total) if (nodes.allocatable(resource) == total).sum() > 1 else room
 
     def _usable_nodes(self, session: Session, resource: str) -> Mask:
         if resource not in self._usable:
