@@ -5,6 +5,7 @@ scheduler runs a cycle after each such event. A large cluster has too many event
 one cycle serves several in a row, at the time of the last. Each start then has a margin.
 """
 
+import bisect
 import heapq
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -25,6 +26,9 @@ _WORK = 3_600_000
 _COST_OF_EVICTING = 3
 _FEWEST_STEPS = 40
 _MOST_STEPS = 20_000
+_TAIL = 6
+_WIDEST_IN_TAIL = 0.1
+"""In so many last steps, a margin is at most this part of the wait, for a few more steps."""
 _CYCLES_AT_ONE_TIME = 10
 
 
@@ -139,11 +143,18 @@ class _Future:
             self._steps = min(self._steps, 0)
             self._now = self._since = self._now if hurried or alarm is None else alarm
             return hurried or alarm is not None
-        self._since, self._now = times[0], times[min(per_step, len(times)) - 1]
+        self._since, self._now = times[0], self._last_served(times[:per_step])
         if alarm is not None and alarm < self._now and not self._hurried:
             self._now = self._since = alarm
         self._finish_until(self._now)
         return True
+
+    def _last_served(self, times: Sequence[float]) -> float:
+        """The last ends lie far apart, and the cycles of a cluster that is emptying are cheap."""
+        if -_FEWEST_STEPS // 2 < self._steps < _TAIL:
+            latest = times[0] + (times[0] - self._origin) * _WIDEST_IN_TAIL
+            return times[bisect.bisect_right(times, latest) - 1]
+        return times[-1]
 
     def _cycle(self) -> bool:
         cluster, result = self._cluster, self._fork.run_cycle(self._now)
