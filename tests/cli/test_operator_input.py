@@ -77,6 +77,20 @@ def test_applying_a_workload_again_changes_nothing(run):
     )
 
 
+@pytest.mark.parametrize("kind", ["Pod", "Job", "Deployment"])
+def test_only_a_workload_that_replaces_its_pods_may_ask_for_more(run, tmp_path, kind):
+    def manifest(cpu):
+        spec = pod("x", containers=[{"name": "main", "resources": {"limits": {"cpu": cpu}}}])
+        workload = {"kind": kind, "metadata": {"name": "x"}, "spec": {"template": spec}}
+        return write(tmp_path / f"{cpu}.json", spec if kind == "Pod" else workload)
+
+    answer = run("diff -o json cluster.yaml", manifest(1), "--add", manifest(2)).json
+
+    assert ["delete it first" in line for line in answer["blocked"]] == [True] * (
+        kind != "Deployment"
+    )
+
+
 def test_the_clusters_own_verdict_stands_beside_ours(run, tmp_path):
     condition = {"type": "PodScheduled", "status": "False", "message": "volume zone\nconflict"}
     more = write(tmp_path / "p.json", pod("db", status={"conditions": [condition]}))

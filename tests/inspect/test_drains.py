@@ -123,6 +123,12 @@ def test_a_workload_keeps_the_pods_that_its_template_describes(count, size, crea
     assert len(change.remove) == deleted
 
 
+def test_applying_a_budget_again_keeps_what_it_allows():
+    stored, stated = (BudgetInfo("b", selector={"app": "web"}, allowed=n) for n in (2, 0))
+
+    assert applied(scheduler_of(stored).cluster, [stated], [], "add").apply == (stored,)
+
+
 def test_a_quota_refuses_the_pods_beyond_it():
     hard, used = (Resource({"requests.gpu": count}) for count in (6, 2))
     scheduler = scheduler_of(node("n1"), QuotaInfo("cap", hard=hard, used=used))

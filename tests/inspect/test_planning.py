@@ -150,6 +150,15 @@ def test_a_node_that_is_kept_for_a_gangs_lost_member_cannot_go():
     assert inspect.scale(scheduler, now=2).remove == ("c",)
 
 
+def test_the_control_plane_stays_and_a_job_that_is_leaving_wants_no_node():
+    control = node("control", labels={"node-role.kubernetes.io/control-plane": ""})
+    leaving = gang("old", 1, 8, on="n", tasks={"phase": "terminating"}, phase="Running")
+
+    plan = inspect.scale(scheduler_of(control, node("n"), leaving))
+
+    assert (plan.remove, plan.unhelped) == ((), {})
+
+
 def test_a_task_that_no_type_takes_is_named_before_the_nodes_go():
     plan = inspect.scale(scheduler_of(node("n"), gang("j", 1, 16)))
 

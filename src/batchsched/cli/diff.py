@@ -10,9 +10,10 @@ from batchsched.cli.decisions import add_all_argument, print_differences, print_
 from batchsched.cli.loading import Loaded, add_dump_arguments, config_in, load, named_config
 from batchsched.cli.output import Cell, Styled, heading, print_json, progress, say, table, warn
 from batchsched.errors import InputError, suggestion
+from batchsched.formats import Dump
 from batchsched.framework.explanation.abridging import abridged
 from batchsched.inspect import Change, Diff
-from batchsched.inspect.applying import applied
+from batchsched.inspect.applying import applied, refused_updates
 from batchsched.inspect.settings import likely_typo
 
 _EFFECTS = {
@@ -63,8 +64,11 @@ def run(options: argparse.Namespace) -> int:
         raise InputError("say what to change, with --config, --add, --drain or --set")
     loaded = load(options)
     with progress("Comparing"):
-        change = _change(options, loaded)
+        added = loaded.read_beside(options.add, options.scheduler_name) if options.add else None
+        change = _change(options, loaded, added)
         result = inspect.diff(loaded.scheduler, change, loaded.now)
+    refused = refused_updates(loaded.scheduler.cluster, added.objects) if added else ()
+    result = attrs.evolve(result, blocked=(*refused, *result.blocked))
     for quota in sorted(loaded.dump._facts.scoped_quotas):
         if any(f"quota {quota} " in reason for reason in result.blocked):
             loaded.remarks.assume(f"the quota {quota} has scopes, and is taken to cover these pods")
@@ -85,24 +89,25 @@ def run(options: argparse.Namespace) -> int:
     return int(bool(failed) or not result.settled)
 
 
-def _change(options: argparse.Namespace, loaded: Loaded) -> Change:
+def _change(options: argparse.Namespace, loaded: Loaded, added: Dump | None) -> Change:
     """Each part is worked out on a cluster that shows the parts before it."""
     several = bool(options.add) + len(options.set) + len(options.drain) > 1
     cluster = loaded.scheduler.fork().cluster if several else loaded.scheduler.cluster
     change = Change("")
-    for part in _parts(options, loaded, cluster):
+    for part in _parts(options, loaded, added, cluster):
         change += part
         if several:
             part._make(cluster)
     return change
 
 
-def _parts(options: argparse.Namespace, loaded: Loaded, cluster: Cluster) -> Iterator[Change]:
+def _parts(
+    options: argparse.Namespace, loaded: Loaded, added: Dump | None, cluster: Cluster
+) -> Iterator[Change]:
     if options.new_config:
         config = named_config(options.new_config, loaded.remarks)
         yield Change(f"use the configuration {options.new_config}", config=config)
-    if options.add:
-        added = loaded.read_beside(options.add, options.scheduler_name)
+    if added is not None:
         new_config = config_in(added, loaded.remarks)
         if new_config and options.new_config:
             raise InputError("both --config and a ConfigMap in --add set the configuration")

@@ -6,12 +6,15 @@ import attrs
 
 from batchsched.cluster import Cluster, Task
 from batchsched.cluster.status import REQUESTED
+from batchsched.formats.kinds import VOLCANO_JOB
 from batchsched.formats.ownership import workloads_of
 from batchsched.inspect.changes import Change, Removal
-from batchsched.model import Info, JobInfo, QueueInfo, QuotaInfo, TaskInfo, Toleration
+from batchsched.model import BudgetInfo, Info, JobInfo, QueueInfo, QuotaInfo, TaskInfo, Toleration
 
 Owner = tuple[str, str]
 """A namespace, and a workload in it as `TaskInfo.owner` names it."""
+
+_IMMUTABLE = {"Pod": "the API server", "Job": "the API server", VOLCANO_JOB: "Volcano's webhook"}
 
 
 def applied(
@@ -26,10 +29,7 @@ def applied(
                 wanted[info.namespace, info.owner or ""].append(info)
             elif not _is_there(cluster, info):
                 tasks.append(info)
-    present: dict[Owner, list[Task]] = {}
-    for task in cluster.tasks.values():
-        for workload in workloads_of(task.info) if task.status in REQUESTED else ():
-            present.setdefault((task.info.namespace, workload), []).append(task)
+    present = _present(cluster)
     removed: list[Removal] = []
     renamed: dict[str, str] = {}
     unneeded: set[str | None] = set()
@@ -52,6 +52,32 @@ def applied(
     ]
     tasks = [attrs.evolve(task, job=renamed.get(task.job or "", task.job)) for task in tasks]
     return Change(description, apply=[*others, *tasks], remove=removed)
+
+
+def refused_updates(cluster: Cluster, objects: Sequence[Info]) -> Iterator[str]:
+    """Pods and jobs that exist cannot be made to ask for something else, as a Deployment can."""
+    present, refused = _present(cluster), dict[str, str]()
+    for pod in objects:
+        if not isinstance(pod, TaskInfo) or pod.node:
+            continue
+        kind, _, name = (pod.owner or f"Pod/{pod.name.rpartition('/')[2]}").partition("/")
+        old = present.get((pod.namespace, pod.owner or ""), ())
+        if kind == "Pod":
+            old = [cluster.tasks[pod.name]] if pod.name in cluster.tasks else []
+        # Only requests are compared, since webhooks add rules and labels of their own.
+        requests = [task.info.requests for task in old if task.info.role == pod.role]
+        if kind in _IMMUTABLE and requests and pod.requests not in requests:
+            refused[f"{kind} {pod.namespace}/{name}"] = _IMMUTABLE[kind]
+    for subject, refuser in refused.items():
+        yield f"{refuser} refuses other requests for the {subject}, which exists; delete it first"
+
+
+def _present(cluster: Cluster) -> dict[Owner, list[Task]]:
+    present: dict[Owner, list[Task]] = {}
+    for task in cluster.tasks.values():
+        for workload in workloads_of(task.info) if task.status in REQUESTED else ():
+            present.setdefault((task.info.namespace, workload), []).append(task)
+    return present
 
 
 def _spec(pod: TaskInfo) -> object:
@@ -105,4 +131,6 @@ def _merged(cluster: Cluster, info: Info, renamed: dict[str, str]) -> Info:
         return attrs.evolve(info, created=queue.info.created, open=info.open and queue.info.open)
     if isinstance(info, QuotaInfo) and (quota := cluster._books.quotas.get(info.name)):
         return attrs.evolve(info, used=info.used or quota.used)
+    if isinstance(info, BudgetInfo) and (budget := cluster._books.budgets.by_name.get(info.name)):
+        return attrs.evolve(budget.info, selector=info.selector) if not info.allowed else info
     return info

@@ -21,6 +21,10 @@ _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes
 _NODE_GROUP = "volcano.sh/nodegroup-name"
 
 
+def is_control_plane(node: NodeInfo) -> bool:
+    return not node.labels.keys().isdisjoint(_CONTROL_PLANE)
+
+
 def price_of(node_type: NodeInfo) -> float:
     text = node_type.annotations.get(PRICE, "1")
     try:
@@ -129,7 +133,7 @@ def types_in(cluster: Cluster) -> list[NodeInfo]:
     kinds: dict[object, NodeInfo] = {}
     infos = (node.info for node in cluster.nodes.values())
     for info in sorted(infos, key=lambda info: (not is_in_service(info), info.name)):
-        if info.labels.keys().isdisjoint(_CONTROL_PLANE):
+        if not is_control_plane(info):
             taints = tuple(taint for taint in info.taints if not is_fault(taint))
             # Machines of one type differ a little in what they report.
             size = {(name, f"{amount:.1e}") for name, amount in info.allocatable.units.items()}

@@ -18,7 +18,7 @@ from batchsched.cluster import Cluster, Job, Node, TaskStatus
 from batchsched.errors import InputError
 from batchsched.inspect.changes import Change
 from batchsched.inspect.estimator import NodeEstimator
-from batchsched.inspect.new_nodes import NodeFactory, price_of, types_in
+from batchsched.inspect.new_nodes import NodeFactory, is_control_plane, price_of, types_in
 from batchsched.inspect.pods import awaits_pods, create_missing_pods, is_daemon
 from batchsched.inspect.settling import settle
 from batchsched.inspect.validation import check_scheduler, listed_objects
@@ -134,14 +134,14 @@ class _Search:
         cluster, factory = base.cluster, NodeFactory(base.cluster)
         self._supplies = [factory.nodes(node) for node in types]
         self._made: list[list[Sequence[Info]]] = [[] for _ in types]
-        idle = list(filter(_is_idle, cluster.nodes.values()))
+        idle = [n for n in cluster.nodes.values() if _is_idle(n) and not is_control_plane(n.info)]
         create_missing_pods(cluster)
-        self._bound_at_once = {bind.task for bind in settle(base, now).binds}
         self.unknowable = {
             job.name: "it has neither pods nor minimum resources to judge it by"
             for job in cluster.jobs.values()
             if awaits_pods(job)
         }
+        self._bound_at_once = {bind.task for bind in settle(base, now).binds}
         waiting = (TaskStatus.PENDING, TaskStatus.GATED)
         tasks = [task for task in cluster.tasks.values() if task.status in waiting and task.job]
         self.job_of = {task.name: task.job.name for task in tasks if task.job}
