@@ -259,6 +259,29 @@ def test_the_victims_that_lose_least_work_go(spare_work, victim):
     assert list(per_job(scheduler.run_cycle(now=1000).evictions)) == [victim]
 
 
+def test_only_the_work_since_the_last_checkpoint_is_lost():
+    old = job("old", size=4, on="n", task={"started": 0}, checkpoint=330)
+    young = job("young", size=4, on="n", task={"started": 900})
+    scheduler = production(node("n", 8), old, young, job("urgent", size=4, priority=1))
+
+    assert per_job(scheduler.run_cycle(now=1000).evictions) == {"old": 1}
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "priority", "now", "evicted_at"),
+    [(600, 0, 1000, 1200), (600, 0, 700, 700), (600, 1, 1000, 1000), (3600, 0, 3000, 3000)],
+    ids=["about to save", "has just saved", "urgent", "too long to wait"],
+)
+def test_reclaim_lets_a_victim_save_first(checkpoint, priority, now, evicted_at):
+    borrower = job("borrower", "a", size=8, on="n", task={"started": 0}, checkpoint=checkpoint)
+    owner = job("owner", "b", size=4, priority=priority)
+    scheduler = production(node("n", 8), queue("a"), queue("b"), borrower, owner)
+
+    while not (result := scheduler.run_cycle(now=now)).evictions:
+        now = result.wake_at
+    assert now == evicted_at
+
+
 def test_a_queue_that_closes_gives_up_its_share():
     queues = queue("a"), queue("b"), queue("c")
     work = (

@@ -171,3 +171,37 @@ def test_a_reservation_ends_when_another_scheduler_settles_in_its_room():
 
     scheduler.cluster.apply(TaskInfo("agent", Resource(cpu=1), node="n", managed=False))
     assert per_job(scheduler.run_cycle(now=61).binds) == {"small": 1}
+
+
+def reserved(scheduler):
+    return {
+        place.job: list(place.reserved_nodes) for place in scheduler.line() if place.reserved_nodes
+    }
+
+
+def test_a_reservation_moves_to_room_that_comes_free_sooner():
+    def running(name, on, estimate):
+        return job(name, size=4, on=on, task={"started": 0}, estimate=estimate, preemptable=False)
+
+    work = running("a", "m", 5000), running("b", "n", 3000), running("c", "n", 9000)
+    scheduler = production(node("m", 8), node("n", 8), *work, job("wide", size=8, created=0))
+    scheduler.run_cycle(now=2000)
+    assert reserved(scheduler) == {"wide": ["m"]}
+
+    scheduler.cluster.remove(TaskInfo, "c-0")
+    assert scheduler.run_cycle(now=2001).wake_at == 3000
+    assert reserved(scheduler) == {"wide": ["n"]}
+
+
+@pytest.mark.parametrize(
+    ("estimates", "now", "first"),
+    [((None, None), 3000, "older"), ((900, 100), 2000, "older"), ((900, 100), 3000, "younger")],
+)
+def test_the_job_that_is_latest_for_its_size_reserves_and_keeps_its_turn(estimates, now, first):
+    older = job("older", size=8, created=0, estimate=estimates[0])
+    younger = job("younger", size=6, created=190, estimate=estimates[1])
+    scheduler = production(node("n", 8), job("busy", size=4, on="n"), older, younger)
+
+    for time in (now, 50_000):
+        scheduler.run_cycle(now=time)
+        assert list(reserved(scheduler)) == [first]

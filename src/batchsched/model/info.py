@@ -212,6 +212,7 @@ class JobInfo(Named):
         phase: The phase that it had reached, to restore that after a restart.
         preemptable: Whether its tasks may be evicted.
         estimate: How many seconds it is expected to run, for reservations.
+        checkpoint: It saves its work every so many seconds of a run; with 0, eviction loses none.
         max_wait: How many seconds after its creation the sla plugin admits it regardless.
         attained: How many seconds of its work earlier runs have done and saved.
         quota_demand: What a `QuotaInfo` charges it, if that is not `min_resources`.
@@ -233,13 +234,14 @@ class JobInfo(Named):
     topology: Topology | None = None
     subgroups: Sequence[SubgroupPolicy] = ()
     estimate: float | None = None
+    checkpoint: float | None = None
     max_wait: float | None = None
     quota_demand: Resource | None = None
     attained: float = 0
 
     def _validate(self) -> None:
         Named._validate(self)
-        self._at_least(0, "min_available", "estimate", "max_wait", "attained")
+        self._at_least(0, "min_available", "estimate", "checkpoint", "max_wait", "attained")
         self._not_negative("min_resources", self.min_resources)
         self._not_negative("quota_demand", self.quota_demand)
         for role, minimum in self.role_minimums.items():

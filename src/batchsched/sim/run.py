@@ -55,7 +55,9 @@ class Run:
     lost_to_failures: float = 0
 
     @classmethod
-    def of(cls, submission: Submission, submitted: float, created: float) -> "Run":
+    def of(
+        cls, submission: Submission, submitted: float, created: float, checkpoint: float | None
+    ) -> "Run":
         name, minimum = submission.name, submission.min_tasks or submission.tasks
         job = JobInfo(
             name,
@@ -64,6 +66,7 @@ class Run:
             priority=submission.priority,
             created=created,
             estimate=submission.estimate,
+            checkpoint=checkpoint,
             preemptable=submission.preemptable,
             topology=submission.topology,
             labels=_with_user(submission.labels, submission.user),

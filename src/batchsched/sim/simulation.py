@@ -225,7 +225,8 @@ class Simulation:
             at, job = arrivals.pop()
             # Jobs that arrive together keep the workload's order, not that of their names.
             self._last_created = max(at, math.nextafter(self._last_created, math.inf))
-            host.submit(Run.of(job, at, self._last_created), job.patience, hold=self._hold)
+            run = Run.of(job, at, self._last_created, self._conditions.checkpoint)
+            host.submit(run, job.patience, hold=self._hold)
         if repaired or arrivals.arrived + host.ended > count:
             self._last_progress, self._idle_cycles = now, 0
         else:

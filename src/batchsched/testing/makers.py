@@ -297,6 +297,7 @@ class Maker:
             preemptable=not self.rarely(0.04),
             topology=self._topology(),
             estimate=self.one_of(None, 20, 100, 1000),
+            checkpoint=self.one_of(None, None, 0, 20) if self.features.progress else None,
             max_wait=60 if self.rarely(0.1) else None,
             **more,
         )

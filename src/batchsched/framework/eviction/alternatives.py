@@ -72,6 +72,8 @@ class Alternatives:
         one_for_one = self._need.tasks == 1 == sum([len(victim.before) for victim in victims])
         if not any([victim.stopped for victim in victims]) or one_for_one or not self._may_evict():
             return
+        if any([victim.job.queue not in self._scope.queues for victim in victims]):
+            return  # a member's own claim reached further, so the costs do not compare
         cost = self._selector.cost_since(plan.mark)
         rank, priority = cost[LEVEL]
         taken = [task for victim in victims for task in victim.before]

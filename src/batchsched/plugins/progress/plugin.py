@@ -20,9 +20,9 @@ from batchsched.framework import (
 from batchsched.plugins.durations import seconds
 from batchsched.plugins.progress import admission, reservations, short_gangs, unreclaimable
 from batchsched.plugins.progress.holds import Holds
+from batchsched.plugins.progress.lost_work import imminent_save, lost_work
 from batchsched.plugins.progress.survey import Survey
 from batchsched.plugins.progress.switches import Switches
-from batchsched.plugins.shares import dominant_share
 
 
 @register_plugin("progress")
@@ -36,7 +36,8 @@ class Progress(Switches):
         weighted_surplus: Under capacity, what is left above `deserved` is shared by weight.
         cap_unreclaimable: Under capacity, what cannot be reclaimed stays within `deserved`.
         admit_by_placement: A job is admitted if its minimum could be placed, and keeps that room.
-        spare_work: Of otherwise equal victims, those go that lose the least work.
+        spare_work: Of otherwise equal victims, those go that lose the least work. Reclaim waits up
+            to `save_wait` seconds for a victim's next checkpoint.
         reservations: So many jobs in each pool of nodes reserve room after `max_wait` seconds.
         mend_gangs: A short gang keeps room for `gang_grace` seconds, and is then released.
     """
@@ -47,7 +48,7 @@ class Progress(Switches):
             "limits": self.cap_unreclaimable,
             "admits": self.admit_by_placement,
             "victim_cost": self.spare_work,
-            "forbids": self.reservations,
+            "forbids": self.reservations or self.spare_work,
             "after_actions": self.mend_gangs,
         }
         return bool(switch.get(hook, True))
@@ -115,17 +116,21 @@ class Progress(Switches):
 
     @hook
     def victim_cost(self, session: Session, victims: Sequence[Task]) -> float:
-        total, now = session.total, session.clock
-        return sum([dominant_share(t.demand, total) * max(now - t.started, 0) for t in victims])
+        return lost_work(session, victims)
 
     def forbids(self, session: Session, claim: Claim, victims: Sequence[Task]) -> str | None:
         job = victims[0].job
         if claim.kind != "reclaim" or job is None or claim.job.info.priority > job.info.priority:
             return None
         until = reservations.shelter_until(session, job, seconds(self.max_wait))
-        if until is None or session.has_passed(until):
-            return None
-        return f"{job.name} waited too long for its start, and keeps its room until {until:.15g}"
+        if until is not None and not session.has_passed(until):
+            return (
+                f"{job.name} waited too long to start, and keeps its room until {until:.15g}"
+            )
+        save = imminent_save(session, victims[0], seconds(self.save_wait))
+        if self.spare_work and save is not None and not session.has_passed(save):
+            return f"{job.name} is about to save its work, and keeps its room until {save:.15g}"
+        return None
 
     def claim_key(self, session: Session, claim: Claim) -> None:
         return None

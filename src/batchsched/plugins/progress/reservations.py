@@ -1,27 +1,28 @@
 """Reservations for the jobs that have waited too long.
 
-The first of them in line get the room that comes free soonest: running tasks are supposed to end,
-in the order of their estimates, until the job fits. If the estimates give a start, other jobs may
-use the room as long as they end by then. If not, the nodes drain. A reservation counts only against
-the jobs that could use its nodes, so each pool of nodes has its own.
+The first of them get the room that comes free soonest. If the estimates give a start, other jobs
+may use the room as long as they end by then. If not, the nodes drain. A reservation counts only
+against the jobs that could use its nodes, so each pool of nodes has its own.
 
-A reservation stays where it is, so that the nodes do come free. It is planned anew when its start
-has passed. One that drains is planned anew only after the job's wait has doubled: that leaves a
-node whose tasks never end, and yet outwaits any that do.
+The first is the one that is latest for its size. Reserving idles room, the more the larger the job,
+and under overload the oldest job would always be a large one. Each still gets its turn, as it grows
+ever later, and keeps that turn until it starts.
+
+A reservation with a start moves only to an earlier one, and is planned anew when its start has
+passed. One that drains stays where it is until the job's wait has doubled: that leaves a node whose
+tasks never end, and yet outwaits any that do.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from batchsched.framework import Filter, FrozenMap, Job, Session, Task
-from batchsched.plugins.names import SLOTS
-from batchsched.plugins.progress.holds import Hold, Holds, UsedAtMost, node_names, rows_by_name
+from batchsched.framework import FrozenMap, Job, Session, Task
+from batchsched.plugins.progress.holds import Hold, Holds, rows_by_name
+from batchsched.plugins.progress.soonest import Places, expected_end, soonest
 from batchsched.plugins.progress.survey import Survey, is_under_way
 from batchsched.plugins.progress.vacancies import Kind
-from batchsched.plugins.shares import Units, combined
+from batchsched.plugins.shares import Units, combined, dominant_share
 
 _RESERVATIONS = "progress.reservations"
 _SHELTERED = "progress.sheltered"
@@ -32,7 +33,7 @@ _MOST_PLANS = 8
 class Reservation(NamedTuple):
     """The node of each task, or no `places` if there are none. `start` is None if it drains."""
 
-    places: tuple[tuple[str, str], ...]
+    places: Places
     start: float | None
     expires: float
 
@@ -45,7 +46,7 @@ def keep_room(
     made: dict[str, Reservation] = {}
     reserved: list[Hold] = []
     survey, crowded, plans = Survey.of(session), set[tuple[Kind, ...]](), 0
-    for job in _overdue(session, deadline):
+    for job in _overdue(session, deadline, [name for name, it in known.items() if it[0]]):
         kinds = survey.outlooks[job].waiting
         if kinds in crowded or _count_in_reach(session, kinds, reserved) >= count:
             crowded.add(kinds)
@@ -61,7 +62,11 @@ def keep_room(
                 session.has_passed(session.clock + 1)
                 continue
             reservation = _plan(session, job, taken, patience)
-            session.has_passed(reservation.expires)
+        elif reservation.start is not None:
+            start, places = soonest(session, job, taken, before=reservation.start)
+            if places and start > session.clock:
+                reservation = Reservation(places, start, start)
+        session.has_passed(reservation.expires)
         made[job.name] = reservation
         if reservation.places:
             reserved.append(_hold(session, job, reservation))
@@ -88,12 +93,33 @@ def note_starts(session: Session, period: float) -> None:
         session.store[_SHELTERED] = FrozenMap(sheltered)
 
 
-def _overdue(session: Session, deadline: Callable[[Job], float]) -> list[Job]:
-    deadlines = {job: deadline(job) for job in Survey.of(session).unstarted if not job.counts.bound}
-    now = session.clock
+def _overdue(
+    session: Session, deadline: Callable[[Job], float], reserving: Collection[str]
+) -> list[Job]:
+    survey, now, total = Survey.of(session), session.clock, session.total
+    deadlines = {job: deadline(job) for job in survey.unstarted if not job.counts.bound}
     session.has_passed(min([time for time in deadlines.values() if time > now], default=now))
     overdue = [job for job, time in deadlines.items() if time <= now]
-    return sorted(overdue, key=lambda job: (-job.info.priority, deadlines[job], job.name))
+    work = {
+        job: dominant_share(survey.outlooks[job].need, total) * estimate
+        for job in overdue
+        if (estimate := job.info.estimate)
+    }
+    usual = math.fsum(work.values()) / len(work) if any(work.values()) else 1
+
+    def turn(job: Job) -> tuple[int, bool, float, float, str]:
+        lateness = (now - deadlines[job]) / (work.get(job) or usual)
+        return -job.info.priority, job.name not in reserving, -lateness, deadlines[job], job.name
+
+    return sorted(overdue, key=turn)
+
+
+def _plan(session: Session, job: Job, taken: set[str], patience: float) -> Reservation:
+    now = session.clock
+    start, places = soonest(session, job, taken)
+    if now < start < math.inf and places:
+        return Reservation(places, start, start)
+    return Reservation(places, None, now + max(patience, now - job.created))
 
 
 def _count_in_reach(session: Session, kinds: Sequence[Kind], holds: Sequence[Hold]) -> int:
@@ -144,7 +170,11 @@ def _hold(session: Session, job: Job, reservation: Reservation) -> Hold:
     if start is not None:
         purpose += f" and is expected to start at {start:.15g}"
         tasks = (task for node in room for task in session.nodes[node].tasks.values())
-        ending = [task for task in tasks if task.status == "bound" and _end(session, task) <= start]
+        ending = [
+            task
+            for task in tasks
+            if task.status == "bound" and expected_end(session, task) <= start
+        ]
     return Hold(
         job,
         room,
@@ -154,74 +184,3 @@ def _hold(session: Session, job: Job, reservation: Reservation) -> Hold:
         math.inf if start is None else start,
         ending,
     )
-
-
-def _end(session: Session, task: Task) -> float:
-    """When it is expected to end. Infinite if there is no telling, as for one that is overdue."""
-    if task.status == "terminating":
-        return session.clock
-    estimate = task.job.info.estimate if task.job else None
-    if estimate is None:
-        return math.inf
-    end = (task.started if task.status == "bound" else session.clock) + estimate
-    return end if end > session.clock else math.inf
-
-
-def _plan(session: Session, job: Job, taken: set[str], patience: float) -> Reservation:
-    now = session.clock
-    review = now + max(patience, now - job.created)
-    rows = tuple(sorted(rows_by_name(session)[node] for node in taken))
-    filters = [UsedAtMost(rows, ((SLOTS, (-1,) * len(rows)),), "reserved")] if rows else []
-    order = sorted(_in_the_way(session, job), key=lambda item: item[:3])
-    count, places = _fewest_ends(session, job, [item[3] for item in order], filters)
-    start = order[count - 1][0] if count else now
-    if now < start < math.inf and places:
-        return Reservation(places, start, start)
-    return Reservation(places, None, review)
-
-
-def _in_the_way(session: Session, job: Job) -> Iterator[tuple[float, float, str, Task]]:
-    """Tasks with the keys of their turn to end. Without estimates, young nodes drain first."""
-    masks = {id(mask): mask for mask in map(session.eligible, job.missing_tasks)}.values()
-    usable = np.zeros(len(session.nodes), dtype=bool)
-    for mask in masks:
-        usable |= True if mask is None else mask
-    need = Survey.of(session).outlooks[job].need
-    tight = [limit for limit in session.limits(job.queue) if limit.excess(need)]
-    for name, is_usable in zip(node_names(session), usable.tolist(), strict=True):
-        if not (is_usable or tight):
-            continue
-        tasks = [
-            task
-            for task in session.nodes[name].tasks.values()
-            if task.status == "terminating" or (task.job and task.status != "stuck")
-            if is_usable or (task.job and any(limit.covers(task.job.queue) for limit in tight))
-        ]
-        oldest = min([task.started for task in tasks], default=0)
-        for task in tasks:
-            yield _end(session, task), -oldest, f"{name} {task.name}", task
-
-
-def _fewest_ends(
-    session: Session, job: Job, tasks: Sequence[Task], filters: Sequence[Filter]
-) -> tuple[int, tuple[tuple[str, str], ...]]:
-    """How many of the tasks must end, and the job's places then. It strides ahead, then bisects."""
-    fails, works, stride = -1, len(tasks) + 1, 1
-    found: tuple[tuple[str, str], ...] = ()
-    with session.suppose() as known:
-        while works - fails > 1:
-            trying = (fails + works) // 2 if found else min(fails + stride, len(tasks))
-            more = tasks[max(fails, 0) : trying]
-            with session.suppose() as future:
-                for task in more:
-                    future.end(task)
-                started = future.start(job, filters=filters)
-                own = [task for task in future.moved if task.job is job and task.node]
-                places = tuple([(task.name, task.node or "") for task in own])
-            if started and places:
-                works, found = trying, places
-            else:
-                for task in more:
-                    known.end(task)
-                fails, stride = trying, 2 * stride
-    return (works, found) if found else (0, ())

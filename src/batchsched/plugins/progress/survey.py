@@ -25,6 +25,7 @@ class Outlook:
         uses: For each resource that its tasks request, the sets of nodes that they may use.
         waiting: The kinds of its pending tasks.
         fits: Whether an empty cluster might hold its minimum.
+        seen: All of the job that this follows from.
     """
 
     queue: Queue
@@ -33,6 +34,7 @@ class Outlook:
     uses: set[tuple[str, Nodes]]
     waiting: tuple[Kind, ...]
     fits: bool
+    seen: object
 
 
 class Survey:
@@ -108,6 +110,8 @@ class Survey:
         if self.vacancies.have_changed(session) or changed is None or not complete:
             everyone = (job for queue in session.queues.values() for job in queue.jobs)
             changed = dict.fromkeys([*self.outlooks, *everyone])
+        else:  # most were only moved on trial
+            changed = [job for job in changed if not self._is_as_seen(job)]
         for job in changed:
             old = self.outlooks.pop(job, None)
             for group in (self.unstarted, self.short, self.unfilled, self.nominated):
@@ -120,6 +124,10 @@ class Survey:
                 self._count(old, -1)
         self._complete = True
         return self
+
+    def _is_as_seen(self, job: Job) -> bool:
+        outlook = self.outlooks.get(job)
+        return outlook is not None and outlook.seen == _state_of(job)
 
     def _count(self, outlook: Outlook, sign: int) -> None:
         if outlook.unusable:
@@ -162,10 +170,8 @@ class Survey:
         fits = sum(taken.values()) >= left
         for kind in sorted(waiting, key=lambda kind: sorted(kind[1].items())) if fits else ():
             if taken[kind] and left > 0:
-                need, left = (
-                    combined(need, [kind[1]], min(waiting[kind], left)),
-                    left - waiting[kind],
-                )
+                need = combined(need, [kind[1]], min(waiting[kind], left))
+                left -= waiting[kind]
         most = job.queue.info.capability.units
         may_start = fits and all(
             [n <= most.get(name, n) for name, n in need.items() if name != SLOTS]
@@ -175,7 +181,11 @@ class Survey:
             if not (may_start and taken[kind]):
                 unusable = combined(unusable, [kind[1]], count)
         uses = {(name, nodes) for nodes, demand in kinds for name in demand}
-        return Outlook(job.queue, unusable, need, uses, tuple(waiting), fits)
+        return Outlook(job.queue, unusable, need, uses, tuple(waiting), fits, _state_of(job))
+
+
+def _state_of(job: Job) -> object:
+    return job.info, job.queue, [(task.info, task.status) for task in job.tasks.values()]
 
 
 def is_under_way(session: Session, job: Job) -> bool:
