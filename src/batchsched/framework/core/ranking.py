@@ -144,9 +144,9 @@ class Rankings:
         if shape.normalized_scorers:
             totals, more = self._widely(shape, totals, when, rows), 0  # the next nodes are unknown
         elif shape.cross_node_filters:
-            nodes = Nodes(self._books, future=when is FUTURE)
+            nodes, totals = Nodes(self._books, future=when is FUTURE), totals.copy()
             for check in shape.cross_node_filters:
-                totals = np.where(check.run(seen_by(check, nodes, when)), totals, UNFIT)
+                totals[~check.run(seen_by(check, nodes, when))] = UNFIT
         if rows is not None:
             totals = totals[rows]
         if not len(totals):
@@ -214,8 +214,11 @@ def _best(totals: Totals, count: int) -> Rows:
     """The positions of the `count` highest totals that fit. Ties fall to the earliest."""
     if len(totals) <= count:
         return np.flatnonzero(totals != UNFIT)
-    threshold = np.partition(totals, -count)[-count]
+    # Each of `count` blocks has a total that reaches the threshold. `np.partition` is slow on ties.
+    threshold = np.maximum.reduceat(totals, np.arange(count) * (len(totals) // count)).min()
     above = np.flatnonzero(totals > threshold)
+    if len(above) >= count:
+        return above[np.argsort(-totals[above], kind="stable")[:count]]
     if threshold == UNFIT:
         return above
     return np.concatenate([above, np.flatnonzero(totals == threshold)[: count - len(above)]])

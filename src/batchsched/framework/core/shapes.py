@@ -218,13 +218,13 @@ class Shapes:
         )
 
     def _check(self, plugin: str, rule: Rule) -> Check:
-        if not isinstance(rule, Filter | Scorer):
-            raise PluginError(plugin, f"it gave {rule!r:.60}, which is no Filter or Scorer")
         try:
             check = self._checks.get((plugin, rule))
         except TypeError as error:
+            _expect_rule(plugin, rule)
             raise PluginError(plugin, f"{rule!r:.60} must be frozen and hashable") from error
         if check is None:
+            _expect_rule(plugin, rule)
             check = Check(plugin, rule)
             if check.reads is Reads.NODE_DESCRIPTION:
                 check.idle = check.treats_all_alike(self._books)
@@ -243,8 +243,13 @@ class Shapes:
         return remember(self._shapes, (demand, nominal, checks), shape)
 
 
+def _expect_rule(plugin: str, rule: object) -> None:
+    if not isinstance(rule, Filter | Scorer):
+        raise PluginError(plugin, f"it gave {rule!r:.60}, which is no Filter or Scorer")
+
+
 def _key_of(fields: Iterable[str]) -> Callable[[TaskInfo], Hashable]:
-    return attrgetter("requests.units", "nominal", *sorted(set(fields) - {"requests", "nominal"}))
+    return attrgetter("requests._units", "nominal", *sorted(set(fields) - {"requests", "nominal"}))
 
 
 def _sorted_out(checks: Checks) -> list[Checks]:

@@ -1,7 +1,7 @@
 """Upper bounds on how many tasks the nodes take, from columns alone: nothing is placed."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +15,13 @@ from batchsched.framework.api.values import Domain
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE, NOW, SOON, When, seen_by
 from batchsched.framework.core.hooks import blame
-from batchsched.framework.core.shapes import Check, Core
+from batchsched.framework.core.shapes import Check, Checks, Core, allowed_by
 from batchsched.framework.placement.kinds import Kind, load_checks
 from batchsched.framework.placement.quorum import Quorum
 from batchsched.model.resource import SLOTS
 
 _SLOTS = "slots by room"
-_KEPT = 256
+_KEPT = 2_000_000
 _MANY = 2**22
 """More tasks than any gang has."""
 
@@ -51,6 +51,14 @@ class Capacity:
         if any([limit.excess(least) for limit in self._context.limits(queue)]):
             return False
         most, slots = [len(kind.tasks) for kind in kinds], []
+        if self._inside is None:  # most gangs that fail share a count, and need no column
+            for i, kind in enumerate(kinds):
+                core = kind.shape.core
+                most[i] = min(most[i], self.count(core.demand, core.fixed_filters))
+            if any(sum([most[j] for j in among]) < needed for among, needed in minimums):
+                return False
+            if len(kinds) == 1 and kinds[0].shape.is_plain:
+                return True
         # The commonest kind is the likeliest to lack room.
         for i in sorted(range(len(kinds)), key=most.__getitem__, reverse=True):
             slots.append(self.slots(kinds[i], kinds))
@@ -74,23 +82,44 @@ class Capacity:
 
     def by_room(self, core: Core) -> Column:
         """Each node's slots by resources and description. Jobs that fail alike share the column."""
-        context = self._context
-        version, known = context.action_cache.get(_SLOTS, (None, {}))
-        if version != context.table.version or len(known) > _KEPT:
-            version, known = context.action_cache[_SLOTS] = context.table.version, {}
-        slots: Column | None = known.get((core, self._when))
+        return self._counted(core.demand, core.fixed_filters)[0]
+
+    def count(self, demand: Units, filters: Checks) -> int:
+        """How many slots for `demand` there are in all, on the nodes that pass the `filters`."""
+        return self._counted(demand, filters)[1]
+
+    def by_resource(self, resource: str, amount: int) -> Column:
+        """How many times each node has that amount."""
+        known, key = self._known(), (resource, amount, self._when)
+        slots: Column | None = known.get(key)
         if slots is None:
-            slots = known[core, self._when] = np.full(context.table.size, _MANY)
-            for resource, amount in core.demand.items():
-                room = self.room(resource)
-                fitting = room // min(amount, HUGE)
-                if amount * _MANY >= HUGE:
-                    fitting[room >= HUGE] = _MANY  # the column does not say how much there is
-                np.minimum(slots, fitting, out=slots)
-            np.maximum(slots, 0, out=slots)
-            if (allowed := core.allowed(context.books)) is not None:
-                slots *= allowed
+            room = self.room(resource)
+            slots = known[key] = room // min(amount, HUGE)
+            if amount * _MANY >= HUGE:
+                slots[room >= HUGE] = _MANY  # the column does not say how much there is
         return slots
+
+    def _counted(self, demand: Units, filters: Checks) -> tuple[Column, int]:
+        known, key = self._known(), (demand, filters, self._when)
+        counted: tuple[Column, int] | None = known.get(key)
+        if counted is None:
+            columns = (self.by_resource(*part) for part in demand.items())
+            slots = np.minimum(next(columns), _MANY)
+            for column in columns:
+                np.minimum(slots, column, out=slots)
+            np.maximum(slots, 0, out=slots)
+            if (allowed := allowed_by(filters, self._context.books)) is not None:
+                slots *= allowed
+            counted = known[key] = slots, int(slots.sum())
+        return counted
+
+    def _known(self) -> dict[Hashable, Any]:
+        """What was counted since a node's load last changed."""
+        context, table = self._context, self._context.table
+        version, known = context.action_cache.get(_SLOTS, (None, None))
+        if version != table.version or len(known) * table.size > _KEPT:
+            version, known = context.action_cache[_SLOTS] = table.version, {}
+        return cast(dict[Hashable, Any], known)
 
     def most(self, kind: Kind, kinds: Sequence[Kind], slots: Column) -> int:
         """At most how many of the kind all the nodes take."""

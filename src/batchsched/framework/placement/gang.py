@@ -59,6 +59,7 @@ class GangPlacement:
         self._evicting = search is not None and search.evicting
         self._explaining = search is not None and search.explaining
         self._gang_search: GangSearch | None = None
+        self._everyone: _Members | None = None
         self._stuck: Subgroup | None = None
         """The subgroup that last failed to start. Its other members need no trial."""
 
@@ -72,11 +73,22 @@ class GangPlacement:
         """Whether a search ran out of steps, so that the gang may have fitted after all."""
         return self._gang_search is not None and self._gang_search.gave_up
 
+    def is_ruled_out(self, within: Domain | None) -> bool:
+        """Whether the bounds deny `start` with all pending tasks, so that none need be sorted."""
+        job = self._job
+        if not self._bounds_first(job.counts.pending):
+            return False
+        self._everyone = _Members(self._context, job, job.missing_tasks, None, self._placer)
+        return not self._everyone.may_fit(within)
+
     def start(self, tasks: Sequence[Task], within: Domain | None) -> bool:
         """Place as many of these pending tasks, in order, as the job's minimums need."""
         job = self._job
         tasks = _best_effort_in_time(tasks, job.info.min_available - job.counts.placed)
         members = _Members(self._context, job, _with_subgroups(tasks), None, self._placer)
+        if self._everyone is not None and len(self._everyone.tasks) == len(members.tasks):
+            self._everyone.tasks, members = members.tasks, self._everyone
+        self._everyone = None
 
         def attempt(domain: Domain | None) -> bool:
             return self._place(members, domain, lambda: self._fill(tasks, domain))
@@ -262,6 +274,7 @@ class _Members:
         self._quorum = quorum
         self._when = placer.times[-1]
         self._kinds: list[Kind] | None = None
+        self._fitted: tuple[Domain | None, When | None, int] | None = None
         self.tasks = tasks
 
     @property
@@ -271,14 +284,17 @@ class _Members:
 
     def may_fit(self, within: Domain | None, when: When | None = None) -> bool:
         context, job = self._context, self._job
+        question = within, when, context.table.version
+        if question == self._fitted:
+            return True
         if self._kinds is None:
             whole = len(self.tasks) == job.counts.pending
             self._kinds = (
                 pending_kinds(context, job) if whole else rough_kinds_of(context, self.tasks)
             )
-        return Capacity(context, when or self._when, within).may_hold(
-            job.queue, self._kinds, self.quorum
-        )
+        capacity = Capacity(context, when or self._when, within)
+        self._fitted = question if capacity.may_hold(job.queue, self._kinds, self.quorum) else None
+        return self._fitted is not None
 
 
 def _with_subgroups(tasks: Sequence[Task]) -> list[Task]:

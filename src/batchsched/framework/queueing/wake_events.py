@@ -11,9 +11,11 @@ from sortedcontainers import SortedKeyList
 from batchsched.cluster import Job, Node, Queue
 from batchsched.cluster.amounts import Units
 from batchsched.cluster.books import Books
-from batchsched.cluster.table import HUGE, Mask, NodeTable
+from batchsched.cluster.table import Mask, NodeTable
 from batchsched.framework.core.context import Context
+from batchsched.framework.core.fit import FUTURE
 from batchsched.framework.core.shapes import Checks, Core, allowed_by
+from batchsched.framework.placement.capacity import Capacity
 from batchsched.model.frozen import FrozenMap
 
 
@@ -29,15 +31,14 @@ class Slot:
         allowed = allowed_by(self.filters, books) if count > 0 else None
         return count if count > 0 and (allowed is None or allowed[node._row]) else 0
 
-    def count(self, books: Books) -> tuple[int, str]:
-        """At most how many there are in all, and the resource that rules out most nodes."""
-        counts = {}
-        for name, amount in self.demand.items():
-            counts[name] = books.table.columns(name).future / float(min(amount, HUGE))
-        fewest = np.floor(np.minimum.reduce(list(counts.values())))
-        allowed = allowed_by(self.filters, books)
-        total = np.maximum(fewest if allowed is None else fewest[allowed], 0).sum()
-        return int(total), min(counts, key=lambda name: np.count_nonzero(counts[name] >= 1))
+    def count(self, context: Context) -> int:
+        """At most how many there are in all."""
+        return Capacity(context, FUTURE).count(self.demand, self.filters)
+
+    def scarcest(self, context: Context) -> str:
+        """The resource that rules out most nodes."""
+        nodes = Capacity(context, FUTURE).by_resource
+        return min(self.demand, key=lambda it: np.count_nonzero(nodes(it, self.demand[it]) > 0))
 
 
 class Room(NamedTuple):
@@ -83,11 +84,10 @@ class QueueingHints:
     """The events without which a wish surely finds no free room, on the books as they are."""
 
     def __init__(self, context: Context):
-        self._context = context
-        self.books = context.books
+        self.context = context
         self._slots: dict[Core, Slot] = {}
         self._events: dict[DemandSignature, list[Hashable]] = {}
-        self.counted: dict[Slot, tuple[int, str]] = {}
+        self.counted: dict[Slot, int] = {}
 
     def of(self, signature: DemandSignature) -> list[Hashable]:
         """Empty if there is no telling."""
@@ -108,7 +108,7 @@ class QueueingHints:
         # A share moves with every arrival, so room is the steadier thing to wait for.
         slots = [(*self._count(core), tasks) for core, tasks in signature.cores]
         if sum([min(count, tasks) for _, count, tasks in slots]) >= signature.needed:
-            return [] if signature.quota.is_free(self._context) else [signature.quota]
+            return [] if signature.quota.is_free(self.context) else [signature.quota]
         if len(slots) == 1:
             return [Room(slots[0][0], signature.needed)]
         return [Room(slot, count + 1) for slot, count, tasks in slots if count < tasks]
@@ -118,8 +118,8 @@ class QueueingHints:
         if slot is None:
             slot = self._slots[core] = Slot(core.demand, core.fixed_filters)
             if slot not in self.counted:
-                self.counted[slot] = slot.count(self.books)
-        return slot, self.counted[slot][0]
+                self.counted[slot] = slot.count(self.context)
+        return slot, self.counted[slot]
 
 
 @attrs.define(eq=False)
@@ -186,10 +186,11 @@ class HintIndex:
             if isinstance(event, Quota):
                 self._quotas[event] = None
             elif isinstance(event, Room):
-                count, scarcest = hints.counted[event.slot]
-                self._opened.watch(event.slot.filters, hints.books)
+                count = hints.counted[event.slot]
+                self._opened.watch(event.slot.filters, hints.context.books)
                 awaited = self._slots.get(event.slot)
                 if awaited is None:
+                    scarcest = event.slot.scarcest(hints.context)
                     awaited = self._slots[event.slot] = _Awaited(event.slot, scarcest, count)
                     if scarcest not in self._by_resource:
                         self._by_resource[scarcest] = SortedKeyList(key=_Awaited.amount)
@@ -222,7 +223,7 @@ class HintIndex:
         for slot, awaited in grown.items():
             if awaited.at_most >= min(awaited.counts):
                 if max(awaited.counts) > 1:
-                    awaited.at_most, _ = slot.count(books)
+                    awaited.at_most = slot.count(context)
                 met = {count for count in awaited.counts if count <= awaited.at_most}
                 awaited.counts -= met
                 yield from (Room(slot, count) for count in met)

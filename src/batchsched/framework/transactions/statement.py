@@ -186,9 +186,11 @@ class Statement:
         cursor = self._cursor or self._record.cursors.get(job)
         if cursor is None and (not job.counts.pending or context.blocked(job) is not None):
             return False
-        tasks, position = cursor or (in_order(context, job, job._tasks.values()), 0)
         gang = GangPlacement(context, job, Placer(context, filters))
         placed = self._needs_start()
+        if placed and cursor is None and gang.is_ruled_out(within):
+            return False
+        tasks, position = cursor or (in_order(context, job, job._tasks.values()), 0)
         if placed and not gang.start(tasks, within):
             return False
         # If some members only have a nomination, others may yet let the gang start now.
