@@ -33,14 +33,14 @@ SPACES = ("lab", "web")
 class Crowd:
     """`edits` names the kinds of change to the inventory: any of the keys of `EDITS`."""
 
-    def __init__(self, seed, edits=(), *, tree=False):
+    def __init__(self, seed, edits=(), *, tree=False, nodes=None):
         self.random = random.Random(seed)
         self.pick = self.random.choice
         self.edits, self.tree = edits, tree
         self.serials = itertools.count()
         self.peers, self.budgets = self.pick([0, 0, 0.3]), self.pick([0, 0.5])
         self.leaving = {}
-        nodes = [self.node(f"n{i}") for i in range(self.pick([2, 3, 5]))]
+        nodes = [self.node(f"n{i}") for i in range(nodes or self.pick([2, 3, 5, 8]))]
         queues = [*map(self.queue, TEAMS), *[QueueInfo("org", deserved={GPU: 6})] * tree]
         self.cluster = Cluster([*nodes, *queues, *map(self.quota, SPACES)])
         for _ in range(4 * len(nodes)):

@@ -72,6 +72,26 @@ def outcome(result):
     }
 
 
+def columns(scheduler):
+    with scheduler.session(now=0) as session:
+        nodes = session.columns
+        shown = [nodes.domains("zone"), nodes.by_field("taints", len), nodes.nominal("cpu")]
+        shown += [nodes.allocatable(GPU), nodes.idle("cpu"), nodes.releasing(GPU)]
+        return [column.tolist() for column in shown], list(session.total.items())
+
+
+@effort(0.1)
+@given(seed=seeds)
+def test_columns_that_outlast_changes_of_nodes_are_those_of_a_fresh_cluster(seed):
+    crowd = Crowd(seed, [edit for edit in EDITS if edit.startswith("node")], nodes=12)
+    scheduler = Scheduler(crowd.cluster, CONFIGS["proportion, evicting"])
+    for _ in range(CYCLES):
+        assert columns(scheduler) == columns(scheduler.fork())
+        check_invariants(crowd.cluster)
+        crowd.carry_out(scheduler.run_cycle(now=0))
+        crowd.stir()
+
+
 def play(config, seed, edits):
     crowd = Crowd(seed, edits, tree=getattr(config.plugins.get("capacity"), "hierarchy", False))
     scheduler = Scheduler(crowd.cluster, config)

@@ -1,7 +1,8 @@
 """The books: every record, and the one operation that moves a task between states."""
 
 from collections.abc import Hashable
-from typing import Any
+
+import numpy as np
 
 from batchsched.cluster.amounts import Sums, Units, add
 from batchsched.cluster.backoff import Backoff
@@ -101,9 +102,11 @@ class Books:
 
     @property
     def table(self) -> NodeTable:
-        if self._table is None:
-            self._table = NodeTable(self.nodes, self.readings)
-        return self._table
+        table = self._table
+        if table is None or table.is_outdated:
+            self._table = None  # an interrupt may leave the rows half numbered
+            table = self._table = NodeTable(self.nodes, self.readings, table)
+        return table
 
     @property
     def preemptable(self) -> PreemptableSums:
@@ -133,14 +136,20 @@ class Books:
     def total(self) -> Units:
         """The allocatable of all nodes. It has `pods` only if every node limits them."""
         total: Sums = {}
-        for units, count in _count_equal(self.table).items():
+        sizes = self.table.grouping("allocatable.units")
+        for units, count in zip(sizes.values, np.bincount(sizes.codes).tolist(), strict=True):
             add(total, units, count)
-        if not all(SLOTS in node._info.allocatable.units for node in self.nodes.values()):
+        if not all(SLOTS in units for units in sizes.values):
             total.pop(SLOTS, None)
         return FrozenMap({**total, **self.cluster_wide})
 
-    def nodes_changed(self) -> None:
-        self._table = None
+    def nodes_changed(self, node: Node | None = None) -> None:
+        """That node was added, changed or removed. Without one, any may have been."""
+        if node is None or self._table is None or len(self._table.log) > 4 * self._table.size + 512:
+            self._table = None
+        else:
+            self._table.is_outdated = True
+            self._table.touch(node)
         for book in self.tallies.values():
             book.drop_columns()
 
@@ -284,11 +293,3 @@ class Books:
                 add(account.requested, task.demand, requested)
         if job.info.min_resources is not None:
             self.queues.stale_jobs[job] = None
-
-
-def _count_equal(table: NodeTable) -> dict[Any, int]:
-    counts: dict[Any, int] = {}
-    for node in table.nodes:
-        units = node._info.allocatable.units
-        counts[units] = counts.get(units, 0) + 1
-    return counts

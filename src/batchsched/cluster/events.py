@@ -46,7 +46,7 @@ def apply_node(books: Books, info: NodeInfo, *, matters: bool) -> None:
     node._describe(info, books.cluster_wide)
     books.nodes[info.name] = node
     if matters:
-        books.nodes_changed()
+        books.nodes_changed(node)
     if "allocatable" in changed:
         books.changes.freed_nodes.add(info.name)
     books.changes.released |= not changed <= _MONITORED
@@ -58,7 +58,7 @@ def remove_node(books: Books, name: str) -> None:
     node._row = -1
     if node._tasks:
         books.missing_nodes[name] = node
-    books.nodes_changed()
+    books.nodes_changed(node)
 
 
 def follow_cluster_resources(books: Books) -> None:

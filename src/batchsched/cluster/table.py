@@ -1,6 +1,7 @@
 """The nodes as columns: one row each, in the order of their names."""
 
-from collections.abc import Callable, Hashable, Mapping
+import copy
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -48,6 +49,18 @@ class Columns:
             self.write(node, resource)
         self.allocatable.flags.writeable = False
 
+    def carried_over(self, rows: Rows, changed: list[Node], resource: str) -> "Columns":
+        """For a later table, whose nodes had these `rows` here. The `changed` are read anew."""
+        later = copy.copy(self)
+        for name in self.__slots__:
+            setattr(later, name, getattr(self, name)[rows])
+        for node in changed:
+            later.allocatable[node._row] = min(node._capacity.get(resource, 0), HUGE)
+            later.pipelined[node._row] = 0
+            later.write(node, resource)
+        later.allocatable.flags.writeable = False
+        return later
+
     def write(self, node: Node, resource: str) -> None:
         row, used, pipelined = node._row, node._used.get(resource, 0), 0
         free = future = node._capacity.get(resource, 0) - used
@@ -66,20 +79,40 @@ class Grouping:
 
     __slots__ = ("codes", "index", "values")
 
-    def __init__(self, values: list[Any]):
-        self.index: dict[Any, int] = {}
-        codes = [self.index.setdefault(value, len(self.index)) for value in values]
-        self.codes: Rows = np.array(codes, dtype=np.intp)
-        self.codes.flags.writeable = False
-        self.values = list(self.index)
+    def __init__(self, index: dict[Any, int], codes: Rows):
+        self.index, self.codes, self.values = index, codes, list(index)
+        codes.flags.writeable = False
+
+    @classmethod
+    def of(cls, values: Iterable[Any]) -> "Grouping":
+        index: dict[Any, int] = {}
+        codes = [index.setdefault(value, len(index)) for value in values]
+        return cls(index, np.array(codes, dtype=np.intp))
+
+    def carried_over(self, rows: Rows, changed: Mapping[int, Any]) -> "Grouping":
+        """As `Columns.carried_over`. Values are numbered by their first rows, as `of` does."""
+        index, codes = dict(self.index), self.codes[rows]
+        for row, value in changed.items():
+            codes[row] = index.setdefault(value, len(index))
+        first = np.full(len(index), len(codes))
+        np.minimum.at(first, codes, np.arange(len(codes)))
+        order, values = np.argsort(first), list(index)
+        present = order[: np.count_nonzero(first < len(codes))].tolist()
+        return Grouping(
+            {values[old]: new for new, old in enumerate(present)}, order.argsort()[codes]
+        )
 
 
 class NodeTable:
-    """Columns are built when first read. A change that matters starts a new table."""
+    """Columns are built when first read. A change of the nodes starts a new table.
 
-    def __init__(self, nodes: Mapping[str, Node], readings: Readings):
+    That takes over what it can from the `earlier` one, in which each changed node was touched.
+    """
+
+    def __init__(self, nodes: Mapping[str, Node], readings: Readings, earlier: "NodeTable | None"):
         self._readings = readings
         self.nodes = [nodes[name] for name in sorted(nodes)]
+        self._earlier_rows = np.array([node._row for node in self.nodes], dtype=np.intp)
         for row, node in enumerate(self.nodes):
             node._row = row
         self.size = len(self.nodes)
@@ -90,6 +123,22 @@ class NodeTable:
         self._nominal: dict[str, Column] = {}
         self._derived: dict[Hashable, Any] = {}
         self.known = self._derived.get
+        self.is_outdated = False
+        """Once it is, it only notes the nodes that are touched, for the next table."""
+        self._changed: list[Node] = []
+        self._earlier_groupings: dict[Hashable, Grouping] = {}
+        if earlier is not None and 2 * len(earlier._unwritten) < earlier.size:
+            self._take_over(earlier)
+
+    def _take_over(self, earlier: "NodeTable") -> None:
+        rows = self._earlier_rows
+        self._changed = changed = [node for node in earlier._unwritten if node._row >= 0]
+        for resource, columns in earlier._columns.items():
+            self._columns[resource] = columns.carried_over(rows, changed, resource)
+        self._nominal = {resource: column[rows] for resource, column in earlier._nominal.items()}
+        self._unwritten = dict.fromkeys(changed)
+        derived = earlier._derived.items()
+        self._earlier_groupings = {part: it for part, it in derived if isinstance(it, Grouping)}
 
     def touch(self, node: Node) -> None:
         self._unwritten[node] = None
@@ -123,6 +172,8 @@ class NodeTable:
         return self._nominal[resource]
 
     def _write(self) -> None:
+        if self.is_outdated:
+            return
         built, nominal = self._columns, self._nominal
         for node in self._unwritten:
             for resource in node._used | node._pipelined if node._pipelined else node._used:
@@ -138,10 +189,18 @@ class NodeTable:
         part = (NodeInfo, field) if label is None else (NodeInfo, field, label)
         grouping: Grouping | None = self.known(part)
         if grouping is None:
-            self._readings.parts.add(part if field in _FIELDS else NodeInfo)
-            values = list(map(attrgetter(f"_info.{field}"), self.nodes))
+            outer = field.partition(".")[0]
+            self._readings.parts.add((NodeInfo, outer, *part[2:]) if outer in _FIELDS else NodeInfo)
+            earlier = self._earlier_groupings.pop(part, None)
+            nodes = self.nodes if earlier is None else self._changed
+            values = list(map(attrgetter(f"_info.{field}"), nodes))
             values = values if label is None else [labels.get(label) for labels in values]
-            grouping = self.derived(part, lambda: Grouping(values))
+            if earlier is None:
+                made = Grouping.of(values)
+            else:
+                changed = {node._row: value for node, value in zip(nodes, values, strict=True)}
+                made = earlier.carried_over(self._earlier_rows, changed)
+            grouping = self.derived(part, lambda: made)
         return grouping
 
     def derived(self, key: Hashable, build: Callable[[], T]) -> T:
