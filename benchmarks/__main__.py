@@ -11,14 +11,17 @@ from functools import partial
 from batchsched import CycleResult, check_invariants
 from batchsched.errors import BatchschedError
 
+from .busy import WARM_UP, busy_size
 from .host import Host
 from .measure import settle, timed
 from .settings import MissingTraceError, node_count, parse_node_count
+from .shared_cluster import SharedCluster
 from .workloads import NOW, WORKLOADS, Outcome, WrongOutcomeError, build
 
 WARM = ("idle", "one_change", "one_gpu_change")
 WARM_CYCLES = 50
-NAMES = (*WORKLOADS, *WARM)
+BUSY = ("busy", "busy_placing")
+NAMES = (*WORKLOADS, *WARM, *BUSY)
 ROW = "{:<16}{:>12}{:>8}{:>11}{:>11}  {}"
 
 Cycle = Callable[[], CycleResult]
@@ -31,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     failed = False
     for name in options.names or NAMES:
         profile = cProfile.Profile() if options.profile else None
-        measure = _warm if name in WARM else _cold
+        measure = _warm if name in WARM else _busy if name in BUSY else _cold
         try:
             seconds, result = measure(name, options.nodes, options.seed, profile)
         except (MissingTraceError, WrongOutcomeError, BatchschedError) as error:
@@ -66,6 +69,19 @@ def _warm(
     times, results = zip(*(timed(cycle) for _ in range(WARM_CYCLES)), strict=True)
     check_invariants(host.cluster)
     return statistics.median(times), results[-1]
+
+
+def _busy(
+    name: str, nodes: int, seed: int, profile: cProfile.Profile | None
+) -> tuple[float, CycleResult]:
+    host = SharedCluster(busy_size(nodes), evicting=name == "busy", seed=seed)
+    cycle = partial(profile.runcall, host.cycle) if profile else host.cycle
+    settle()
+    times = []
+    for _ in range(WARM_UP + WARM_CYCLES):
+        host.autoscale()
+        times.append(cycle()[0])
+    return statistics.median(times[WARM_UP:]), host.cycle(checked=True)[1]
 
 
 def _profiled(cycle: Cycle, profile: cProfile.Profile | None) -> Cycle:

@@ -54,9 +54,15 @@ class SharedCluster:
     """
 
     def __init__(
-        self, nodes: int, *, evicting: bool, lifetime: int = 400, all_differ: bool = False
+        self,
+        nodes: int,
+        *,
+        evicting: bool,
+        lifetime: int = 400,
+        all_differ: bool = False,
+        seed: int = 0,
     ) -> None:
-        self._random = random.Random(0)
+        self._random = random.Random(seed)
         self._size, self._lifetime, self._all_differ = nodes, lifetime, all_differ
         self._serials = itertools.count()
         self._cycles = 0

@@ -90,6 +90,11 @@ def test_the_table_shows_each_outcome(capsys):
     ]
 
 
+def test_the_table_has_the_busy_cluster(capsys):
+    assert main(["busy_placing"]) == 0
+    assert capsys.readouterr().out.split()[-1] == "right"
+
+
 def test_a_wrong_outcome_fails_the_table(monkeypatch, capsys):
     def miscounted(draft):
         return attrs.evolve(build("gangs", draft.size), expected=Outcome(binds=79))

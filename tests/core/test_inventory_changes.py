@@ -16,6 +16,7 @@ from batchsched import (
     QueueInfo,
     QuotaInfo,
     Taint,
+    TaskAntiAffinity,
     TaskInfo,
     Usage,
 )
@@ -168,3 +169,18 @@ def test_a_queues_description_from_a_session_is_as_good_as_the_hosts():
     assert (seen, told, hash(seen), repr(seen)) == (told, seen, hash(told), repr(told))
     assert pickle.loads(pickle.dumps(seen)) == copy.deepcopy(seen) == evolve(seen) == told
     assert Cluster([seen]).queues["capped"].info is told
+
+
+def test_selectors_on_ever_new_labels_leave_no_growing_tallies():
+    def apart(name, label):
+        return task(name, labels={label: "x"}, constraints=[TaskAntiAffinity({label: "x"})])
+
+    cluster, scheduler = scene(node("n1", 4), apart("first", "lasting"))
+    for now in range(100):
+        cluster.apply(apart("brief", f"key-{now}"))
+        assert "brief" in where(scheduler.run_cycle(now=now).binds)
+        cluster.remove(TaskInfo, "brief")
+    cluster.apply(apart("second", "lasting"))
+
+    assert not scheduler.run_cycle(now=100).binds
+    assert len(cluster._books.tallies) < 70

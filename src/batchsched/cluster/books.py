@@ -37,6 +37,7 @@ from batchsched.model.frozen import EMPTY, FrozenMap
 from batchsched.model.resource import NOTHING, SLOTS
 
 _RUNNING = frozenset({BOUND, TERMINATING})
+_KEPT_TALLIES = 64
 
 
 class Changes:
@@ -88,7 +89,7 @@ class Books:
         self.changes = Changes()
         self.moment = Moment()
         self.last_cycle: float | None = None
-        self.serial = 0
+        self.serial = self.sessions = 0
         self._table: NodeTable | None = None
         self._preemptable: PreemptableSums | None = None
 
@@ -181,6 +182,12 @@ class Books:
     def forget_old_changes(self) -> None:
         """Whoever has fallen far behind starts afresh, so that no log grows for ever."""
         self.table.trim_log()
+        if len(self.tallies) > _KEPT_TALLIES:  # each slows every move, and selectors come and go
+            by_age = sorted(self.tallies.values(), key=lambda book: -book.last_read)
+            for book in by_age[_KEPT_TALLIES:]:
+                if book.last_read < self.sessions:
+                    del self.tallies[book.tally]
+        self.sessions += 1
         most, changes = 2 * (len(self.tasks) + len(self.jobs)) + 1000, self.changes
         for reader in [reader for reader, seen in self.watchers.items() if len(seen) > most]:
             del self.watchers[reader]
@@ -192,6 +199,7 @@ class Books:
         if book is None:
             nodes = [*self.nodes.values(), *self.missing_nodes.values()]
             book = self.tallies[tally] = TallyBook(tally, nodes)
+        book.last_read = self.sessions
         return book
 
     def move(self, task: Task, state: State) -> None:

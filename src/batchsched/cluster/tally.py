@@ -18,7 +18,8 @@ class Tally(abc.ABC):
     """A family of sums over the tasks on each node, such as the holders of each port.
 
     Make it a frozen, hashable value. The books count it when a rule first reads it, and from
-    then on keep it current through every event, decision and undo.
+    then on keep it current through every event, decision and undo. Of very many, they drop those
+    that were read longest ago.
     """
 
     __slots__ = ()
@@ -45,6 +46,7 @@ class TallyBook:
 
     def __init__(self, tally: Tally, nodes: Iterable[Node]):
         self.tally = tally
+        self.last_read = 0
         self.sums: dict[Hashable, dict[Node, list[int]]] = {}
         self.groups: dict[Hashable, dict[Hashable, None]] = {}
         self._dense: dict[Hashable, tuple[Column, Column]] = {}

@@ -30,6 +30,8 @@ _FEW = 24
 _ORIGINS = np.full(_FEW, ORIGIN)
 _LOOKAHEAD = 32
 _KEPT_SCORES = 2_000_000
+_FEWEST_KEPT = 128
+"""However many nodes there are. If more shapes than are kept take turns, none is ever reused."""
 
 
 class Ranking:
@@ -134,7 +136,7 @@ class Rankings:
     def __init__(self, books: Books):
         self._books = books
         self._kept: dict[tuple[Core, When], Ranking] = {}
-        self._capacity = max(8, min(1024, _KEPT_SCORES // max(books.table.size, 1)))
+        self._capacity = max(_FEWEST_KEPT, min(1024, _KEPT_SCORES // max(books.table.size, 1)))
         self.last: Ranking | None = None
 
     def best_row(self, shape: Shape, when: When, rows: Rows | None, more: int = 0) -> int:

@@ -21,7 +21,7 @@ from batchsched.framework.placement.quorum import Quorum
 from batchsched.model.resource import SLOTS
 
 _SLOTS = "slots by room"
-_KEPT = 2_000_000
+_KEPT = 256
 _MANY = 2**22
 """More tasks than any gang has."""
 
@@ -117,7 +117,7 @@ class Capacity:
         """What was counted since a node's load last changed."""
         context, table = self._context, self._context.table
         version, known = context.action_cache.get(_SLOTS, (None, None))
-        if version != table.version or len(known) * table.size > _KEPT:
+        if version != table.version or len(known) > _KEPT:
             version, known = context.action_cache[_SLOTS] = table.version, {}
         return cast(dict[Hashable, Any], known)
 

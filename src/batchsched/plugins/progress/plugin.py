@@ -124,9 +124,7 @@ class Progress(Switches):
             return None
         until = reservations.shelter_until(session, job, seconds(self.max_wait))
         if until is not None and not session.has_passed(until):
-            return (
-                f"{job.name} waited too long to start, and keeps its room until {until:.15g}"
-            )
+            return f"{job.name} waited too long to start, and keeps its room until {until:.15g}"
         save = imminent_save(session, victims[0], seconds(self.save_wait))
         if self.spare_work and save is not None and not session.has_passed(save):
             return f"{job.name} is about to save its work, and keeps its room until {save:.15g}"
