@@ -28,7 +28,8 @@ def passes_without_victims(selector: VictimSelector, refusals: Sequence[Refusal]
         return True
     lacking = frozenset[str]().union(*(refusal.lacking for refusal in refusals))
     claim = Claim(source.kind, job, None, job.info.min_resources.units, lacking)
-    evicts = not source.own_tasks and lacking.isdisjoint(source.barred(context, claim))
+    barred = source.barred(context, claim) | source.barred_outright(context, claim)
+    evicts = not source.own_tasks and lacking.isdisjoint(barred)
     scope = source.scope(context, claim) if evicts else Scope(job, {})
     if not over and not all(could_be_met(context, scope, it) for it in context.refusals(job)):
         return False

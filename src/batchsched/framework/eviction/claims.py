@@ -33,6 +33,7 @@ class Claims:
         self._spared = frozenset[Job]()
         self.first = self.widest([kind.tasks[0] for kind in need.kinds])
         """The claim of the whole gang, before any of it is placed."""
+        self._barred_outright = source.barred_outright(context, self.first)
         self.barred_at_first = self.barred(self.first)
 
     def of(self, task: Task, shape: Shape) -> Claim:
@@ -60,7 +61,7 @@ class Claims:
 
     def barred(self, claim: Claim) -> frozenset[str]:
         """The resources that it may not evict for."""
-        return self.source.barred(self._context, claim)
+        return self.source.barred(self._context, claim) | self._barred_outright
 
     def scope(self, claim: Claim) -> Scope:
         task = claim.task

@@ -92,6 +92,24 @@ class Plan:
         lacking = {name for victim in foreign if victim.claim for name in victim.claim.lacking}
         return {} if past.isdisjoint(lacking) else excess or dict.fromkeys(past, 1)
 
+    def only_trades(self) -> bool:
+        """Whether it takes a lender below its share, and an own victim goes only for the share.
+
+        That victim would come back as a borrower and the lender would reclaim, so the two queues
+        would evict each other's jobs and be no nearer to their shares.
+        """
+        queue, victims = self.job.queue, self.victims
+        lenders = dict.fromkeys([it.job.queue for it in victims if it.job.queue is not queue])
+        if not (self.selector.source.mixes and self.selector.pricing.below_shares(lenders)):
+            return False
+        ours, limits = {task.node for task in self.placed}, self._context.limits(queue)
+        for bundle in bundles_of([victim for victim in victims if victim.job.queue is queue]):
+            wanted = self.resources()
+            frees_quota = any([it.excess(_covered(it.covers, bundle, wanted)) for it in limits])
+            if not frees_quota and ours.isdisjoint([node for _, node in _held_by(bundle)]):
+                return True
+        return False
+
     def lacking(self) -> frozenset[str]:
         """The resources that its tasks would be short of if the victims stayed."""
         context, wanted = self._context, self.resources()

@@ -119,6 +119,7 @@ class Planner:
             if not could_succeed(context, claims, need, within):
                 break
             made = attempt.run()
+        made = made and not plan.only_trades()
         if made and (self._accepts is None or self._accepts(plan.victims)):
             if not selector.refusals and not selector.screened:
                 attempt.placer.share_searches()

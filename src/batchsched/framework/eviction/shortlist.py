@@ -137,7 +137,7 @@ class Shortlist:
         self._preempts, self._reclaims = "preempt" in kinds, "reclaim" in kinds or mixes
         self._takes_own = self._preempts or mixes
         self._scopes: dict[Hashable, tuple[Scope, Units]] = {}
-        self._barred_queues: dict[Hashable, bool] = {}
+        self._barred_outright: dict[Hashable, frozenset[str]] = {}
         self._roomy_nodes: dict[Core, int] = {}
         self._least_room: dict[str, int] = {}
 
@@ -204,15 +204,16 @@ class Shortlist:
 
     def _may_reclaim(self, bid: Bid, job: Job) -> bool:
         key = bid.queue, bid.ceilings, bid.keys, *bid.least
-        barred_outright = self._barred_queues.get(key)
-        if barred_outright is None:
+        outright = self._barred_outright.get(key)
+        if outright is None:
             token = dict.fromkeys(bid.least, 1)
-            barred_outright = self._barred_queues[key] = (
-                self._barred(bid, job, token) >= token.keys()
-            )
-        if barred_outright or not self._has_quota(bid, job, own=self._takes_own, others=True):
+            claim = Claim("reclaim", job, None, token, frozenset(token))
+            outright = self._barred_outright[key] = _OTHERS.barred(self._context, claim)
+        if outright >= bid.least.keys():
             return False
-        barred = self._barred(bid, job, bid.least)
+        if not self._has_quota(bid, job, own=self._takes_own, others=True):
+            return False
+        barred = outright | self._barred(bid, job, bid.least)
         return not barred or any(self._may_lack(bid, name) for name in bid.least.keys() - barred)
 
     def _barred(self, bid: Bid, job: Job, demand: Units) -> frozenset[str]:

@@ -65,6 +65,10 @@ class VictimSource(abc.ABC):
         """The resources that the claim may not evict for."""
         return frozenset()
 
+    def barred_outright(self, context: Context, claim: Claim) -> frozenset[str]:
+        """More of them, judged once before the plan has changed anything."""
+        return frozenset()
+
     def past_share(self, context: Context, claim: Claim) -> tuple[frozenset[str], Units]:
         """In which resources the claimant's queue must shrink before others may lose anything.
 
@@ -169,6 +173,11 @@ class AnyQueue(VictimSource):
             return frozenset(claim.demand)  # there is nothing to mix
         with holding_less(queue, held):
             return self.others.barred(context, claim)
+
+    def barred_outright(self, context: Context, claim: Claim) -> frozenset[str]:
+        """A queue that has its share may not trade its own jobs for other queues' room."""
+        token = dict.fromkeys(claim.demand, 1)
+        return self.others.barred(context, Claim(claim.kind, claim.job, claim.task, token, claim.lacking))
 
     def past_share(self, context: Context, claim: Claim) -> tuple[frozenset[str], Units]:
         past, queue, excess = self.others.barred(context, claim), claim.job.queue, {}
