@@ -166,6 +166,8 @@ class _Attempt:
         context, plan, need = self._context, self._plan, self._need
         if self._may_fit and place_in_freed_room(context, self._tasks, self._within):
             return True
+        if not self._claims.first.lacking <= self._claims.barred_at_first:
+            self._claims.scope(self._claims.first)  # before any lender has lost anything
         alternatives = Alternatives(plan, self._claims, need, self._tasks)
         if self._start_greedily(self._within):
             alternatives.improve()

@@ -177,7 +177,9 @@ class AnyQueue(VictimSource):
     def barred_outright(self, context: Context, claim: Claim) -> frozenset[str]:
         """A queue that has its share may not trade its own jobs for other queues' room."""
         token = dict.fromkeys(claim.demand, 1)
-        return self.others.barred(context, Claim(claim.kind, claim.job, claim.task, token, claim.lacking))
+        return self.others.barred(
+            context, Claim(claim.kind, claim.job, claim.task, token, claim.lacking)
+        )
 
     def past_share(self, context: Context, claim: Claim) -> tuple[frozenset[str], Units]:
         past, queue, excess = self.others.barred(context, claim), claim.job.queue, {}
