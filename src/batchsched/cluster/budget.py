@@ -24,6 +24,9 @@ class Budget:
         return f"<Budget {self.name!r} allows {self.remaining}>"
 
 
+_NONE: Iterator[Budget] = iter(())
+
+
 class Budgets:
     """Budgets filed under one label that they need, so that a task finds its own quickly."""
 
@@ -44,10 +47,10 @@ class Budgets:
                 del self._filed[file]
 
     def covering(self, task: TaskInfo) -> Iterator[Budget]:
-        for file in files_of(task) if self._filed else ():
-            for budget in self._filed.get(file, {}).values():
-                if budget.info.covers(task):
-                    yield budget
+        if not self._filed:
+            return _NONE
+        filed = [it for file in files_of(task) for it in self._filed.get(file, {}).values()]
+        return iter([budget for budget in filed if budget.info.covers(task)])
 
     def has_any_in(self, files: Iterable[Hashable]) -> bool:
         return not self._filed.keys().isdisjoint(files)

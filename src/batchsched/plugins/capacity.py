@@ -201,7 +201,8 @@ class Capacity(Plugin):
         self, session: Session, claim: Claim, victims: Sequence[Task]
     ) -> str | None:
         queue = (victims[0].job or claim.job).queue
-        held = {name for task in victims for name in task.demand}
+        demands = {id(task.demand): task.demand for task in victims}
+        held = set[str]().union(*demands.values())
         for terms in self._lenders(session, claim, queue):
             if not terms.borrowed(claim.lacking & held, held):
                 return _within_share(terms)

@@ -7,12 +7,13 @@ from functools import partial
 from batchsched.cluster import Job, Queue, Task
 from batchsched.cluster.amounts import Sums, Units, add
 from batchsched.framework.api.values import Claim, VictimUnit
-from batchsched.framework.core.victim_table import Loans
+from batchsched.framework.core.context import Context
+from batchsched.framework.core.victim_table import Loans, is_evictable
 from batchsched.framework.eviction.needs import ROUNDING
 from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.selector import VictimSelector
 from batchsched.framework.eviction.sources import holding_less
-from batchsched.framework.eviction.victims import is_running
+from batchsched.framework.eviction.victims import is_running, members
 
 
 def less(amounts: Units, freed: Units) -> Sums:
@@ -105,13 +106,15 @@ def _goes_whole(selector: VictimSelector, job: Job) -> bool:
 
 def _take(
     selector: VictimSelector, scope: Scope, claim: Claim, job: Job, imagined: ExitStack
-) -> Sums:
+) -> Units:
     """What the job may lose on known nodes. One that goes whole is only counted."""
-    context, freed = selector.context, Sums()
-    covered = scope.covered(context, job._tasks.values())
-    gone: Sequence[Task] = (running := [task for task in covered if is_running(context, task)])
+    context, spent = selector.context, scope.spent(job)
+    key = _running, job, job.counts.bound, job.counts.placed
+    running, held = context.for_action(key, partial(_running, context, job))
+    if any(map(job._allocated.get, spent)):
+        running = [task for task in running if spent.isdisjoint(task.demand)]
     if not running:
-        return freed
+        return {}
     selector.find_tier(claim, running)
     rigid = _goes_whole(selector, job)
     whole = len(running) == job.counts.placed and (
@@ -119,14 +122,21 @@ def _take(
     )
     if whole and selector.could_take_whole(claim, running):
         imagined.enter_context(holding_less(job.queue, job._allocated))
-    elif whole and rigid:
-        return freed
-    else:
-        mark = context.journal.mark()
-        for task in running:
-            selector.take_smallest(scope, claim, task, may_break=not whole)
-        gone = [task for victim in selector.victims.since(mark) for task in victim.stopped]
-    for task in gone:
+        return held
+    mark = context.journal.mark()
+    for task in () if whole and rigid else running:
+        selector.take_smallest(scope, claim, task, may_break=not whole)
+    return _held(context, [task for it in selector.victims.since(mark) for task in it.stopped])
+
+
+def _running(context: Context, job: Job) -> tuple[list[Task], Units]:
+    tasks = [t for t in members(job._tasks.values()) if is_running(context, t) and is_evictable(t)]
+    return tasks, _held(context, tasks)
+
+
+def _held(context: Context, tasks: Sequence[Task]) -> Units:
+    held = Sums()
+    for task in tasks:
         if task.node in context.books.nodes:
-            add(freed, task.demand)
-    return freed
+            add(held, task.demand)
+    return held
