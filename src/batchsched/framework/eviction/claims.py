@@ -93,7 +93,7 @@ class Claims:
 
     def spare(self, jobs: frozenset[Job]) -> None:
         """Leave out the jobs that are known to be out of reach."""
-        self._spared = jobs
+        self._spared |= jobs
         self._scopes = {key: scope.sparing(jobs) for key, scope in self._scopes.items()}
 
 

@@ -33,6 +33,7 @@ class EvictingPlacer(Placer):
         super().__init__(selector.context, times=(FUTURE,))
         self.selector = selector
         self.claims = claims
+        self._held_nothing = not selector.claimant.counts.placed
         self.failed: dict[Task, None] = {}
         self._searches: dict[Hashable, Search] = {}
         self._widening: dict[Scope, list[Scope]] = {}
@@ -130,7 +131,8 @@ class EvictingPlacer(Placer):
         context, core, source = self.context, problem.shape.core, self.selector.source
         job: Job | None = scope.claimant
         own = scope.queues.get(scope.claimant.queue)
-        if not scope.own_tasks and (own is None or own.ceiling < scope.claimant.info.priority):
+        below = own is None or own.ceiling < scope.claimant.info.priority
+        if not scope.own_tasks and (below or self._held_nothing):
             job = None  # it sees the same candidates as any other job with this scope
         whose = job, scope.outline
         key = core, source, problem.barred, within, from_afar, whose

@@ -25,7 +25,12 @@ from batchsched.framework.eviction.plan import Plan, place_in_freed_room
 from batchsched.framework.eviction.precheck import could_succeed
 from batchsched.framework.eviction.quota import free_limits, free_share
 from batchsched.framework.eviction.request import Request
-from batchsched.framework.eviction.screening import is_unbounded, out_of_reach
+from batchsched.framework.eviction.screening import (
+    is_unbounded,
+    out_of_reach,
+    should_ask_first,
+    unjustified,
+)
 from batchsched.framework.eviction.selector import VictimSelector
 from batchsched.framework.eviction.sources import VictimSource
 from batchsched.framework.eviction.victims import Victim, Victims
@@ -105,29 +110,41 @@ class Planner:
         plan = Plan(selector, claim, tasks, within)
         plan.borrows = bool(claims.barred_at_first)
         attempt = _Attempt(plan, claims, need, tasks, may_fit=self._request.may_fit)
-        made = not is_unbounded(context, claims, claim) and attempt.run()
-        screenings = 0
-        while not made and (selector.should_screen or not (attempt.has_run or screenings)):
-            self._journal.unwind(self._mark)
-            scope, screenings = claims.scope(claim), screenings + 1
-            # Refusals mostly come from a queue or two. If they go on, all are asked.
-            queues = selector.refusing.union(scope.queues if screenings > 2 else ())
-            queues = queues or {job.queue}
-            claims.spare(out_of_reach(selector, scope, claim, queues - selector.screened))
-            selector.screened |= queues
-            selector.refused_nodes = 0
-            if not could_succeed(context, claims, need, within):
-                break
-            made = attempt.run()
+        made = self._try_and_screen(attempt, claims, need, within)
         made = made and not plan.only_trades()
         if made and (self._accepts is None or self._accepts(plan.victims)):
-            if not selector.refusals and not selector.screened:
+            if not selector.refusals:
                 attempt.placer.share_searches()
             context.action_cache[Planner] = self._likeness(need), context.commits + 1
             self.plan = plan
             return True
         self._journal.unwind(self._mark)
         return False
+
+    def _try_and_screen(
+        self, attempt: "_Attempt", claims: Claims, need: Need, within: Domain | None
+    ) -> bool:
+        """If the search meets many refusals, leave out those who would refuse, and start over."""
+        context, selector, claim = self._context, attempt.placer.selector, claims.first
+        unbounded = is_unbounded(context, claims, claim)
+        asks_first = unbounded and should_ask_first(context, self._job.queue)
+        made, screenings = not asks_first and attempt.run(), 0
+        while not made and (selector.should_screen or (asks_first and unbounded)):
+            self._journal.unwind(self._mark)
+            if unbounded:
+                claims.spare(unjustified(selector, claim))
+                unbounded, selector.refusing = False, set()
+            else:
+                scope, screenings = claims.scope(claim), screenings + 1
+                # Refusals mostly come from a queue or two. If they go on, all are asked.
+                queues = selector.refusing.union(scope.queues if screenings > 2 else ())
+                claims.spare(out_of_reach(selector, scope, claim, queues - selector.screened))
+                selector.screened |= queues
+            selector.refused_nodes = 0
+            if not could_succeed(context, claims, need, within):
+                return False
+            made = attempt.run()
+        return made
 
 
 class _Attempt:
@@ -142,11 +159,10 @@ class _Attempt:
         self._tasks = tasks
         self._within = plan.within
         self.placer = EvictingPlacer(selector, claims)
-        self.has_run = False
 
     def run(self) -> bool:
         context, plan, job = self._context, self._plan, self._plan.job
-        self.has_run, plan.within = True, self._within
+        plan.within = self._within
         starts = context.starts_whole(job) and not job.reaches_minimum("placed")
         if starts and not self._start():
             return False
