@@ -6,8 +6,8 @@ the host has not seen it yet. Three things then remain to do, and most cycles ne
 1. A job that lost its new place gets another round of the actions.
 2. A job must not evict if one that already waits would then take its room: it would never start,
    and the two could take turns for ever. So the waiting jobs that might are tried once more, on
-   trial, against the new nominees. If one has no other way, the evictor is vetoed and the evicting
-   actions run again without it.
+   trial, against the new nominees. If one has no other way, the evictor is vetoed: its
+   statement is taken back, with whatever relied on it, and those jobs are tried again.
 3. A victim is given back if a later plan has freed enough room to do without it.
 """
 
