@@ -49,8 +49,8 @@ def test_a_job_that_its_budget_locked_is_evicted_once_the_budget_allows_it():
         task("high", 2, priority=9),
         config=Config.preset("preemptive"),
     )
-    for info in (task.info for task in list(cluster.tasks.values()) if task.node):
-        cluster.apply(attrs.evolve(info, labels=own))
+    for name in ("held-0", "held-1"):
+        cluster.apply(attrs.evolve(cluster.tasks[name].info, labels=own))
     assert not scheduler.run_cycle(now=0).evictions
 
     cluster.apply(BudgetInfo("held", selector=own, allowed=2))
