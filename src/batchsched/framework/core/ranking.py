@@ -73,6 +73,8 @@ class Ranking:
         table = self._books.table
         log = table.changed_since(self._version)
         if log is None or len(log) > table.size // 2 + 16:
+            log = list(range(table.size)) if table.size <= _FEW else None
+        if log is None:
             self._ahead.clear()
             self.scores = self._evaluate(self._view(None))
         elif log:
@@ -98,7 +100,9 @@ class Ranking:
                 fitting.append(row)
             else:
                 self.scores[row] = UNFIT
-        if fitting:
+        if len(nodes) == 1 and fitting:  # one pool: there is no choice to score
+            self.scores[0] = ORIGIN
+        elif fitting:
             rows = np.array(fitting)
             self.scores[rows] = self._sum(self._view(rows), _ORIGINS[: len(rows)])
 
