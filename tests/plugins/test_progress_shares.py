@@ -269,7 +269,7 @@ def test_only_the_work_since_the_last_checkpoint_is_lost():
 
 @pytest.mark.parametrize(
     ("checkpoint", "priority", "now", "evicted_at"),
-    [(600, 0, 1000, 1200), (600, 0, 700, 700), (600, 1, 1000, 1000), (3600, 0, 3000, 3000)],
+    [(600, 0, 1000, 1200), (600, 0, 700, 700), (600, 1, 1000, 1000), (3600, 0, 2000, 2000)],
     ids=["about to save", "has just saved", "urgent", "too long to wait"],
 )
 def test_reclaim_lets_a_victim_save_first(checkpoint, priority, now, evicted_at):
@@ -280,6 +280,18 @@ def test_reclaim_lets_a_victim_save_first(checkpoint, priority, now, evicted_at)
     while not (result := scheduler.run_cycle(now=now)).evictions:
         now = result.wake_at
     assert now == evicted_at
+
+
+def test_a_task_moves_once_it_has_saved():
+    def small(name, on):
+        return job(name, size=2, on=on, task={"started": 0}, checkpoint=600)
+
+    work = small("one", "m"), small("other", "n"), job("wide", size=8)
+    scheduler = production(node("m", 8), node("n", 8), *work)
+
+    result = scheduler.run_cycle(now=200)
+    assert (result.evictions, result.wake_at) == ((), 600)
+    assert scheduler.run_cycle(now=600).evictions[0].to
 
 
 def test_a_queue_that_closes_gives_up_its_share():

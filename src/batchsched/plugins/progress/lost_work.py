@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from batchsched.framework import Session, Task
 from batchsched.plugins.shares import dominant_share
 
+_FRESH = 1 / 4
+"""For this part of the interval after a save, too little would be lost to wait for the next."""
 _INSTANT = 1e-3
 
 
@@ -14,13 +16,13 @@ def lost_work(session: Session, victims: Sequence[Task]) -> float:
 
 
 def imminent_save(session: Session, task: Task, patience: float) -> float | None:
-    """When its job next saves, if that is within `patience`, and nearer than the last save."""
+    """When its job next saves, if that is within `patience`, unless it has only just saved."""
     period = task.job.info.checkpoint if task.job else None
     if not period or task.status != "bound":
         return None
     unsaved = _unsaved(session, task)
     left = period - unsaved
-    return session.clock + left if left <= min(unsaved, patience) else None
+    return session.clock + left if left <= patience and unsaved >= _FRESH * period else None
 
 
 def _unsaved(session: Session, task: Task) -> float:

@@ -36,8 +36,8 @@ class Progress(Switches):
         weighted_surplus: Under capacity, what is left above `deserved` is shared by weight.
         cap_unreclaimable: Under capacity, what cannot be reclaimed stays within `deserved`.
         admit_by_placement: A job is admitted if its minimum could be placed, and keeps that room.
-        spare_work: Of otherwise equal victims, those go that lose the least work. Reclaim waits up
-            to `save_wait` seconds for a victim's next checkpoint.
+        spare_work: Of otherwise equal victims, those go that lose the least work. Eviction waits
+            up to `save_wait` seconds for a victim's next checkpoint, except for a higher priority.
         reservations: So many jobs in each pool of nodes reserve room after `max_wait` seconds.
         mend_gangs: A short gang keeps room for `gang_grace` seconds, and is then released.
     """
@@ -120,10 +120,10 @@ class Progress(Switches):
 
     def forbids(self, session: Session, claim: Claim, victims: Sequence[Task]) -> str | None:
         job = victims[0].job
-        if claim.kind != "reclaim" or job is None or claim.job.info.priority > job.info.priority:
+        if job is None or job is claim.job or claim.job.info.priority > job.info.priority:
             return None
         until = reservations.shelter_until(session, job, seconds(self.max_wait))
-        if until is not None and not session.has_passed(until):
+        if claim.kind == "reclaim" and until is not None and not session.has_passed(until):
             return f"{job.name} waited too long to start, and keeps its room until {until:.15g}"
         save = imminent_save(session, victims[0], seconds(self.save_wait))
         if self.spare_work and save is not None and not session.has_passed(save):

@@ -14,7 +14,7 @@ class Switches(Plugin):
     cap_unreclaimable: bool = argument("progress.capUnreclaimable", True)
     admit_by_placement: bool = argument("progress.admitByPlacement", True)
     spare_work: bool = argument("progress.spareWork", True)
-    save_wait: float | str = duration_argument("progress.saveWait", 300)
+    save_wait: float | str = duration_argument("progress.saveWait", 600)
     reservations: int = argument("progress.reservations", 1, validator=attrs.validators.ge(0))
     max_wait: float | str = duration_argument("progress.maxWait", 1800)
     mend_gangs: bool = argument("progress.mendGangs", True)
