@@ -14,7 +14,7 @@ import batchsched.plugins  # noqa: F401  (both register their names)
 from batchsched.cluster import Cluster, Job, Task, events
 from batchsched.errors import InputError, UsageError
 from batchsched.framework.api.result import CycleResult
-from batchsched.framework.explanation import Explanation, all_reasons, explain
+from batchsched.framework.explanation import Explanation, all_reasons, explain, replacements
 from batchsched.framework.explanation.line import PlaceInLine, whole_line
 from batchsched.framework.explanation.names import not_found
 from batchsched.framework.extension.config import Config
@@ -94,7 +94,7 @@ class Scheduler:
     def reasons(self) -> dict[str, str]:
         """Why each waiting task that has no nomination waits, in one line, by the task's name."""
         with self._dry_session() as session:
-            return all_reasons(session, session._worklist.jobs)
+            return replacements(session) | all_reasons(session, session._worklist.jobs)
 
     def line(self) -> list[PlaceInLine]:
         """All waiting jobs in the order of their turns, if each started when its turn came."""

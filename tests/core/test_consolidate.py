@@ -93,6 +93,7 @@ def test_the_room_is_held_until_the_replacement_comes(carry_over):
     assert where(scheduler.run_cycle(now=1).binds) == {"wide": "b"}
     assert "held for nominated tasks" in scheduler.reasons()["late"]
     scheduler.cluster.apply(task("two", 2))
+    assert scheduler.reasons()["two"].startswith("pipelined on a")
     assert where(scheduler.run_cycle(now=2).binds) == {"two": "a"}
     assert not scheduler.cluster.nodes["a"].pipelined
     check_invariants(scheduler.cluster)

@@ -13,6 +13,7 @@ from batchsched.framework.api.values import Claim, Domain
 from batchsched.framework.core.fit import FUTURE
 from batchsched.framework.eviction.claims import Claims
 from batchsched.framework.eviction.cost import LEVEL, Cost
+from batchsched.framework.eviction.movers import Movable
 from batchsched.framework.eviction.needs import Need, Room
 from batchsched.framework.eviction.plan import Plan, place_in_freed_room
 from batchsched.framework.eviction.scope import Scope
@@ -68,6 +69,8 @@ class Alternatives:
     def improve(self) -> None:
         """Replace the plan on the books by a cheaper one, if there are few enough to compare."""
         plan, journal = self._plan, self._journal
+        if isinstance(self._selector.source, Movable):
+            return  # a cheaper set might have no new places
         victims = plan.victims
         one_for_one = self._need.tasks == 1 == sum([len(victim.before) for victim in victims])
         if not any([victim.stopped for victim in victims]) or one_for_one or not self._may_evict():

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import attrs
 
 from batchsched.cluster import Job, Task
-from batchsched.cluster.status import ABSENT, ALLOCATED, OCCUPYING, PIPELINED, TERMINATING
+from batchsched.cluster.status import ABSENT, ALLOCATED, OCCUPYING, PENDING, PIPELINED, TERMINATING
 from batchsched.framework.core.order import job_key
 from batchsched.framework.explanation.causes import Cause, job_cause
 from batchsched.framework.explanation.diagnosis import diagnose
@@ -21,6 +21,13 @@ def explain(session: Session, subject: Task | Job) -> Explanation:
     job, cause = job_of(subject), cause_of(session, subject)
     eviction = eviction_outlook(session, job, cause) if job and cause else ()
     return attrs.evolve(describe(session, subject, cause), eviction=eviction)
+
+
+def replacements(session: Session) -> dict[str, str]:
+    """The reasons of the waiting tasks that will take over held room in the next cycle."""
+    moved = session._context.journal.moved_since(0).items()
+    heirs = (task for task, was in moved if was[0] is PENDING and task.status is PIPELINED)
+    return {task.name: _task_state(session, task) for task in heirs}
 
 
 def job_of(subject: Task | Job) -> Job | None:
