@@ -7,7 +7,7 @@ parked job and an active one the same answer.
 """
 
 import math
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -39,6 +39,7 @@ from batchsched.model.frozen import FrozenMap
 
 _MOST_LEVELS = 6
 _FEW_JOBS = 2
+_FEW_QUEUES = 8
 _SAME, _OTHERS = SameQueue(), OtherQueues()
 
 
@@ -156,11 +157,29 @@ class Shortlist:
                 yield bid
             elif self._reclaims and self._may_reclaim(bid, job):
                 reclaimers.append(i)
-        if reclaimers:
-            most = counts.on_empty_nodes(np.array(reclaimers)).tolist()
-            yield from (
-                bids[i] for i, n in zip(reclaimers, most, strict=True) if n >= bids[i].needs
-            )
+        for room, askers in self._by_room(reclaimers, fits):
+            most = counts.in_room(room, np.array(askers)).tolist()
+            yield from (bids[i] for i, n in zip(askers, most, strict=True) if n >= bids[i].needs)
+
+    def _by_room(
+        self, reclaimers: list[int], fits: list[bool]
+    ) -> Iterator[tuple[Callable[[str], Floats], list[int]]]:
+        """The room that they might get. Each queue has its own lenders, so many get empty nodes."""
+        context, groups = self._context, dict[Hashable, list[int]]()
+        many = len(context.books.queues.known) > _FEW_QUEUES
+        for i in reclaimers:
+            bid = self._bids[i]
+            key = None if many or fits[i] else (bid.queue, bid.ceilings, bid.keys, *bid.least)
+            groups.setdefault(key, []).append(i)
+        for group, askers in groups.items():
+            bid, job = self._bids[askers[0]], self._jobs[askers[0]]
+            if group is None:
+                yield Room(context).allocatable, askers
+                continue
+            claim = Claim("reclaim", job, None, bid.least, frozenset(bid.least))
+            if lenders := _OTHERS.reaches(context, claim):
+                reaches = {**self._own(bid, job)[0].queues, **lenders}
+                yield Room(context, context.victim_table().select(reaches)).amounts, askers
 
     def _own(self, bid: Bid, job: Job) -> tuple[Scope, Units]:
         """Its candidates in its own queue, and what they hold."""

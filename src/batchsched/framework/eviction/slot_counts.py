@@ -13,6 +13,7 @@ from batchsched.framework.eviction.needs import ROUNDING, Room
 
 _CELLS_AT_ONCE = 1 << 15
 """Larger arrays would not stay in the processor's cache."""
+_FEW_CORES = 16
 
 
 class SlotCounts:
@@ -26,6 +27,7 @@ class SlotCounts:
         demand_number = {key: i for i, key in enumerate(demands)}
         filter_number = {key: i for i, key in enumerate(filters)}
         self._demand_of = np.array([demand_number[id(core.demand)] for core in cores], np.intp)
+        self._demands = np.arange(len(demands))
         self._mask_of = np.array([filter_number[core.fixed_filters] for core in cores], np.intp)
         self._masks = np.ones((len(filters), context.table.size))
         for i, core in enumerate(filters.values()):
@@ -38,20 +40,22 @@ class SlotCounts:
             self._per_unit[name] = (1 + ROUNDING) / amounts
 
     def in_free_room(self) -> Floats:
-        return self._in_all(self._free.amounts, np.arange(len(self._demand_of)))
+        return self._in_all(self._free.amounts, self._demands)[self._demand_of, self._mask_of]
 
-    def on_empty_nodes(self, cores: Rows) -> Floats:
-        return self._in_all(self._free.allocatable, cores)
+    def in_room(self, room: Callable[[str], Floats], cores: Rows) -> Floats:
+        demands, of_core = self._demand_of[cores], np.arange(len(cores))
+        if len(cores) > _FEW_CORES:
+            demands, of_core = np.unique(demands, return_inverse=True)
+        return self._in_all(room, demands)[of_core, self._mask_of[cores]]
 
-    def _in_all(self, room: Callable[[str], Floats], cores: Rows) -> Floats:
-        demands, of_core = np.unique(self._demand_of[cores], return_inverse=True)
+    def _in_all(self, room: Callable[[str], Floats], demands: Rows) -> Floats:
+        """For each of the demands, and each mask."""
         totals = np.empty((len(demands), len(self._masks)))
         step = max(_CELLS_AT_ONCE // max(self._context.table.size, 1), 1)
         for start in range(0, len(demands), step):
             some = demands[start : start + step, None]
             totals[start : start + step] = self._slots(room, some) @ self._masks.T
-        counts: Floats = totals[of_core, self._mask_of[cores]]
-        return counts
+        return totals
 
     def gained(self, cores: Rows, queues: Sequence[Queue], ceilings: tuple[float, float]) -> Floats:
         """How many more fit for each core, once its queue's tasks up to those priorities go."""

@@ -163,6 +163,10 @@ class AnyQueue(VictimSource):
         )
 
     def is_of_use(self, context: Context, job: Job) -> bool:
+        queue = job.queue
+        if queue not in context.served_queues:
+            ceiling, levels = highest_victim(context, job), context.books.preemptable.levels
+            return any([priority <= ceiling for priority in levels.get(queue, ())])
         claim = Claim("preempt", job, None, {}, frozenset())
         return bool(held_within(context, self.own.scope(context, claim), job.queue).get(SLOTS))
 
