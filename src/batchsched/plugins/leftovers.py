@@ -102,8 +102,8 @@ class _ExpectedLeftovers(Measure):
 
     def waste(self, room: Room, nodes: Nodes) -> Floats:
         waste = room.empty * self._lost[WHOLE] + self._lost[room.parts].sum(axis=0)
-        for gpus, share in self._wide.items():
-            waste += _ODD * share * (room.empty % gpus)
+        for width, share in self._wide.items():
+            waste += _ODD * share * (room.empty % width)
         if self._cpu_step:
             gpus = room.gpus * _STEPS
             scale = np.maximum(gpus / _GPU_STEPS, 1)  # a node beyond the table is several in one
