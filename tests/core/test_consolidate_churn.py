@@ -83,7 +83,9 @@ def play(config, seed, cycles):
         promised &= cluster.tasks.keys()
         for name in promised if "preempt" not in config.actions else ():
             task = cluster.tasks[name]  # nobody could take its room, so it waits only for its gang
-            assert task.status != "pending" or not leaving.keys().isdisjoint(task.job.tasks)
+            members = task.job.tasks  # an elastic job's room may go to an equal task
+            if len(members) == task.job.info.min_available and leaving.keys().isdisjoint(members):
+                assert task.status != "pending"
         check_invariants(cluster)
         on_nodes = [task.info for task in cluster.tasks.values() if task.info.node]
         assert sum(info.requests[LICENCE] for info in on_nodes) <= LICENCES

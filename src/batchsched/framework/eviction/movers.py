@@ -24,7 +24,7 @@ from batchsched.framework.core.victim_table import Reach, Selection
 from batchsched.framework.eviction.needs import ROUNDING, Need, Room
 from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.sources import SameQueue, VictimSource
-from batchsched.framework.eviction.victims import is_running, protection_from_claims
+from batchsched.framework.eviction.victims import is_running, prohibition, protection_from_claims
 
 _FEW = 24
 """Among so few tasks, one may also move to room that another leaves."""
@@ -125,7 +125,14 @@ class Movers:
     def source(self, job: Job, need: Need, most: int) -> Movable | None:
         """Its candidates that fit the free room of another node. None if they are too few."""
         context, tasks = self._context, self._up_to(job.info.priority)
-        for could_go in (self._has_room, self._has_a_place):
+        claim = Claim("preempt", job, None, need.least, frozenset(need.least))
+
+        def is_permitted(task: Task, most: int) -> bool:
+            if protection_from_claims(context, [task], None) is not None:
+                return False
+            return prohibition(context, claim, task.job or job, [task]) is None
+
+        for could_go in (self._has_room, is_permitted, self._has_a_place):
             tasks = self._in_the_way(tasks, need)
             tasks = tasks.where(np.array([could_go(task, most) for task in tasks.tasks], bool))
             if not Room(context, tasks).holds(need):
