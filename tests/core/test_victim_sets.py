@@ -3,7 +3,7 @@
 import attrs
 import pytest
 
-from batchsched import QueueInfo, Resource
+from batchsched import JobInfo, QueueInfo, Resource, TaskAffinity
 from batchsched.framework import Filter, Plugin, Reads, Tally
 from tests.core.scenes import GPU, OUT_OF_REACH, PREEMPTIVE, gang, node, task
 from tests.core.test_victims import evicted
@@ -104,3 +104,16 @@ def test_the_queue_that_is_furthest_above_its_share_pays_whatever_the_priorities
     )
 
     assert victims == {"far-0"}
+
+
+def test_the_task_that_a_gang_must_be_near_stays_while_the_others_go():
+    near = [TaskAffinity({"app": "cache"}, topology_key="zone")]
+    victims = evicted(
+        [node("n1", 4, labels={"zone": "a"}), node("n2", 2, labels={"zone": "a"}), OUT_OF_REACH],
+        task("cache", 2, node="n2", labels={"app": "cache"}),
+        [task(f"other-{i}", 2, node="n1", priority=1) for i in range(2)],
+        JobInfo("g", min_available=2, priority=9),
+        [task("g-0", 2, job="g"), task("g-1", job="g", constraints=near)],
+    )
+
+    assert victims == {"other-0", "other-1"}

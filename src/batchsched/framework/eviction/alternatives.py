@@ -9,11 +9,13 @@ import numpy as np
 from batchsched.cluster import Task
 from batchsched.cluster.status import ALLOCATED
 from batchsched.framework.api.node_columns import Nodes
+from batchsched.framework.api.rules import BoundedFilter
 from batchsched.framework.api.values import Claim, Domain
 from batchsched.framework.core.fit import FUTURE
 from batchsched.framework.eviction.claims import Claims
 from batchsched.framework.eviction.cost import LEVEL, Cost
 from batchsched.framework.eviction.movers import Movable
+from batchsched.framework.eviction.culprits import Culprits
 from batchsched.framework.eviction.needs import Need, Room
 from batchsched.framework.eviction.plan import Plan, place_in_freed_room
 from batchsched.framework.eviction.scope import Scope
@@ -25,6 +27,7 @@ _FEW = 40
 _MOST_UNITS = 24
 _MOST_CLEARED = 600
 _MOST_DOMAINS = 8
+_MOST_PARTNERS = 4
 _SMALL, _MOVES_IF_SMALL, _MOVES = 100, 3000, 60
 
 
@@ -105,8 +108,16 @@ class Alternatives:
             if self._clear(tasks):
                 self.improve()
                 return True
-            if selector.refusals == refusals and not self._has_partners():
-                return False
+            # Only sparing a partner can help: with the same ones left, fewer victims fail too.
+            partners = self._partners(tasks) if self._has_partners() else []
+            if selector.refusals == refusals and partners is not None:
+                for count in range(1, len(partners) + 1):
+                    for kept in itertools.combinations(partners, count):
+                        if self._clear([task for task in tasks if task not in kept]):
+                            self.improve()
+                            return True
+                if selector.refusals == refusals:
+                    return False
         return self._try_subsets(self._units(tasks), None)
 
     def _try_subsets(self, units: list[Unit], below: Cost | None) -> bool:
@@ -128,6 +139,21 @@ class Alternatives:
     def _has_partners(self) -> bool:
         checks = [check for kind in self._need.kinds for check in kind.shape.cross_node_filters]
         return not all(check.rule.eviction_helps for check in checks)
+
+    def _partners(self, tasks: Sequence[Task]) -> list[Task] | None:
+        """Those that the gang's rules count, if they are known, few, and free to stay alone."""
+        culprits, counted = Culprits(self._context, self._scope), set[Task]()
+        for kind in self._need.kinds:
+            for check in kind.shape.cross_node_filters:
+                check.run(view := Nodes(self._context.books, future=True))
+                found = culprits.anywhere(view)
+                # A rule for affinity reads no tally's key while no placed task matches it.
+                if not (found or isinstance(check.rule, BoundedFilter)):
+                    return None
+                counted.update(found)
+        partners = [task for task in tasks if task in counted]
+        alone = all([task.job is None or task.job.counts.placed == 1 for task in partners])
+        return partners if alone and len(partners) <= _MOST_PARTNERS else None
 
     def _candidates(self) -> list[Task]:
         """Cheapest first if they are few, and else those whose jobs would free most."""
