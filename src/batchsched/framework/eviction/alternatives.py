@@ -14,8 +14,8 @@ from batchsched.framework.api.values import Claim, Domain
 from batchsched.framework.core.fit import FUTURE
 from batchsched.framework.eviction.claims import Claims
 from batchsched.framework.eviction.cost import LEVEL, Cost
-from batchsched.framework.eviction.movers import Movable
 from batchsched.framework.eviction.culprits import Culprits
+from batchsched.framework.eviction.movers import Movable
 from batchsched.framework.eviction.needs import Need, Room
 from batchsched.framework.eviction.plan import Plan, place_in_freed_room
 from batchsched.framework.eviction.scope import Scope
