@@ -31,6 +31,7 @@ from batchsched import (
     VolumeClaim,
     VolumeRequest,
     check_invariants,
+    inspect,
 )
 from batchsched.model import AssignedDevice, AssignedVolume
 from tests.core.scenes import GPU, apply, gang, node, report, scene, task, where
@@ -67,6 +68,7 @@ def two_nodes(*more, config=PRODUCTION):
 
 def test_a_move_names_its_node_and_whom_it_serves():
     cluster, scheduler = two_nodes()
+    assert "consolidate can make room for it, by evicting two" in str(scheduler.explain("wide"))
     result = scheduler.run_cycle(now=0)
     (move,) = result.evictions
     assert (move.task, move.to, move.for_job, move.cause) == ("two", "a", "wide", "moved for wide")
@@ -106,6 +108,13 @@ def test_room_that_nobody_comes_for_is_given_up():
     cluster.apply(task("late", 5))
     assert scheduler.run_cycle(now=1).wake_at == 600
     assert where(scheduler.run_cycle(now=600).binds) == {"late": "a"}
+
+
+def test_a_drain_takes_held_room_for_no_task():
+    cluster, scheduler = two_nodes()
+    scheduler.run_cycle(now=0)
+    diff = inspect.diff(scheduler, inspect.Change.drain(cluster, "a"), now=1)
+    assert ([it.task for it in diff.evicted], diff.waiting) == (["three"], ())
 
 
 def test_a_refused_eviction_holds_no_room():

@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from batchsched.cluster import Budget, Cluster, Node, Task, TaskStatus
+from batchsched.cluster.placeholders import Placeholder
 from batchsched.errors import InputError, NotFoundError, suggestion
 from batchsched.inspect.names import resolve
 from batchsched.inspect.pods import is_daemon
@@ -60,7 +61,8 @@ def _selector(text: str) -> Selector:
 
 def evictees(node: Node) -> list[Task]:
     """The tasks that a drain tries to remove."""
-    return [task for _, task in sorted(node.tasks.items()) if not _stays(task.info)]
+    tasks = (task for _, task in sorted(node.tasks.items()) if not isinstance(task, Placeholder))
+    return [task for task in tasks if not _stays(task.info)]
 
 
 def _stays(task: TaskInfo) -> bool:

@@ -168,8 +168,10 @@ class Consolidation:
 def worth_trying(context: Context, job: Job) -> Need | None:
     """What the job needs, unless sums or an earlier failure show that no move helps."""
     failures = _failures(context)
-    if len(failures) >= _MOST_FAILURES or job.phase is JobPhase.PENDING or job in context.vetoed:
+    if len(failures) >= _MOST_FAILURES or job in context.vetoed:
         return None
+    if job.phase is JobPhase.PENDING and context.refusals(job):
+        return None  # a move frees nothing that admission counts
     need, movers = need_of(context, job), Movers.of(context)
     if need is None or not movers.free.allow(job.queue, need.least):
         return None

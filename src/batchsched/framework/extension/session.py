@@ -95,7 +95,7 @@ class Session(Overview):
         return Statement(self._context, self._statements, served)
 
     def consolidate(self, job: Job, *, max_moves: int) -> bool:
-        """Move the cheapest tasks that give an admitted job a place, each to room that is held.
+        """Move the cheapest tasks that give the job a place, each to room that is held.
 
         It makes its own statements. The whole cycle moves at most `max_moves` running tasks.
         """
