@@ -265,3 +265,12 @@ def test_a_job_whose_place_an_event_took_may_preempt_in_the_next_cycle():
     assert scheduler.run_cycle(now=0).refused
 
     assert [it.task for it in scheduler.run_cycle(now=0).evictions] == ["rival"]
+
+
+@pytest.mark.parametrize("order", ["012", "210"])
+def test_rank_lists_its_victims_by_name(order):
+    old = [TaskInfo(f"old-{i}", ONE, job="old", node="n") for i in order]
+    nodes, urgent = NodeInfo("n", Resource(cpu=3)), TaskInfo("urgent", TWO, priority=1)
+    result = scheduler_of(nodes, JobInfo("old"), *old, urgent, name="rank").run_cycle(now=0)
+
+    assert [it.task for it in result.evictions] == ["old-0", "old-1", "old-2"]

@@ -72,7 +72,7 @@ def _running_jobs(session: Session) -> dict[Job, Demand]:
 
 
 def _holding(job: Job) -> list[Task]:
-    return [task for task in job.tasks.values() if task.status in _HOLDING]
+    return [task for _, task in sorted(job.tasks.items()) if task.status in _HOLDING]
 
 
 class _Ranking:
