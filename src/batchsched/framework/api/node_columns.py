@@ -122,7 +122,7 @@ class Nodes:
 
     def tally_keys(self, tally: Tally) -> Mapping[Hashable, Collection[Any]]:
         """The keys under which any placed task counts, on any node, by their `Tally.group`."""
-        self._read.append((None, None))
+        self._read.append((None, tally))
         return self._books.tally(tally).groups
 
     def counted(self, tally: Tally, key: Hashable, *, leaving: bool = False) -> list[Task]:

@@ -1,9 +1,11 @@
 """What the plans of one cycle mean for each other, and for the jobs that still wait."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from batchsched.cluster import Job, Node, Task
+from batchsched.cluster import Job, Node, Tally, Task
 from batchsched.cluster.status import PIPELINED
+from batchsched.framework.api.node_columns import Nodes
+from batchsched.framework.api.rules import BoundedFilter
 from batchsched.framework.api.values import Claim, Limit
 from batchsched.framework.core.context import Context
 from batchsched.framework.eviction.lenders import lends
@@ -60,6 +62,7 @@ def spare_needless(context: Context, plans: Sequence[Plan]) -> None:
     for task in context.books.nominees:
         if task.job is not None and not context.shape(task).is_plain:
             nominees.setdefault(task.job, []).append(task)
+    gangs = [_Nominees(context, job, tasks) for job, tasks in nominees.items()]
     limits = [
         (limit, limit.excess(dict.fromkeys(limit.amounts, 0)))
         for queue in context.served_queues
@@ -73,16 +76,55 @@ def spare_needless(context: Context, plans: Sequence[Plan]) -> None:
         nodes = [node for node in map(context.books.nodes.get, names) if node is not None]
 
         def others_keep_their_places(nodes: list[Node] = nodes, job: Job = plan.job) -> bool:
-            others = (tasks for other, tasks in nominees.items() if other is not job)
             return (
                 all(map(_keeps_its_promises, nodes))
                 and all(_is_no_worse(*limit) for limit in limits)
-                and all(
-                    still_pass(context, [t for t in own if t.status is PIPELINED]) for own in others
-                )
+                and all(gang.still_pass(nodes) for gang in gangs if gang.job is not job)
             )
 
         plan.spare(others_keep_their_places)
+
+
+class _Nominees:
+    """One job's nominees. They are tested again only if what their filters read has changed."""
+
+    def __init__(self, context: Context, job: Job, tasks: list[Task]):
+        self.job = job
+        self._context = context
+        self._tasks = tasks
+        self._look()
+
+    def still_pass(self, refilled: Collection[Node]) -> bool:
+        """Victims may have come back to the `refilled` nodes."""
+        names = {node.name for node in refilled} if self._reads_nodes else ()
+        untouched = not names or not any([task.node in names for task in self._tasks])
+        if untouched and self._reads_only_tallies and self._counts() == self._seen:
+            return True
+        if not still_pass(self._context, [t for t in self._tasks if t.status is PIPELINED]):
+            return False
+        self._look()
+        return True
+
+    def _look(self) -> None:
+        context = self._context
+        shapes, view = set(map(context.shape, self._tasks)), Nodes(context.books, future=True)
+        self._reads_nodes = any([shape.core.load_filters for shape in shapes])
+        checks = {check for shape in shapes for check in shape.cross_node_filters}
+        for check in checks:
+            check.run(view)
+        self._reads_only_tallies = (None, None) not in view._read and all(
+            [isinstance(check.rule, BoundedFilter) for check in checks]
+        )
+        self._read = {(tally, key) for tally, key in view._read if isinstance(tally, Tally)}
+        self._listed = {key for what, key in view._read if what is None and isinstance(key, Tally)}
+        sums, keys = self._counts()
+        self._seen = [{node: list(it) for node, it in by_node.items()} for by_node in sums], keys
+
+    def _counts(self) -> tuple[list[dict[Node, list[int]]], list[int]]:
+        """The sums that were read, and how many keys there are. Victims that return add keys."""
+        book = self._context.books.tally
+        sums = [book(tally).sums.get(key, {}) for tally, key in self._read]
+        return sums, [len(book(tally).sums) for tally in self._listed]
 
 
 def _keeps_its_promises(node: Node) -> bool:

@@ -89,14 +89,22 @@ def _bulk(task: Task) -> list[int]:
 
 
 def bundles_of(victims: Sequence[Victim]) -> list[list[Victim]]:
-    """Members of a gang that went whole can only come back together."""
+    """Members of a gang that went whole can only come back together.
+
+    A job that a later statement has placed again stays where it is.
+    """
     ended = {victim.ends for victim in victims}
     bundles: dict[object, list[Victim]] = {}
     for victim in reversed(victims):
         group = next(iter(victim.before)).subgroup
         key = next((gang for gang in (victim.job, group) if gang and gang in ended), victim)
         bundles.setdefault(key, []).append(victim)
-    return sorted(bundles.values(), key=_dearness, reverse=True)
+    away = [bundle for bundle in bundles.values() if all(map(_is_away, bundle))]
+    return sorted(away, key=_dearness, reverse=True)
+
+
+def _is_away(victim: Victim) -> bool:
+    return not any([task.status in ALLOCATED for task in victim.before])
 
 
 def _dearness(bundle: list[Victim]) -> Cost:
