@@ -174,7 +174,7 @@ class Capacity(Plugin):
         return None if claim.entitled else self._share_protects(session, claim, victims)
 
     def claim_key(self, session: Session, claim: Claim) -> Hashable:
-        return frozenset(claim.demand.items()) if self.ancestor_levels else None
+        return (claim.job.queue, frozenset(claim.demand.items())) if self.ancestor_levels else None
 
     def _entitlements(self, session: Session) -> Entitlements | WeightedEntitlements:
         def current() -> Entitlements | WeightedEntitlements:

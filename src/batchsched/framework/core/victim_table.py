@@ -98,14 +98,11 @@ class Selection:
     def where(self, chosen: Mask | Rows) -> "Selection":
         return Selection(self._table, self._positions[chosen], self._ranks, self.loans)
 
-    def of_jobs(self, jobs: Iterable[Job]) -> Mask:
-        numbers = self._table.jobs
-        listed = np.zeros(len(numbers), dtype=bool)
-        listed[[numbers[job] for job in jobs if job in numbers]] = True
-        return listed[self.job]
+    def of_jobs(self, jobs: frozenset[Job]) -> Mask:
+        return self._table.listing(jobs)[self.job]
 
     def without_jobs(self, jobs: Iterable[Job]) -> "Selection":
-        theirs = self.of_jobs(jobs)
+        theirs = self.of_jobs(frozenset(jobs))
         return self.where(~theirs) if theirs.any() else self
 
     @property
@@ -178,6 +175,7 @@ class VictimTable:
         self.jobs: dict[Job, int] = {}
         self.facts = _Facts(0)
         self._spans = [(0, 0)] * self.nodes.size
+        self._listings: dict[frozenset[Job], Mask] = {}
         self._struck = 0
         self._demands: dict[int, tuple[int, Units]] = {}
         self._by_demand: dict[str, Floats] = {}
@@ -277,6 +275,20 @@ class VictimTable:
             fresh = [float(demand.get(resource, 0)) for _, demand in newest]
             known = self._by_demand[resource] = np.append(known, fresh[::-1])
         return known
+
+    def listing(self, jobs: frozenset[Job]) -> Mask:
+        """Which job numbers are theirs. Large sets recur, so the last few are kept."""
+        numbers, listed = self.jobs, self._listings.pop(jobs, None)
+        if listed is None:
+            listed = np.zeros(len(numbers), dtype=bool)
+            listed[[numbers[job] for job in jobs if job in numbers]] = True
+        elif unseen := len(numbers) - len(listed):
+            newest = [job in jobs for job in itertools.islice(reversed(numbers), unseen)]
+            listed = np.append(listed, newest[::-1])
+        if len(self._listings) > 8:
+            del self._listings[next(iter(self._listings))]
+        self._listings[jobs] = listed
+        return listed
 
     def number_of(self, queue: Queue) -> int:
         return self._queues.setdefault(queue, len(self._queues))

@@ -13,6 +13,7 @@ from batchsched.framework.core.context import Context
 from batchsched.framework.core.hooks import Hook, first_answer
 from batchsched.framework.core.order import queue_rank
 from batchsched.framework.core.victim_table import Loans, Reach
+from batchsched.model.frozen import EMPTY
 from batchsched.model.resource import SLOTS
 
 _FEW_QUEUES = 32
@@ -40,6 +41,11 @@ def victim_queues(context: Context, claim: Claim) -> Mapping[Queue, Reach]:
     return reaches
 
 
+def all_lenders(context: Context, claim: Claim) -> dict[Queue, Reach]:
+    """In no order, and for any claimant with these keys that lacks no more."""
+    return {queue: _reach(queue, 1, loan) for queue, loan in _stated_loans(context, claim).items()}
+
+
 def lends(context: Context, claim: Claim, queue: Queue) -> bool:
     """Whether the claim may reclaim anything from the queue."""
     return _is_open(context, claim, queue, context.hooks.victim_hooks["reclaim"].shields)
@@ -53,23 +59,26 @@ def _is_open(context: Context, claim: Claim, queue: Queue, shields: list[Hook]) 
 
 
 def _loans(context: Context, claim: Claim) -> dict[Queue, Units]:
-    hooks, own = context.hooks.victim_hooks["reclaim"], claim.job.queue
-    answers = [hook(context.session, claim) for hook in hooks.lenders]
-    loans = (
-        answers.pop() if answers else {queue: {} for queue in context.books.queues.known.values()}
-    )
+    hooks, loans = context.hooks.victim_hooks["reclaim"], _stated_loans(context, claim)
+    loans.pop(claim.job.queue, None)
+    if not hooks.shields_singly and [] in hooks.reclaims_from:
+        return loans
+    return {q: it for q, it in loans.items() if _is_open(context, claim, q, hooks.shields_singly)}
+
+
+def _stated_loans(context: Context, claim: Claim) -> dict[Queue, Units]:
+    hooks = context.hooks.victim_hooks["reclaim"].lenders
+    answers = [hook(context.session, claim) for hook in hooks]
+    loans = answers.pop() if answers else dict.fromkeys(context.books.queues.known.values(), EMPTY)
     for answer in answers:
         loans = {
             queue: {**loan, **answer[queue]} for queue, loan in loans.items() if queue in answer
         }
-    singly = hooks.shields_singly or [] not in hooks.reclaims_from
     return {
         queue: loan
         for queue, loan in loans.items()
-        if queue is not own
-        and queue._own.allocated.get(SLOTS)
+        if queue._own.allocated.get(SLOTS)
         and (queue.info.reclaimable or queue in context.served_queues)
-        and (not singly or _is_open(context, claim, queue, hooks.shields_singly))
     }
 
 

@@ -102,7 +102,7 @@ class Scope:
             return tasks.without_jobs(self.spared) if self.spared else tasks
         priority = self.claimant.info.priority
         tasks = table.select({self.claimant.queue: Reach(0, priority, -math.inf)})
-        return tasks.where(tasks.of_jobs([self.claimant]))
+        return tasks.where(tasks.of_jobs(frozenset([self.claimant])))
 
     def jobs(self, queue: Queue) -> list[Job]:
         """The jobs of that queue that may have covered tasks, on any node or on a lost one."""

@@ -6,8 +6,9 @@ a plan would need on the books as they are when the action begins. It keeps no s
 parked job and an active one the same answer.
 """
 
+import itertools
 import math
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -21,11 +22,12 @@ from batchsched.framework.core.shapes import Core
 from batchsched.framework.core.victim_table import Floats, Reach
 from batchsched.framework.eviction.admission import could_be_met
 from batchsched.framework.eviction.entitled import entitlements
+from batchsched.framework.eviction.lenders import all_lenders
 from batchsched.framework.eviction.movers import FreeSums
 from batchsched.framework.eviction.needs import Room
 from batchsched.framework.eviction.request import need_of
 from batchsched.framework.eviction.scope import Scope
-from batchsched.framework.eviction.slot_counts import SlotCounts
+from batchsched.framework.eviction.slot_counts import Amounts, SlotCounts
 from batchsched.framework.eviction.sources import (
     OtherQueues,
     SameQueue,
@@ -39,7 +41,7 @@ from batchsched.model.frozen import FrozenMap
 
 _MOST_LEVELS = 6
 _FEW_JOBS = 2
-_FEW_QUEUES = 8
+_MOST_SETS_OF_LENDERS = 8
 _SAME, _OTHERS = SameQueue(), OtherQueues()
 
 
@@ -133,6 +135,7 @@ class Shortlist:
         self._context = context
         self._bids = list(bids)
         self._jobs = list(bids.values())
+        self._needs = np.array([bid.needs for bid in bids], dtype=float)
         last = context.hooks.last_evicting
         mixes = len(context.hooks.eviction_kinds) > 1 and last is not None and last.evicts == kinds
         self._preempts, self._reclaims = "preempt" in kinds, "reclaim" in kinds or mixes
@@ -144,42 +147,44 @@ class Shortlist:
 
     def __iter__(self) -> Iterator[Bid]:
         bids, jobs = self._bids, self._jobs
-        counts = SlotCounts(self._context, [bid.core for bid in bids])
-        lacks = np.array([bid.needs for bid in bids]) - counts.in_free_room()
+        counts, everyone = SlotCounts(self._context, [bid.core for bid in bids]), range(len(bids))
+        free = Room(self._context).amounts
+        lacks = self._needs - counts.in_room(free, everyone)
         fits = (lacks <= 0).tolist()
-        with_own = (lacks <= self._gained(counts, lacks)).tolist() if self._preempts else fits
-        reclaimers = []
-        for i in range(len(bids)) if self._reclaims else np.flatnonzero(with_own).tolist():
+        with_own = self._suffice(counts, free, everyone, lacks) if self._preempts else fits
+        reclaimers: dict[Hashable, list[int]] = {}
+        for i in everyone if self._reclaims else itertools.compress(everyone, with_own):
             bid, job = bids[i], jobs[i]
             if fits[i] and bid.awaited is not None and self._is_kept_out(bid, job):
                 continue
             if with_own[i] and self._has_quota(bid, job, own=self._preempts, others=False):
                 yield bid
             elif self._reclaims and self._may_reclaim(bid, job):
-                reclaimers.append(i)
-        for room, askers in self._by_room(reclaimers, fits):
-            most = counts.in_room(room, np.array(askers)).tolist()
+                if fits[i]:
+                    yield bid
+                else:
+                    reclaimers.setdefault((bid.keys, *bid.least), []).append(i)
+        if len(reclaimers) <= _MOST_SETS_OF_LENDERS:
+            for askers in reclaimers.values():
+                yield from self._helped_by_lenders(counts, askers)
+        else:
+            askers = [i for some in reclaimers.values() for i in some]
+            most = counts.in_room(Room(self._context).allocatable, askers).tolist()
             yield from (bids[i] for i, n in zip(askers, most, strict=True) if n >= bids[i].needs)
 
-    def _by_room(
-        self, reclaimers: list[int], fits: list[bool]
-    ) -> Iterator[tuple[Callable[[str], Floats], list[int]]]:
-        """The room that they might get. Each queue has its own lenders, so many get empty nodes."""
-        context, groups = self._context, dict[Hashable, list[int]]()
-        many = len(context.books.queues.known) > _FEW_QUEUES
-        for i in reclaimers:
-            bid = self._bids[i]
-            key = None if many or fits[i] else (bid.queue, bid.ceilings, bid.keys, *bid.least)
-            groups.setdefault(key, []).append(i)
-        for group, askers in groups.items():
-            bid, job = self._bids[askers[0]], self._jobs[askers[0]]
-            if group is None:
-                yield Room(context).allocatable, askers
-                continue
-            claim = Claim("reclaim", job, None, bid.least, frozenset(bid.least))
-            if lenders := _OTHERS.reaches(context, claim):
-                reaches = {**self._own(bid, job)[0].queues, **lenders}
-                yield Room(context, context.victim_table().select(reaches)).amounts, askers
+    def _helped_by_lenders(self, counts: SlotCounts, askers: Sequence[int]) -> Iterator[Bid]:
+        """For bids that have the same lenders."""
+        context, least = self._context, self._bids[askers[0]].least
+        claim = Claim("reclaim", self._jobs[askers[0]], None, least, frozenset(least))
+        if not (lenders := all_lenders(context, claim)):
+            return
+        candidates = context.victim_table().select(lenders)
+        if locked := _OTHERS.locked(context):
+            candidates = candidates.without_jobs(locked)
+        room = Room(context, candidates).amounts
+        lacks = self._needs[askers] - counts.in_room(room, askers)
+        for i in itertools.compress(askers, self._suffice(counts, room, askers, lacks)):
+            yield self._bids[i]
 
     def _own(self, bid: Bid, job: Job) -> tuple[Scope, Units]:
         """Its candidates in its own queue, and what they hold."""
@@ -195,22 +200,28 @@ class Shortlist:
             own = self._scopes[key] = scope, held if any(held.values()) else {}
         return own
 
-    def _gained(self, counts: SlotCounts, lacks: Floats) -> Floats:
-        bids, gained = self._bids, np.zeros(len(self._bids))
+    def _suffice(
+        self, counts: SlotCounts, room: Amounts, askers: Sequence[int], lacks: Floats
+    ) -> list[bool]:
+        """Whether their own queues' candidates add to that room the slots that they lack."""
+        bids, enough = self._bids, lacks <= 0
         by_level: dict[tuple[float, float], list[int]] = {}
-        for i in np.flatnonzero(lacks > 0).tolist():
-            if self._own(bids[i], self._jobs[i])[1]:
-                by_level.setdefault(bids[i].ceilings, []).append(i)
+        for at in np.flatnonzero(~enough).tolist():
+            bid = bids[askers[at]]
+            if self._own(bid, self._jobs[askers[at]])[1]:
+                by_level.setdefault(bid.ceilings, []).append(at)
         levels = sorted(by_level)
         # Of many priorities, neighbours are judged together, by the highest.
         step = math.ceil(len(levels) / _MOST_LEVELS) or 1
         for start in range(0, len(levels), step):
             some = levels[start : start + step]
-            askers = [i for level in some for i in by_level[level]]
+            places = [at for level in some for at in by_level[level]]
             ceilings = some[-1][0], max([level[1] for level in some])
-            queues = [bids[i].queue for i in askers]
-            gained[askers] = counts.gained(np.array(askers), queues, ceilings)
-        return gained
+            cores = [askers[at] for at in places]
+            gained = counts.gained(room, cores, [bids[i].queue for i in cores], ceilings)
+            enough[places] = gained >= lacks[places]
+        answers: list[bool] = enough.tolist()
+        return answers
 
     def _has_quota(self, bid: Bid, job: Job, *, own: bool, others: bool) -> bool:
         """Whether the victims could free enough of each limit that the job would pass."""

@@ -9,7 +9,10 @@ from batchsched.cluster.table import Rows
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.shapes import Core
 from batchsched.framework.core.victim_table import Floats, Reach
-from batchsched.framework.eviction.needs import ROUNDING, Room
+from batchsched.framework.eviction.needs import ROUNDING
+
+Amounts = Callable[[str], Floats]
+"""The room on each node in a resource."""
 
 _CELLS_AT_ONCE = 1 << 15
 """Larger arrays would not stay in the processor's cache."""
@@ -21,13 +24,11 @@ class SlotCounts:
 
     def __init__(self, context: Context, cores: Sequence[Core]):
         self._context = context
-        self._free = Room(context)
         demands = {id(core.demand): core.demand for core in cores}
         filters = {core.fixed_filters: core for core in cores}
         demand_number = {key: i for i, key in enumerate(demands)}
         filter_number = {key: i for i, key in enumerate(filters)}
         self._demand_of = np.array([demand_number[id(core.demand)] for core in cores], np.intp)
-        self._demands = np.arange(len(demands))
         self._mask_of = np.array([filter_number[core.fixed_filters] for core in cores], np.intp)
         self._masks = np.ones((len(filters), context.table.size))
         for i, core in enumerate(filters.values()):
@@ -39,16 +40,13 @@ class SlotCounts:
             amounts = np.array([demand.get(name, np.nan) for demand in demands.values()], float)
             self._per_unit[name] = (1 + ROUNDING) / amounts
 
-    def in_free_room(self) -> Floats:
-        return self._in_all(self._free.amounts, self._demands)[self._demand_of, self._mask_of]
-
-    def in_room(self, room: Callable[[str], Floats], cores: Rows) -> Floats:
+    def in_room(self, room: Amounts, cores: Sequence[int]) -> Floats:
         demands, of_core = self._demand_of[cores], np.arange(len(cores))
         if len(cores) > _FEW_CORES:
             demands, of_core = np.unique(demands, return_inverse=True)
         return self._in_all(room, demands)[of_core, self._mask_of[cores]]
 
-    def _in_all(self, room: Callable[[str], Floats], demands: Rows) -> Floats:
+    def _in_all(self, room: Amounts, demands: Rows) -> Floats:
         """For each of the demands, and each mask."""
         totals = np.empty((len(demands), len(self._masks)))
         step = max(_CELLS_AT_ONCE // max(self._context.table.size, 1), 1)
@@ -57,7 +55,13 @@ class SlotCounts:
             totals[start : start + step] = self._slots(room, some) @ self._masks.T
         return totals
 
-    def gained(self, cores: Rows, queues: Sequence[Queue], ceilings: tuple[float, float]) -> Floats:
+    def gained(
+        self,
+        room: Amounts,
+        cores: Sequence[int],
+        queues: Sequence[Queue],
+        ceilings: tuple[float, float],
+    ) -> Floats:
         """How many more fit for each core, once its queue's tasks up to those priorities go."""
         table, size = self._context.victim_table(), self._context.table.size
         candidates = table.select(dict.fromkeys(queues, Reach(0, *ceilings)))
@@ -71,16 +75,16 @@ class SlotCounts:
         usable = np.flatnonzero(self._masks[self._mask_of[cores][asker], rows[cell]])
         asker, cell = asker[usable], cell[usable]
         demands = self._demand_of[cores][asker]
-        before = {name: self._free.amounts(name)[rows] for name in self._per_unit}
+        before = {name: room(name)[rows] for name in self._per_unit}
         after = {
-            name: room + np.bincount(of_task, candidates.amounts(name), len(cells))
-            for name, room in before.items()
+            name: free + np.bincount(of_task, candidates.amounts(name), len(cells))
+            for name, free in before.items()
         }
         gain = self._slots(lambda name: after[name][cell], demands)
         gain -= self._slots(lambda name: before[name][cell], demands)
         return np.bincount(asker, gain, len(cores)).astype(float, copy=False)
 
-    def _slots(self, room: Callable[[str], Floats], demands: Rows) -> Floats:
+    def _slots(self, room: Amounts, demands: Rows) -> Floats:
         slots = None
         for name, per_unit in self._per_unit.items():
             each = room(name) * per_unit[demands]

@@ -204,7 +204,8 @@ class Plugin(Growing):
         """The queues that `shields` leaves open to the claim, in one answer. It only saves time.
 
         Each may come with its loans: once it has lost that much of a resource, this plugin lets
-        no further task go that holds any.
+        no further task go that holds any. The answer may depend on the claim only through
+        `lacking` and `claim_key`.
         """
         return dict.fromkeys(session.queues.values(), EMPTY)
 
