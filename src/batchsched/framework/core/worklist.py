@@ -11,14 +11,16 @@ class Worklist:
     Attributes:
         jobs: Those that the actions see. Parked jobs are not among them.
         unresolvable: Those among them that no eviction can help.
+        shortlisted_for: The kinds of eviction that the running action was given the others for.
         held: Those that an action remembers, so that they may stay parked.
     """
 
-    __slots__ = ("_parked", "held", "jobs", "unresolvable")
+    __slots__ = ("_parked", "held", "jobs", "shortlisted_for", "unresolvable")
 
     def __init__(self) -> None:
         self.jobs: list[Job] = []
         self.unresolvable: Collection[Job] = ()
+        self.shortlisted_for: Collection[str] = ()
         self.held: set[Job] = set()
         self._parked: tuple[list[Job], Collection[Job], Callable[[list[Job]], object]] | None = None
 

@@ -20,6 +20,7 @@ from batchsched.framework.core.context import find
 from batchsched.framework.core.hooks import blamed, first_answer
 from batchsched.framework.core.order import Line, job_key, queue_rank
 from batchsched.framework.core.worklist import Worklist
+from batchsched.framework.eviction.thinning import ThinningLine
 from batchsched.framework.eviction.victims import is_running, smallest_victim
 from batchsched.framework.extension.overview import Overview
 from batchsched.framework.extension.state import SchedulerState
@@ -142,7 +143,10 @@ class Session(Overview):
         """The jobs that may have others evicted, admitted or not, in turn."""
         jobs = (j for j in self._worklist.jobs if j.counts.pending or j.phase is _UNADMITTED)
         jobs = (job for job in jobs if job.queue._known and job not in self._worklist.unresolvable)
-        return Line(self._context, filter(self.starves, filter(where, jobs)))
+        starving, kinds = filter(self.starves, filter(where, jobs)), self._worklist.shortlisted_for
+        return (
+            ThinningLine(self._context, starving, kinds) if kinds else Line(self._context, starving)
+        )
 
     def domains(self, job: Job, *, evicting: bool = False) -> Iterator[Domain]:
         """The sets of nodes that the job may be placed within, tightest first.

@@ -41,7 +41,9 @@ def run_action(session: Session, action: Action) -> None:
     statements = session._statements
     statements.cursors.clear()
     session._context.action_cache.clear()
+    session._worklist.shortlisted_for = action.evicts if session._context.hooks.parks else ()
     action.run(session)
+    session._worklist.shortlisted_for = ()
     statements.expect_none_open()
 
 
