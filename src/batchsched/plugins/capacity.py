@@ -201,8 +201,10 @@ class Capacity(Plugin):
         self, session: Session, claim: Claim, victims: Sequence[Task]
     ) -> str | None:
         queue = (victims[0].job or claim.job).queue
-        demands = {id(task.demand): task.demand for task in victims}
-        held = set[str]().union(*demands.values())
+        held, demand = set[str](), None
+        for task in victims:
+            if task.demand is not demand:
+                held.update(demand := task.demand)
         for terms in self._lenders(session, claim, queue):
             if not terms.borrowed(claim.lacking & held, held):
                 return _within_share(terms)

@@ -30,7 +30,7 @@ def passes_without_victims(selector: VictimSelector, refusals: Sequence[Refusal]
     claim = Claim(source.kind, job, None, job.info.min_resources.units, lacking)
     barred = source.barred(context, claim) | source.barred_outright(context, claim)
     evicts = not source.own_tasks and lacking.isdisjoint(barred)
-    scope = source.scope(context, claim) if evicts else Scope(job, {})
+    scope = source.scope(context, claim, ranked=not over) if evicts else Scope(job, {})
     if not over and not all(could_be_met(context, scope, it) for it in context.refusals(job)):
         return False
     key, failed = _likeness(context, source, claim), context.for_action("admissions", set[object])

@@ -41,6 +41,11 @@ def victim_queues(context: Context, claim: Claim) -> Mapping[Queue, Reach]:
     return reaches
 
 
+def lenders_by_name(context: Context, claim: Claim) -> dict[Queue, Reach]:
+    loans = _loans(context, claim)
+    return {queue: _reach(queue, 1, loans[queue]) for queue in sorted(loans, key=_name)}
+
+
 def all_lenders(context: Context, claim: Claim) -> dict[Queue, Reach]:
     """In no order, and for any claimant with these keys that lacks no more."""
     return {queue: _reach(queue, 1, loan) for queue, loan in _stated_loans(context, claim).items()}

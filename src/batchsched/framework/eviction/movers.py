@@ -57,7 +57,7 @@ class Movable(VictimSource):
         priority = claim.job.info.priority
         return dict.fromkeys(self.queues, Reach(0, priority, priority))
 
-    def scope(self, context: Context, claim: Claim) -> Scope:
+    def scope(self, context: Context, claim: Claim, *, ranked: bool = True) -> Scope:
         return super().scope(context, claim).sparing(self.spared)
 
     def locked(self, context: Context) -> frozenset[Job]:

@@ -1,6 +1,7 @@
 """Which victims a job may take: as which units, and with whose consent."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Literal
 
 import attrs
@@ -142,10 +143,21 @@ class VictimSelector:
 
     def could_take_whole(self, claim: Claim, tasks: list[Task]) -> bool:
         """As `take` for a running job, but only its budgets show that it went."""
-        permitted = self.permits(claim, tasks)
-        for task in tasks if permitted and self.context.books.budgets.by_name else ():
-            self.victims.spend(task, True)
-        return permitted
+        context, job = self.context, tasks[0].job or self.claimant
+        if context.books.budgets.by_name:
+            permitted = self.permits(claim, tasks)
+            for task in tasks if permitted else ():
+                self.victims.spend(task, True)
+            return permitted
+        # No budget links the victims, so what protects one is asked once in an action.
+        claim = self._claim_against(claim, job)
+        ask = partial(protection_from_claims, context, tasks, claim.kind)
+        if (
+            context.for_action((protection_from_claims, claim.kind, job, len(tasks)), ask)
+            is not None
+        ):
+            return False
+        return self._is_entitled(claim, tasks, self._deciding[claim.kind])
 
     def take_smallest(
         self, scope: Scope, claim: Claim, task: Task, *, may_break: bool = True

@@ -15,7 +15,7 @@ from batchsched.framework.core.caches import cached
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.hooks import Hook, first_answer
 from batchsched.framework.core.victim_table import Reach
-from batchsched.framework.eviction.lenders import victim_queues
+from batchsched.framework.eviction.lenders import lenders_by_name, victim_queues
 from batchsched.framework.eviction.line_jumping import equals_of
 from batchsched.framework.eviction.locks import locked_jobs
 from batchsched.framework.eviction.scope import Scope
@@ -39,9 +39,13 @@ class VictimSource(abc.ABC):
     def reaches(self, context: Context, claim: Claim) -> Mapping[Queue, Reach]:
         """How far the claim reaches into each queue, in the order of their ranks."""
 
-    def scope(self, context: Context, claim: Claim) -> Scope:
+    def unranked(self, context: Context, claim: Claim) -> Mapping[Queue, Reach]:
+        """The same in any order, which may be quicker."""
+        return self.reaches(context, claim)
+
+    def scope(self, context: Context, claim: Claim, *, ranked: bool = True) -> Scope:
         best_effort = claim.task is not None and claim.task.best_effort
-        job, reaches = claim.job, self.reaches(context, claim)
+        job, reaches = claim.job, (self.reaches if ranked else self.unranked)(context, claim)
         own, spared = reaches.get(job.queue), self.locked(context)
         if own is not None and own.ceiling < own.unissued_ceiling == job.info.priority:
             ahead = equals_of(context, job, own.ceiling).ahead
@@ -138,6 +142,9 @@ class OtherQueues(VictimSource):
             commits, known = context.action_cache[OtherQueues] = context.commits, {}
         key = job.queue, job.info.priority, claim.lacking, *keys
         return cached(known, key, lambda: victim_queues(context, claim))
+
+    def unranked(self, context: Context, claim: Claim) -> Mapping[Queue, Reach]:
+        return lenders_by_name(context, claim)
 
     def barred(self, context: Context, claim: Claim) -> frozenset[str]:
         hooks = context.hooks.victim_hooks["reclaim"].beyond_share

@@ -1,6 +1,6 @@
 """Whether permitted victims hold given amounts, wherever they are. Their tasks are not moved."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from contextlib import ExitStack
 from functools import partial
 
@@ -27,21 +27,23 @@ def could_free(selector: VictimSelector, scope: Scope, claim: Claim, amounts: Un
     The caller unwinds the journal.
     """
     context, names = selector.context, tuple(sorted(amounts))
-    stocks, hope = [], dict.fromkeys(names, 0)
+    known: dict[Hashable, _Stock] = context.for_action((_Stock, selector.source, names), dict)
+    stocks = []
     for queue, reach in scope.queues.items():
-        lent = tuple([name for name, loan in reach.loans if loan])
-        own = queue is claim.job.queue
-        key = _Stock, selector.source, queue, own, reach.ceiling, reach.spent, lent, names
-        stock = context.for_action(key, partial(_Stock, selector, scope, queue, names, lent))
+        key = queue, queue is claim.job.queue, reach.ceiling, reach.spent, *dict(reach.loans)
+        if (stock := known.get(key)) is None:
+            lent = [name for name, loan in reach.loans if loan]
+            stock = known[key] = _Stock(selector, scope, queue, names, lent)
         if stock.jobs:
-            most = {name: stock.most(name, reach.loans) for name in names}
-            stocks.append((most, stock.jobs, dict(reach.loans)))
-            add(hope, most)
-    stocks.sort(key=lambda entry: -sum([entry[0][name] / amounts[name] for name in names]))
+            stocks.append((stock.most(reach.loans), stock.jobs, reach.loans))
+    hope = {name: sum([most[name] for most, _, _ in stocks]) for name in names}
+    scarcest = min(names, key=lambda name: hope[name] / amounts[name])
+    stocks.sort(key=lambda entry: -entry[0][scarcest])
     with ExitStack() as imagined:
-        for most, jobs, loans in stocks:
+        for most, jobs, lent_at_first in stocks:
             if less(amounts, hope):
                 return False
+            loans = dict(lent_at_first)
             for job in jobs:
                 used_up = [name for name, loan in loans.items() if loan <= 0]
                 if any(map(job._allocated.get, used_up)) and _goes_whole(selector, job):
@@ -77,6 +79,7 @@ class _Stock:
         jobs.sort(key=lambda job: ([-job._allocated.get(name, 0) for name in names], job.name))
         held = {name: [job._allocated.get(name, 0) for job in jobs] for name in (*names, *lent)}
         self._total = {name: sum(held[name]) for name in names}
+        self._last: tuple[Loans, Units] = (), self._total
         self._rates: dict[tuple[str, str], tuple[int, float]] = {}
         """What goes whatever the loan, and at most how much more with each unit of it."""
         whole = bool(lent) and all([_goes_whole(selector, job) for job in jobs])
@@ -88,13 +91,14 @@ class _Stock:
             rate = max([n / of_loan for n, of_loan in pairs if of_loan], default=0)
             self._rates[loan, name] = anyway, rate * (1 + ROUNDING)
 
-    def most(self, resource: str, loans: Loans) -> int:
+    def most(self, loans: Loans) -> Units:
         """A lender loses less than its loan, and then one last victim."""
-        most = self._total[resource]
-        for name, loan in loans:
-            if rates := self._rates.get((name, resource)):
-                most = min(most, rates[0] + int(rates[1] * (loan - 1)))
-        return most
+        if loans != self._last[0]:
+            most, lent = dict(self._total), dict(loans)
+            for (loan, name), (anyway, rate) in self._rates.items():
+                most[name] = min(most[name], anyway + int(rate * (lent[loan] - 1)))
+            self._last = loans, most
+        return self._last[1]
 
 
 def _goes_whole(selector: VictimSelector, job: Job) -> bool:
