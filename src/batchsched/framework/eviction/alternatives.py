@@ -27,6 +27,7 @@ _FEW = 40
 _MOST_UNITS = 24
 _MOST_CLEARED = 600
 _MOST_DOMAINS = 8
+_FEW_NODES = 16
 _MOST_PARTNERS = 4
 _SMALL, _MOVES_IF_SMALL, _MOVES = 100, 3000, 60
 
@@ -127,7 +128,8 @@ class Alternatives:
         past, excess = source.past_share(context, self._claim)
         certain = excess if self._claim.lacking <= past else {}
         # Trials are cheap on a small cluster. On a large one, thousands of jobs want their turn.
-        moves = _MOVES_IF_SMALL if len(context.books.tasks) <= _SMALL else _MOVES
+        small = len(context.books.tasks) <= _SMALL and context.table.size <= _FEW_NODES
+        moves = _MOVES_IF_SMALL if small else _MOVES
         subsets = Subsets(self._selector, self._scope, self._need, units)
         return subsets.try_cheapest(self._try, below, moves, certain)
 
