@@ -19,6 +19,7 @@ from batchsched.framework.api.node_columns import Extra, Nodes, Scores
 from batchsched.framework.api.rules import Reads
 from batchsched.framework.core.fit import FUTURE, NOW, When, core_fits, has_room_on, seen_by
 from batchsched.framework.core.shapes import Check, Core, Shape
+from batchsched.framework.core.twins import FEWEST_NODES, OneOfEach, Twins
 
 Totals = NDArray[np.float64]
 
@@ -50,10 +51,40 @@ class Ranking:
         self._ahead: dict[int, list[float]] = {}
         self._version = books.table.version
         self.precomputes = when is NOW and max(*core.demand.values(), *core.nominal) < HUGE >> 6
-        self.scores = self._evaluate(self._view(None))
+        self.scores = self._evaluate_all()
 
     def _view(self, rows: Rows | None, extra: Extra | None = None) -> Nodes:
         return Nodes(self._books, rows, future=self._when is FUTURE, extra=extra)
+
+    def _evaluate_all(self) -> Totals:
+        totals = self._by_twins() if self._books.table.size >= FEWEST_NODES else None
+        return self._evaluate(self._view(None)) if totals is None else totals
+
+    def _by_twins(self) -> Totals | None:
+        books, core, twins = self._books, self._core, Twins.of(self._books.table)
+        if core.load_filters or any(
+            check.reads is Reads.NODE_DESCRIPTION or type(check.rule) in twins.discerning
+            for check in core.scorers
+        ):
+            return None
+        if (rows := twins.one_of_each()) is None:
+            return None
+        numbers = np.flatnonzero(rows >= 0)
+        nodes = Nodes(books, rows[numbers], future=self._when is FUTURE)
+        numbers = numbers[core_fits(Core(core.demand, core.nominal, (), (), ()), nodes, self._when)]
+        nodes = OneOfEach(books, rows[numbers], future=self._when is FUTURE)
+        sums = np.full(len(numbers), ORIGIN)
+        for check in core.scorers if len(numbers) else ():
+            sums += check.run(nodes)
+            if nodes._read:
+                twins.discerning.add(type(check.rule))
+                return None
+        by_class = np.full(len(rows), UNFIT)
+        by_class[numbers] = sums
+        totals = by_class.take(twins.classes)
+        if (allowed := core.allowed(books)) is not None:
+            np.putmask(totals, ~allowed, UNFIT)
+        return totals
 
     def _evaluate(self, nodes: Nodes) -> Totals:
         fits = core_fits(self._core, nodes, self._when)
@@ -76,7 +107,7 @@ class Ranking:
             log = list(range(table.size)) if table.size <= _FEW else None
         if log is None:
             self._ahead.clear()
-            self.scores = self._evaluate(self._view(None))
+            self.scores = self._evaluate_all()
         elif log:
             changed = set(log)
             if self._ahead:

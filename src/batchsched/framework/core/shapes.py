@@ -134,7 +134,7 @@ class _Watched:
         self._read = read
 
     def __getattr__(self, name: str) -> Any:
-        self._read.update([name] if name in _FIELDS else _FIELDS)
+        self._read.update(_FIELDS)  # a method or property may read any
         return getattr(self._info, name)
 
     @property  # type: ignore[misc]
@@ -149,6 +149,18 @@ class _Watched:
 
     def __repr__(self) -> str:
         return cast(str, self.__getattr__("__repr__")())
+
+
+def _watching(field: str) -> property:
+    def read(task: _Watched) -> Any:
+        task._read.add(field)
+        return getattr(task._info, field)
+
+    return property(read)
+
+
+for _field in _FIELDS:  # much quicker than `__getattr__`
+    setattr(_Watched, _field, _watching(_field))
 
 
 class Shapes:
