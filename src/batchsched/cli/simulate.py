@@ -72,6 +72,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", action="append", metavar="N", help="default: 0; several as 1,2,3 or 1-10")
     add("--fill", type=float, metavar="RATIO", help="offer RATIO times the GPUs; nothing ends")
     add("--synthetic", type=int, nargs=2, metavar=("JOBS", "NODES"), help="default: 2000 32")
+    add("--load", type=float, metavar="RATIO", help="of the synthetic jobs; default: 0.8")
     add("--until", type=_seconds, metavar="SECONDS", help="stop at this simulated time")
     add("--first", type=int, metavar="N", help="start from the job at this position, from 0")
     add("--jobs", type=int, metavar="N", help="replay only so many jobs")
@@ -183,6 +184,8 @@ def _maker(options: argparse.Namespace) -> _Maker:
     if options.trace is not None:
         if options.synthetic:
             raise InputError("cannot be combined with a TRACE", field="--synthetic")
+        if options.load is not None:
+            raise InputError("cannot be combined with a TRACE", field="--load")
         with progress("Reading"):
             trace = read_workload(
                 options.trace, options.nodes, missing_estimates=options.missing_estimates
@@ -191,18 +194,20 @@ def _maker(options: argparse.Namespace) -> _Maker:
             raise InputError("has no columns of times, so it needs --fill", source=options.trace)
         trace = attrs.evolve(trace, resident_duration=options.resident_duration)
     part = options.first, options.jobs
-    return functools.partial(_workload, trace, options.synthetic or (), part, options.fill)
+    load = {} if options.load is None else {"load": options.load}
+    made_up = functools.partial(synthetic, *options.synthetic or (), **load)
+    return functools.partial(_workload, trace, made_up, part, options.fill)
 
 
 def _workload(
     trace: Workload | None,
-    size: Sequence[int],
+    made_up: _Maker,
     part: tuple[int | None, int | None],
     ratio: float | None,
     *,
     seed: int,
 ) -> Workload:
-    workload = trace or synthetic(*size, seed=seed)
+    workload = trace or made_up(seed=seed)
     first, count = part
     if first is not None or count is not None:
         workload = workload.part(first or 0, len(workload.jobs) if count is None else count)

@@ -242,12 +242,13 @@ class Referee:
     def _settle(self, pause: float = _BEYOND_BACKOFF) -> Scene | None:
         """Returns the last cycle, unless the configuration need never come to rest."""
         unserved: dict[str, Eviction] = {}
-        patience = _MOST_BACKOFFS
+        patience, returned = _MOST_BACKOFFS, set[str]()
         for _ in range(_MOST_ROUNDS):
             for entry in list(self.ledger.in_state("leaving")):
                 self.play(Removal(TaskInfo, entry.info.name))
                 if entry.info.managed:
                     self.play(Report(reborn(entry.info, self.now)))
+                    returned.add(entry.info.name)
             # A second look, before anything changes, shows binds that were made in vain.
             for after in (pause, 0):
                 pause = _BEYOND_BACKOFF
@@ -256,8 +257,9 @@ class Referee:
                 binds, evictions = scene.result.binds, scene.result.evictions
                 if not self._promises.plain_actions and any(it.for_job is None for it in evictions):
                     return None  # an action such as shuffle may well evict for ever
-                for bind in binds:
-                    unserved.pop(bind.job, None)
+                # No evictor can foresee a victim's replacement.
+                for job in {bind.job for bind in binds} | waste.ousted_by(scene, returned):
+                    unserved.pop(job, None)
                 unserved |= {it.for_job: it for it in evictions if it.for_job is not None}
                 if after and not (scene.newcomers or evictions):
                     if scene.backing_off and patience:

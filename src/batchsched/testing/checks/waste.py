@@ -1,6 +1,7 @@
 """Guarantees 11 and 12: no task is started or evicted in vain."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Collection, Iterator, Mapping
 
 from batchsched import Eviction, JobPhase, TaskInfo
 from batchsched.testing.checks import fitting
@@ -64,6 +65,14 @@ def check_evictors(scene: Scene, unserved: Mapping[str, Eviction]) -> None:
     for job, eviction in unserved.items():
         if scene.promises.steady and job not in scene.backing_off:
             raise BrokenGuaranteeError(12, "a job evicts and never starts", str(eviction))
+
+
+def ousted_by(scene: Scene, returned: Collection[str]) -> set[str]:
+    """The jobs that lost a nomination as a `returned` victim of higher priority got a place."""
+    back = [job_name(seat.info) for seat in scene.newcomers if seat.info.name in returned]
+    highest = max([scene.job(name).priority for name in back], default=-math.inf)
+    lost = {job_name(scene.before[name].info) for name in scene.promised if name not in scene.seats}
+    return {name for name in lost if scene.job(name).priority < highest}
 
 
 def check_completed(scene: Scene, completed: set[str], phases: Mapping[str, JobPhase]) -> None:
