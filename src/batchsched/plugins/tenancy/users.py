@@ -51,6 +51,23 @@ class Users(Plugin):
         turns = info.user_turns and not info.strict_order
         return self._turns(session, job.queue).get(job, 0) if turns else 0
 
+    def blocks(self, session: Session, job: Job) -> str | None:
+        """Sums spare the search for victims where only a job's equals and betters could yield."""
+        caps = job.queue.info.user_capability.units
+        if not caps or job.counts.placed:
+            return None
+        owner, nodes = (job.queue.name, job.info.labels.get(self.label)), session.columns
+        needed = job.info.min_available if session.starts_whole(job) else 1
+        for name, cap in caps.items():
+            least = sum(sorted([t.demand.get(name, 0) for t in job.missing_tasks])[: needed or 1])
+            tally = _HeldByPriority(self.label, name)
+            keys = [k for k in nodes.tally_keys(tally).get(owner, ()) if k[1] >= job.info.priority]
+            held = sum([nodes.tally_sum(tally, key, terminating=False) for key in keys])
+            if least and held + least > cap:
+                needs = f"it needs {format_units(name, least)}"
+                return f"{needs}; {_standing(owner, name, cap, held)} of no lower priority"
+        return None
+
     def rules(self, session: Session, task: Task) -> Iterable[Filter]:
         job = task.job
         if job is None or not job.queue.info.user_capability.units:
@@ -115,6 +132,24 @@ class _Held(Tally):
         return [((job.info.queue, job.info.labels.get(self.label)), amount)]
 
 
+@attrs.frozen
+class _HeldByPriority(_Held):
+    def amounts(self, task: Task) -> Iterable[tuple[Hashable, int]]:
+        priority = task.job.info.priority if task.job else 0
+        return [((owner, priority), amount) for owner, amount in _Held.amounts(self, task)]
+
+    def group(self, key: Any) -> Hashable:
+        owner: Hashable = key[0]
+        return owner
+
+
+def _standing(owner: tuple[str, str | None], resource: str, cap: int, held: int) -> str:
+    queue, user = owner
+    whose = "the jobs without a user" if user is None else f"user {user!r}"
+    most, has = format_units(resource, cap), format_units(resource, held)
+    return f"{whose} may hold {resource} {most} in queue {queue!r}, and has {has} in other jobs"
+
+
 @attrs.frozen(cache_hash=True)
 class _WithinCap(BoundedFilter):
     """Its `key` is the queue and the user. The user's other jobs hold `others`."""
@@ -130,13 +165,7 @@ class _WithinCap(BoundedFilter):
 
     @property
     def reason(self) -> str:
-        (queue, user), name = self.key, self.tally.resource
-        whose = "the jobs without a user" if user is None else f"user {user!r}"
-        cap, held = format_units(name, self.cap), format_units(name, self.others)
-        return (
-            f"of no use, as {whose} may hold {name} {cap} in queue {queue!r}, "
-            f"and has {held} in other jobs"
-        )
+        return f"of no use, as {_standing(self.key, self.tally.resource, self.cap, self.others)}"
 
     def _left(self, nodes: Nodes) -> int:
         return self.cap - nodes.tally_sum(self.tally, self.key, terminating=False)
