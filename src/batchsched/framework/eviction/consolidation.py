@@ -14,6 +14,7 @@ import numpy as np
 from batchsched.cluster import Job, Task
 from batchsched.framework.api.values import Domain
 from batchsched.framework.core.context import Context
+from batchsched.framework.core.fit import FUTURE
 from batchsched.framework.core.shapes import Shape
 from batchsched.framework.eviction.claims import Claims
 from batchsched.framework.eviction.cost import Cost
@@ -26,6 +27,7 @@ from batchsched.framework.eviction.request import Request, need_of
 from batchsched.framework.eviction.selector import VictimSelector
 from batchsched.framework.eviction.subsets import Subsets, Unit
 from batchsched.framework.eviction.victims import Victim, Victims
+from batchsched.framework.placement.capacity import Capacity
 from batchsched.framework.placement.gang import in_order
 from batchsched.model import JobPhase
 from batchsched.model.frozen import EMPTY, FrozenMap
@@ -175,12 +177,23 @@ def worth_trying(context: Context, job: Job) -> Need | None:
     need, movers = need_of(context, job), Movers.of(context)
     if need is None or not movers.free.allow(job.queue, need.least):
         return None
-    if context.blocked(job) is not None:
+    if context.blocked(job) is not None or _is_capped(context, need):
         return None
     wish = _Wish.of(context, job, need) if failures else None
     if wish is not None and any([failed and wish.is_no_easier(failed) for failed in failures]):
         return None
     return need if context.books.may_evict(job) else None
+
+
+def _is_capped(context: Context, need: Need) -> bool:
+    """Whether filters that treat all nodes alike, as a user's cap does, keep the gang out."""
+    capacity, most = Capacity(context, FUTURE), [len(kind.tasks) for kind in need.kinds]
+    for i, kind in enumerate(need.kinds):
+        for check in context.shape(kind.tasks[0]).cross_node_filters:
+            if not capacity.traits(check):
+                slots = np.full(context.table.size, most[i])
+                most[i] = min(most[i], capacity.most_under(check, [kind], need.kinds, slots))
+    return not need.is_met_by(most)
 
 
 def moves_so_far(context: Context) -> int:
