@@ -16,7 +16,7 @@ from batchsched.model import JobPhase
 
 def admissible(context: Context, jobs: Sequence[Job]) -> Iterator[Job]:
     """In turn, those of the jobs that no plugin refuses when their turn comes."""
-    ceiling, outdated, possible = _ceiling(context, None), False, list(jobs)
+    ceiling, outdated, possible = admission_ceiling(context, None), False, list(jobs)
     if not _any_within(ceiling, possible):
         return
     by_queue: dict[Queue, list[Job]] = {}
@@ -40,7 +40,7 @@ def admissible(context: Context, jobs: Sequence[Job]) -> Iterator[Job]:
                 outdated = True
                 break
             if outdated:
-                ceiling, outdated = _ceiling(context, None), False
+                ceiling, outdated = admission_ceiling(context, None), False
                 if not _any_within(ceiling, possible):
                     return
                 waiting = _left(context, queue, ceiling, waiting)
@@ -49,18 +49,19 @@ def admissible(context: Context, jobs: Sequence[Job]) -> Iterator[Job]:
             turns.again(token)
 
 
-def _ceiling(context: Context, queue: Queue | None) -> Sums:
+def admission_ceiling(context: Context, queue: Queue | None) -> Sums:
+    """Negative where more is taken than admission allows."""
     ceiling: Sums = {}
     for hook in context.hooks.admits_up_to:
         for name, amount in hook(context.session, queue).items():
-            ceiling[name] = max(min(amount, ceiling.get(name, amount)), 0)
+            ceiling[name] = min(amount, ceiling.get(name, amount))
     return ceiling
 
 
 def _is_within(ceiling: Sums, job: Job) -> bool:
     if (wanted := job.info.min_resources) is not None:
         for name, amount in wanted.units.items():
-            if amount > ceiling.get(name, amount):
+            if amount > ceiling.get(name, amount) and amount:
                 return False
     return True
 
@@ -75,5 +76,5 @@ def _any_within(ceiling: Sums, jobs: list[Job]) -> bool:
 def _left(context: Context, queue: Queue, ceiling: Sums, jobs: list[Job]) -> list[Job]:
     """Those within both the `ceiling` and the queue's own."""
     jobs = [job for job in jobs if _is_within(ceiling, job)]
-    own = _ceiling(context, queue) if jobs else {}
+    own = admission_ceiling(context, queue) if jobs else {}
     return [job for job in jobs if _is_within(own, job)] if own else jobs

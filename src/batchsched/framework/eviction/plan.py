@@ -92,6 +92,13 @@ class Plan:
         lacking = {name for victim in foreign if victim.claim for name in victim.claim.lacking}
         return {} if past.isdisjoint(lacking) else excess or dict.fromkeys(past, 1)
 
+    def takes_below_shares(self) -> bool:
+        """Whether it is a mix that leaves a lender below its share."""
+        if not self.selector.source.mixes:
+            return False
+        queues = dict.fromkeys([victim.job.queue for victim in self.victims])
+        return bool(self.selector.pricing.below_shares(queues))
+
     def only_trades(self) -> bool:
         """Whether it takes a lender below its share, and an own victim goes only for the share.
 
@@ -99,8 +106,7 @@ class Plan:
         would evict each other's jobs and be no nearer to their shares.
         """
         queue, victims = self.job.queue, self.victims
-        lenders = dict.fromkeys([it.job.queue for it in victims if it.job.queue is not queue])
-        if not (self.selector.source.mixes and self.selector.pricing.below_shares(lenders)):
+        if not self.takes_below_shares():
             return False
         ours, limits = {task.node for task in self.placed}, self._context.limits(queue)
         for bundle in bundles_of([victim for victim in victims if victim.job.queue is queue]):

@@ -232,6 +232,8 @@ class _Attempt:
                 return False
             if not free_limits(selector, scope, claim, resources):
                 return False
+            if plan.takes_below_shares() and plan.past_share():
+                return False  # the rest would only trade
             if not free_share(selector, scope, claim, plan.past_share):
                 return False
         return not plan.victims or plan.holds()

@@ -6,6 +6,7 @@ a plan would need on the books as they are when the action begins. It keeps no s
 parked job and an active one the same answer.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from batchsched.cluster import Job, Queue
 from batchsched.cluster.amounts import Units, add
 from batchsched.cluster.table import HUGE
 from batchsched.framework.api.values import Claim
+from batchsched.framework.core.admission_line import admission_ceiling
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.shapes import Core
 from batchsched.framework.core.victim_table import Floats, Reach
@@ -268,12 +270,21 @@ class Shortlist:
         reclaims = self._reclaims and self._may_reclaim(bid, job)
         if (held or reclaims) and not self._surely_fits(bid, job):
             return False
+        if not reclaims and bid.awaited is not None:
+            releasing, wanted = context.books.releasing, bid.awaited.units
+            for name, most in self._ceiling.items():
+                if wanted.get(name, 0) > max(most + held.get(name, 0) + releasing.get(name, 0), 0):
+                    return True
         for refusal in context.refusals(job):
             if refusal.amounts and not could_be_met(context, scope, refusal):
                 named = context.books.queues.known.get(refusal.queue or "")
                 if not reclaims or (named is bid.queue and not named.children):
                     return True
         return False
+
+    @functools.cached_property
+    def _ceiling(self) -> Units:
+        return admission_ceiling(self._context, None)
 
     def _surely_fits(self, bid: Bid, job: Job) -> bool:
         """For a bid whose main members do. Another fits if they cannot fill all its nodes."""

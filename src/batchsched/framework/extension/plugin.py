@@ -72,7 +72,8 @@ class Plugin(Growing):
         """The most `min_resources` that `admits` could accept now. It only saves time.
 
         It is for the jobs of one queue, or with None for those of all. Amounts are in
-        `Resource.units`, and must not rise when a job is admitted. Mark it with `@hook`.
+        `Resource.units`, and must not rise when a job is admitted. Those for all rise by no more
+        than tasks free on the nodes. Mark it with `@hook`.
         """
         return EMPTY
 
