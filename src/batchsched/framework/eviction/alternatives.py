@@ -173,8 +173,12 @@ class Alternatives:
         _, job = np.unique(candidates.job, return_inverse=True)
         worth = np.bincount(job, held * (gain[candidates.row] > 0)).round(6)[job]
         if len(candidates) > _MOST_CLEARED:
-            least = np.sort(worth)[-_MOST_CLEARED - 1]
-            candidates, worth = candidates.where(worth >= least), worth[worth >= least]
+            # The table's own order depends on its past, so a node's tasks stay together.
+            keys = candidates.row, candidates.priority, candidates.rank, -worth
+            order = np.lexsort(keys)
+            kept = np.logical_and.reduce([key == key[order[_MOST_CLEARED]] for key in keys])
+            kept[order[:_MOST_CLEARED]] = True
+            candidates, worth = candidates.where(kept), worth[kept]
         of_task = dict(zip(candidates.tasks, worth.tolist(), strict=True))
         return sorted(scope.in_order(context, of_task), key=lambda task: -of_task[task])
 
