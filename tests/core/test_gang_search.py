@@ -80,6 +80,10 @@ def test_a_gang_starts_if_and_only_if_brute_force_finds_it_a_place(check):
     assert 15 < sum(map(check, range(80))) < 65
 
 
+def test_a_spread_that_is_stated_twice_counts_its_tasks_once():
+    assert check_placing(2929)
+
+
 def test_a_gang_evicts_only_if_it_must_and_hardly_more_than_the_fewest():
     taken, fewest = map(sum, zip(*map(check_evicting, range(80)), strict=True))
 

@@ -333,7 +333,7 @@ class _Walk:
         """Whether kinds that have a filter in common could pass it between them."""
         holders: dict[tuple[Check, Hashable], list[int]] = {}
         for i, kind in enumerate(kinds):
-            for check in kind.shape.cross_node_filters:
+            for check in dict.fromkeys(kind.shape.cross_node_filters):  # a term may be stated twice
                 if isinstance(check.rule, BoundedFilter):
                     holders.setdefault((check, kind.seen_as), []).append(i)
         for (check, _), positions in holders.items():
