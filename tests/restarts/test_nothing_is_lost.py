@@ -30,7 +30,7 @@ MEMBERS = {
         "nodes tasks jobs missing_jobs solo_jobs queues budgets namespaces quotas hypernodes "
         "backoffs changes moment last_cycle serial placeholder_jobs cluster_resources",
         "missing_nodes nominees terminating tallies watchers layout_version in_session "
-        "cluster_wide readings times_forgotten _table _preemptable releasing",
+        "cluster_wide readings times_forgotten _table _preemptable releasing sessions",
     ),
     "Task": (
         "name info status node assignment _seen _since _bind _eviction",

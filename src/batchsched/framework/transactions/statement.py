@@ -332,7 +332,7 @@ class Statement:
         if member.status is PIPELINED:
             context.journal.release(member)
         fitted = member.status is PENDING and occupy_if_fits(context, member, target, when)
-        if not fitted:
+        if not fitted or context.blocked(self._job) is not None:  # such as by leaving its domain
             context.journal.unwind(mark)
             return False
         return True
