@@ -289,7 +289,7 @@ def test_a_task_moves_once_it_has_saved():
     work = small("one", "m"), small("other", "n"), job("wide", size=8)
     scheduler = production(node("m", 8), node("n", 8), *work)
 
-    result = scheduler.run_cycle(now=200)
+    result = scheduler.run_cycle(now=300)
     assert (result.evictions, result.wake_at) == ((), 600)
     assert scheduler.run_cycle(now=600).evictions[0].to
 

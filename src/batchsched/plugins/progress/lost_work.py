@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from batchsched.framework import Session, Task
 from batchsched.plugins.shares import dominant_share
 
-_FRESH = 1 / 4
+_FRESH = 2 / 5
 """For this part of the interval after a save, too little would be lost to wait for the next."""
 _INSTANT = 1e-3
 
