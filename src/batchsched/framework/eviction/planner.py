@@ -40,6 +40,9 @@ from batchsched.model import JobPhase
 SolutionTest = Callable[[Sequence[Victim]], bool]
 """Whether a plan stands, given its victims. The books show it, and keep what the test adds."""
 
+_SMALL_GANG = 8
+"""A larger one whose mix fails mostly fails in every cycle, and costs much each time."""
+
 
 class Planner:
     """Success leaves the victims evicted and the gang nominated, failure the books as they were.
@@ -85,7 +88,8 @@ class Planner:
         if context.blocked(job) is not None or (unadmitted and not request.lacks_only_room):
             return False
         made = self._plan(claims, need, within)
-        if not made and self._source.kind == "reclaim" and context.evictors:
+        worth_a_retrial = not self._source.mixes or need.tasks <= _SMALL_GANG
+        if not made and self._source.kind == "reclaim" and context.evictors and worth_a_retrial:
             context.thwarted[job] = None
         return made
 
