@@ -17,6 +17,7 @@ from batchsched import (
     check_invariants,
 )
 from batchsched.errors import ConfigError
+from batchsched.framework.placement.search import Steps
 from batchsched.model import HostPort, NodeAffinity, Selector, TaskAntiAffinity
 from batchsched.sim import Simulation, Submission, Workload, simulate
 
@@ -420,3 +421,21 @@ def test_a_job_that_fits_does_not_take_the_room_of_one_that_was_admitted_before(
 
     assert [scheduler.run_cycle(now=now).binds for now in (2, 3)] == [(), ()]
     assert cluster.jobs["second"].phase == "Pending"
+
+
+def test_a_gang_that_would_delay_a_reservation_is_turned_down_by_counting(monkeypatch):
+    steps = []
+    monkeypatch.setattr(Steps, "take", lambda self, count=1: steps.append(count))
+    one, launcher = Resource({GPU: 1, "cpu": 1}), Resource(cpu=1)
+    cluster = Cluster([NodeInfo(f"n{i}", Resource({GPU: 4, "cpu": 8})) for i in range(6)])
+    cluster.apply(JobInfo("running", estimate=100))
+    cluster.apply(JobInfo("wide", min_available=5, priority=1, estimate=100))
+    cluster.apply(JobInfo("long", min_available=5, estimate=1000))
+    for i in range(6):
+        cluster.apply(TaskInfo(f"running-{i}", one, job="running", node=f"n{i}"))
+    for i in range(5):
+        cluster.apply(TaskInfo(f"wide-{i}", Resource({GPU: 4}), job="wide"))
+        cluster.apply(TaskInfo(f"long-{i}", one if i else launcher, job="long"))
+
+    assert not Scheduler(cluster, easy()).run_cycle(now=0).binds
+    assert not steps

@@ -8,11 +8,10 @@ import attrs
 from batchsched.actions.reservations.backlog import JobGroup, WaitingJob
 from batchsched.actions.reservations.line_pass import LinePass, heads_of_line
 from batchsched.actions.reservations.reservation import (
-    Amounts,
     Place,
     Reservation,
-    excluding_nodes,
-    spare_room_filters,
+    SpareRoom,
+    Unreserved,
 )
 from batchsched.actions.reservations.search import reserve, surely_possible
 from batchsched.actions.reservations.timeline import Timeline
@@ -88,6 +87,7 @@ class _EasyPass(LinePass):
         self._action = action
         self._made: list[Reservation] = []
         self._withheld: dict[Reservation, dict[str, int]] = {}
+        self._spares: dict[tuple[Reservation, ...], SpareRoom] = {}
 
     def _block(self, waiter: WaitingJob) -> None:
         session, action, made = self._session, self._action, self._made
@@ -103,7 +103,7 @@ class _EasyPass(LinePass):
         timeline = Timeline(session, action.service_age, keep=True)
         if reservation := reserve(session, waiter, made, timeline, self._plans.get(name, ())):
             made.append(reservation)
-            self._withheld.clear()
+            self._forget_balances()
             places = reservation.places if reservation.searched else ()
             self._heads.append((name, tuple([(place.task.name, place.node) for place in places])))
             if len(made) == action.reservations:
@@ -157,21 +157,20 @@ class _EasyPass(LinePass):
             withheld = self._withheld[reservation] = reservation.withheld(self._session)
         return any([n + withheld.get(name, 0) > self._room[name] for name, n in waiter.least])
 
-    def _spare(self, met: list[Reservation]) -> list[tuple[str, Amounts]]:
-        return [
-            (node, reservation.spare(self._session, node))
-            for reservation in met
-            for node in reservation.wanted
-        ]
+    def _spare(self, met: list[Reservation]) -> SpareRoom:
+        session, key = self._session, tuple(met)
+        if key not in self._spares:
+            spare = ((node, it.spare(session, node)) for it in met for node in it.wanted)
+            self._spares[key] = SpareRoom(session, spare)
+        return self._spares[key]
 
     def _ever_stricter(self, job: Job, met: list[Reservation]) -> Iterator[Sequence[Filter]]:
         """Anywhere; then in what the reserved nodes can spare; then off those nodes."""
-        session = self._session
         yield ()
-        if filters := spare_room_filters(session, self._spare(met), job.missing_tasks):
+        if filters := self._spare(met).filters(job.missing_tasks):
             yield filters
         reserved = (node for reservation in self._made for node in reservation.wanted)
-        yield [excluding_nodes(session, reserved)]
+        yield [Unreserved(frozenset(reserved))]
 
     def _backfill(
         self, waiter: WaitingJob, met: list[Reservation], filters: Sequence[Filter]
@@ -193,5 +192,9 @@ class _EasyPass(LinePass):
         for reservation in self._made:
             if reservation not in met:
                 reservation.gone.update([place.task for place in placed])
-        self._withheld.clear()
+        self._forget_balances()
         return True
+
+    def _forget_balances(self) -> None:
+        self._withheld.clear()
+        self._spares.clear()

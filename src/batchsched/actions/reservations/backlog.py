@@ -10,10 +10,12 @@ import bisect
 import heapq
 import itertools
 import math
-from collections.abc import Collection, Hashable, Iterator
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
-from batchsched.framework import Job, Plugin, Queue, Session
+from batchsched.framework import Job, Plugin, Queue, Session, Task
 from batchsched.model import JobPhase
 
 Demand = tuple[tuple[str, int], ...]
@@ -28,7 +30,7 @@ class WaitingJob:
 
     Attributes:
         needed: How many more tasks it needs to start. 0 if it only grows.
-        each: What each of its pending tasks takes at the very least.
+        each: What each of so many `alike` tasks of its next turn takes at the very least.
         least: What its next turn takes at the very least.
         estimate: Its own, or infinity.
         possible: Whether counting shows that it fits the empty nodes, once that was asked.
@@ -37,7 +39,7 @@ class WaitingJob:
     """
 
     __slots__ = (
-        *("admitted", "best_effort", "each", "entry", "estimate", "group"),
+        *("admitted", "alike", "best_effort", "each", "entry", "estimate", "group"),
         *("job", "least", "needed", "pending", "possible"),
     )
     entry: _LineEntry
@@ -51,16 +53,8 @@ class WaitingJob:
         self.estimate = math.inf if estimate is None else estimate
         self.possible: bool | None = None
         self.group: JobGroup | None = None
-        each = dict(tasks[0].demand) if tasks else {}
-        self.best_effort = bool(tasks) and tasks[0].best_effort
-        for task in tasks[1:]:
-            self.best_effort |= task.best_effort
-            if task.demand != each:
-                each = {name: min(n, task.demand.get(name, 0)) for name, n in each.items()}
-        self.each: Demand = tuple([(name, n) for name, n in each.items() if n and name != "pods"])
-        self.least = (
-            tuple([(name, n * needed) for name, n in self.each]) if needed > 1 else self.each
-        )
+        self.best_effort = any([task.best_effort for task in tasks])
+        self.each, self.alike, self.least = _demands(tasks, max(needed, 1))
 
     @property
     def rank(self) -> tuple[int, int]:
@@ -68,7 +62,7 @@ class WaitingJob:
 
 
 class JobGroup:
-    """The waiting jobs of one queue that agree in `needed`, `each` and `admitted`."""
+    """The waiting jobs of one queue that need the same room, and are all admitted or not."""
 
     __slots__ = ("admitted", "entries", "estimates", "least", "queue", "signature")
 
@@ -77,6 +71,29 @@ class JobGroup:
         self.queue, self.least, self.admitted = first.job.queue, first.least, first.admitted
         self.entries: list[_LineEntry] = []
         self.estimates: list[float] = []
+
+
+def _demands(tasks: Sequence[Task], needed: int) -> tuple[Demand, int, Demand]:
+    """`each`, `alike` and `least`. A launcher must not hide what its workers need."""
+    if not tasks:
+        return (), needed, ()
+    first = tasks[0].demand
+    if all([task.demand is first for task in tasks]):
+        each = _listed(first)
+        return each, needed, each if needed == 1 else tuple([(it, n * needed) for it, n in each])
+    counts = Counter([_listed(task.demand) for task in tasks])
+    demands, optional = list(map(dict, counts)), max(len(tasks) - needed, 0)
+    smallest = {name: min([demand.get(name, 0) for demand in demands]) for name in demands[0]}
+    certain = {demand: count - optional for demand, count in counts.items() if count > optional}
+    least = Counter({name: n * (needed - sum(certain.values())) for name, n in smallest.items()})
+    for demand, count in certain.items():
+        least.update({name: n * count for name, n in demand})
+    commonest = max(certain.items(), key=itemgetter(1, 0), default=(_listed(smallest), needed))
+    return *commonest, _listed(least)
+
+
+def _listed(demand: Mapping[str, int]) -> Demand:
+    return tuple(sorted([(name, n) for name, n in demand.items() if n and name != "pods"]))
 
 
 def _needed(session: Session, job: Job) -> int:
@@ -161,7 +178,8 @@ class Backlog:
         return waiter.entry
 
     def _file(self, waiter: WaitingJob) -> None:
-        signature = (waiter.job.queue, waiter.needed, waiter.each, waiter.admitted)
+        room = waiter.needed, waiter.each, waiter.alike, waiter.least
+        signature = waiter.job.queue, room, waiter.admitted
         group = self.groups.get(signature)
         if group is None:
             group = self.groups[signature] = JobGroup(signature, waiter)

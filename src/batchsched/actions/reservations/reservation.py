@@ -1,5 +1,6 @@
 """Room that is kept for a job, and what it leaves to others."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -9,8 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchsched.cluster import TaskStatus
-from batchsched.framework import Filter, Job, Limit, Mask, Nodes, Reads, Session, Task
-from batchsched.model import AssignedDevice, AssignedVolume, CardShare
+from batchsched.framework import (
+    BoundedFilter,
+    Filter,
+    Job,
+    Limit,
+    Mask,
+    Nodes,
+    Reads,
+    Session,
+    Task,
+)
+from batchsched.model import AssignedDevice, AssignedVolume, CardShare, TaskInfo
 
 Amounts = dict[str, int]
 
@@ -157,7 +168,7 @@ def _row_numbers(nodes: Nodes) -> NDArray[Any]:
 
 
 @attrs.frozen(cache_hash=True)
-class UsedAtMost(Filter):
+class UsedAtMost(BoundedFilter):
     """Passes the nodes in `rows` only while their use of `resource` is within `ceilings`."""
 
     resource: str
@@ -168,34 +179,56 @@ class UsedAtMost(Filter):
     reason = "reserved for another job"
 
     def passes(self, nodes: Nodes) -> Mask:
-        shown, rows = nodes.fixed(_row_numbers), np.array(self.rows)
+        return self._leeway(nodes) >= 0
+
+    def traits(self, nodes: Nodes) -> Sequence[NDArray[Any]]:
+        return [self._leeway(nodes)]
+
+    def most_per_node(self, nodes: Nodes, task: TaskInfo, fellows: object) -> NDArray[Any]:
+        leeway = self._leeway(nodes)
+        amount = 1 if self.resource == "pods" else task.requests.units.get(self.resource)
+        return leeway // amount + 1 if amount else np.where(leeway >= 0, _LARGEST, 0)
+
+    @functools.cached_property
+    def _columns(self) -> NDArray[np.int64]:
+        return np.array([self.rows, self.ceilings])
+
+    def _leeway(self, nodes: Nodes) -> NDArray[np.int64]:
+        shown, (rows, ceilings) = nodes.fixed(_row_numbers), self._columns
         at = np.minimum(np.searchsorted(rows, shown), len(rows) - 1)
-        within = nodes.used(self.resource) <= np.array(self.ceilings)[at]
-        passes: Mask = within | (rows[at] != shown)
-        return passes
+        return np.where(rows[at] == shown, ceilings[at] - nodes.used(self.resource), _LARGEST)
 
 
-def spare_room_filters(
-    session: Session, spare: Iterable[tuple[str, Amounts]], tasks: Sequence[Task]
-) -> list[Filter]:
-    """Filters that let `tasks` add no more to each node than it has to `spare`."""
-    rows, columns = rows_by_name(session), session.columns
-    largest: Amounts = {}
-    for task in tasks:
-        largest |= {name: max(n, largest.get(name, 0)) for name, n in task.demand.items()}
-    ceilings: dict[str, dict[int, int]] = {}
-    for node, amounts in spare:
-        for name in amounts.keys() & largest.keys():
-            row, by_row = rows[node], ceilings.setdefault(name, {})
-            ceiling = int(columns.used(name)[row]) + amounts[name] - largest[name]
-            by_row[row] = max(min(ceiling, by_row.get(row, _LARGEST)), -1)
-    return [
-        UsedAtMost(name, *zip(*sorted(by_row.items()), strict=True))
-        for name, by_row in sorted(ceilings.items())
-    ]
+class SpareRoom:
+    """What some reserved nodes can spare, by resource: their rows in order, and the amounts."""
+
+    def __init__(self, session: Session, spare: Iterable[tuple[str, Amounts]]):
+        self._session = session
+        rows, least = rows_by_name(session), dict[str, dict[int, int]]()
+        for node, amounts in spare:
+            for name, amount in amounts.items():
+                by_row = least.setdefault(name, {})
+                by_row[rows[node]] = max(min(amount, by_row.get(rows[node], _LARGEST)), -1)
+        self.columns = {name: np.array(sorted(least[name].items())).T for name in sorted(least)}
+
+    def filters(self, tasks: Sequence[Task]) -> list[Filter]:
+        """Those that let `tasks` add no more to each node than it has to spare."""
+        demands, filters = {id(task.demand): task.demand for task in tasks}, list[Filter]()
+        for name, (rows, amounts) in self.columns.items():
+            if largest := max([demand.get(name, 0) for demand in demands.values()], default=0):
+                ceilings = self._session.columns.used(name)[rows] + amounts - min(largest, _LARGEST)
+                filters.append(UsedAtMost(name, tuple(rows.tolist()), tuple(ceilings.tolist())))
+        return filters
 
 
-def excluding_nodes(session: Session, nodes: Iterable[str]) -> Filter:
-    """A filter that turns these nodes away."""
-    rows = tuple(sorted({rows_by_name(session)[node] for node in nodes}))
-    return UsedAtMost("pods", rows, (-1,) * len(rows))
+@attrs.frozen
+class Unreserved(Filter):
+    """Turns these `nodes` away."""
+
+    nodes: frozenset[str]
+
+    reads = Reads.NODE_DESCRIPTION
+    reason = "reserved for another job"
+
+    def passes(self, nodes: Nodes) -> Mask:
+        return nodes.each(lambda node: node.name not in self.nodes).astype(bool)

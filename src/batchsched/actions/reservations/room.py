@@ -1,12 +1,13 @@
 """Quick tests that a job cannot fit. One that passes them may still fail to be placed."""
 
 import functools
+import math
 from collections.abc import Iterable
 
 import numpy as np
 
 from batchsched.actions.reservations.backlog import Demand, JobGroup, WaitingJob
-from batchsched.actions.reservations.reservation import Amounts, rows_by_name
+from batchsched.actions.reservations.reservation import SpareRoom
 from batchsched.framework import Session
 
 _ROUNDING = 1 + 1e-9
@@ -16,10 +17,15 @@ _LARGEST = 2**50
 class Room(dict[str, float]):
     """How much of each resource is idle or being released. Clear it after any step."""
 
-    __slots__ = ("_session",)
+    __slots__ = ("_session", "_slots")
 
     def __init__(self, session: Session):
         self._session = session
+        self._slots: dict[tuple[Demand, SpareRoom | None], float] = {}
+
+    def clear(self) -> None:
+        super().clear()
+        self._slots.clear()
 
     def __missing__(self, resource: str) -> float:
         room = self[resource] = self._session.unclaimed(resource) * _ROUNDING
@@ -47,17 +53,22 @@ class Room(dict[str, float]):
         for resource, amount in demand:
             self[resource] += sign * amount
 
-    def has_slots(self, waiter: WaitingJob, spare: Iterable[tuple[str, Amounts]] = ()) -> bool:
+    def has_slots(self, waiter: WaitingJob, spare: SpareRoom | None = None) -> bool:
         """Whether the nodes, one by one, hold enough tasks. Some have only so much to `spare`."""
-        session = self._session
-        each = {resource: amount for resource, amount in waiter.each if amount < _LARGEST}
-        if not each:
-            return True
-        columns, rows = session.columns, rows_by_name(session)
-        counts = [(columns.idle(name) + columns.releasing(name)) // n for name, n in each.items()]
-        slots = functools.reduce(np.minimum, counts)
-        for node, amounts in spare:
-            for resource in amounts.keys() & each.keys():
-                row = rows[node]
-                slots[row] = max(min(slots.item(row), amounts[resource] // each[resource]), 0)
-        return bool(slots[slots > 0].sum(dtype=float) >= max(waiter.needed, 1))
+        key = waiter.each, spare
+        if key not in self._slots:
+            self._slots[key] = self._count(waiter.each, spare)
+        return self._slots[key] >= waiter.alike
+
+    def _count(self, each: Demand, spare: SpareRoom | None) -> float:
+        columns, counts = self._session.columns, []
+        for name, amount in each:
+            if amount < _LARGEST:
+                room = columns.idle(name) + columns.releasing(name)
+                if spare is not None and name in spare.columns:
+                    rows, amounts = spare.columns[name]
+                    room[rows] = np.minimum(room[rows], amounts)
+                counts.append(room // amount)
+        if not counts:
+            return math.inf
+        return float(np.maximum(functools.reduce(np.minimum, counts), 0).sum(dtype=float))

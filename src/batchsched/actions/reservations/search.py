@@ -12,10 +12,10 @@ from batchsched.actions.reservations.reservation import (
     Amounts,
     Place,
     Reservation,
+    SpareRoom,
     holds_quota,
     node_names,
     rows_by_name,
-    spare_room_filters,
 )
 from batchsched.actions.reservations.timeline import Step, Timeline, has_permanent_tasks, in_transit
 from batchsched.cluster import TaskStatus
@@ -256,7 +256,7 @@ class _TrialSearch(_Search):
     def _place(self, time: float) -> list[Place]:
         session, tasks = self._session, self._tasks
         spare = self._left_by_others(time)
-        filters = spare_room_filters(session, spare, tasks)
+        filters = SpareRoom(session, spare).filters(tasks)
         with session.suppose() as future:
             if future.start(self._job, filters=filters):
                 return [Place(t, t.node or "", t.assignment) for t in future.moved]
