@@ -9,11 +9,14 @@ from batchsched import (
     Cluster,
     Config,
     JobInfo,
+    NodeAffinity,
     NodeInfo,
     PluginError,
     QueueInfo,
     Resource,
     Scheduler,
+    Selector,
+    TaskAffinity,
     TaskInfo,
     TaskStatus,
     check_invariants,
@@ -274,3 +277,47 @@ def test_rank_lists_its_victims_by_name(order):
     result = scheduler_of(nodes, JobInfo("old"), *old, urgent, name="rank").run_cycle(now=0)
 
     assert [it.task for it in result.evictions] == ["old-0", "old-1", "old-2"]
+
+
+def test_nobody_evicts_the_partner_that_its_affinity_needs():
+    partner = TaskInfo("partner", TWO, node="n", labels={"app": "green"})
+    urgent = TaskInfo(
+        "urgent", TWO, priority=5, constraints=[TaskAffinity(Selector({"app": "green"}))]
+    )
+
+    assert not scheduler_of(NODE, partner, urgent, name="rank").run_cycle(now=0).evictions
+
+
+def test_rank_grows_a_parked_job_when_a_fork_does():
+    old = [TaskInfo(f"old-{i}", ONE, job="old", node="n") for i in range(2)]
+    elastic = [TaskInfo("first", job="elastic", node="n"), TaskInfo("second", ONE, job="elastic")]
+    jobs = JobInfo("old", min_available=2), JobInfo("elastic", priority=8)
+    scheduler = scheduler_of(NODE, *jobs, *old, *elastic, name="rank")
+    scheduler.run_cycle(now=0)
+    scheduler.cluster.apply(TaskInfo("urgent", ONE, priority=8))
+
+    expected = scheduler.fork().run_cycle(now=0)
+
+    assert expected.evictions
+    assert scheduler.run_cycle(now=0) == expected
+    assert "second" in [it.task for it in scheduler.run_cycle(now=0).pipelined]
+
+
+def test_without_the_gang_plugin_a_job_with_few_tasks_preempts_as_it_is_admitted():
+    job = JobInfo("urgent", min_available=3, min_resources=TWO, priority=8)
+    old = JobInfo("old", min_resources=TWO), TaskInfo("victim", TWO, job="old", node="n")
+    scheduler = scheduler_of(NODE, *old, job, TaskInfo("one", TWO, job="urgent"), name="no-gang")
+
+    assert [it.task for it in scheduler.run_cycle(now=0).evictions] == ["victim"]
+
+
+def test_a_gang_that_a_later_plan_took_whole_does_not_get_its_surplus_back():
+    nodes = NodeInfo("a", TWO, labels={"pool": "a"}), NodeInfo("b", ONE, labels={"pool": "b"})
+    members = [TaskInfo(f"old-{i}", ONE, job="old", node=node) for i, node in enumerate("aab")]
+    first = TaskInfo("first", ONE, priority=9, constraints=[NodeAffinity({"pool": "a"})])
+    second = TaskInfo("second", ONE, priority=8, constraints=[NodeAffinity({"pool": "b"})])
+    scheduler = scheduler_of(*nodes, JobInfo("old", min_available=2), *members, first, second)
+
+    evicted = {it.task for it in scheduler.run_cycle(now=0).evictions}
+
+    assert evicted == {"old-0", "old-1", "old-2"}

@@ -43,6 +43,8 @@ class Rank(Action):
                     bind_nominees(session, job, anywhere=anywhere)
         backlog.update(session, awake)
         if backlog.groups:
+            # A job that cannot grow now may be parked, so none grows into this cycle's victims.
+            backlog.growing = [it for it in backlog.growing if _could_grow(session, it)]
             _Ranking(session, backlog).run()
         for waiter in sorted(backlog.growing, key=lambda waiter: waiter.entry):
             while waiter.job.counts.placed and _grow(session, waiter):
@@ -56,6 +58,11 @@ class Rank(Action):
 def _grow(session: Session, waiter: WaitingJob) -> bool:
     with session.statement(waiter.job) as statement:
         return place_turn(statement, waiter) and statement.commit()
+
+
+def _could_grow(session: Session, waiter: WaitingJob) -> bool:
+    with session.statement(waiter.job) as trial:
+        return place_turn(trial, waiter)
 
 
 def _running_jobs(session: Session) -> dict[Job, Demand]:

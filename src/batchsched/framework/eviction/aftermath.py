@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Sequence
 
-from batchsched.cluster import Job, Node, Tally, Task
+from batchsched.cluster import Job, Node, Subgroup, Tally, Task
 from batchsched.cluster.status import PIPELINED
 from batchsched.framework.api.node_columns import Nodes
 from batchsched.framework.api.rules import BoundedFilter
 from batchsched.framework.api.values import Claim, Limit
 from batchsched.framework.core.context import Context
 from batchsched.framework.eviction.lenders import lends
-from batchsched.framework.eviction.plan import Plan, still_pass
+from batchsched.framework.eviction.plan import Plan, keep_their_places, still_pass
 from batchsched.framework.eviction.sources import highest_victim
 
 
@@ -47,13 +47,10 @@ def rivals_of(context: Context, plans: Sequence[Plan]) -> list[Job]:
 
 def evictors_keep_their_places(context: Context) -> bool:
     """Whether the nominees of those who evicted still pass their filters."""
-    mark = context.journal.mark()
-    nominees = (
-        [t for t in job._tasks.values() if t.status is PIPELINED] for job in context.evictors
+    return all(
+        keep_their_places(context, [t for t in job._tasks.values() if t.status is PIPELINED])
+        for job in context.evictors
     )
-    keep = all(still_pass(context, tasks) for tasks in nominees)
-    context.journal.unwind(mark)
-    return keep
 
 
 def spare_needless(context: Context, plans: Sequence[Plan]) -> None:
@@ -68,16 +65,27 @@ def spare_needless(context: Context, plans: Sequence[Plan]) -> None:
         for queue in context.served_queues
         for limit in context.limits(queue)
     ]
+    ended_by = {victim.ends: plan for plan in plans for victim in plan.victims if victim.ends}
     for plan in plans[:-1]:
         placed = plan.placed
         if not placed or len(placed) != plan.job.counts.pipelined:
             continue
         names = {state[1] or "" for victim in plan.victims for state in victim.before.values()}
         nodes = [node for node in map(context.books.nodes.get, names) if node is not None]
+        # Its victim may be the surplus of a gang that another plan then took whole.
+        ended = [
+            gang
+            for victim in plan.victims
+            for gang in (victim.job, next(iter(victim.before)).subgroup)
+            if gang is not None and ended_by.get(gang, plan) is not plan
+        ]
 
-        def others_keep_their_places(nodes: list[Node] = nodes, job: Job = plan.job) -> bool:
+        def others_keep_their_places(
+            nodes: list[Node] = nodes, job: Job = plan.job, ended: list[Job | Subgroup] = ended
+        ) -> bool:
             return (
                 all(map(_keeps_its_promises, nodes))
+                and all(map(_is_whole_or_gone, ended))
                 and all(_is_no_worse(*limit) for limit in limits)
                 and all(gang.still_pass(nodes) for gang in gangs if gang.job is not job)
             )
@@ -129,6 +137,12 @@ class _Nominees:
 
 def _keeps_its_promises(node: Node) -> bool:
     return all(node._future(name) >= 0 for name, amount in node._pipelined.items() if amount)
+
+
+def _is_whole_or_gone(gang: Job | Subgroup) -> bool:
+    if isinstance(gang, Job):
+        return gang.reaches_minimum() or not gang.counts.bound
+    return not 0 < gang.counts.bound < gang.policy.size
 
 
 def _is_no_worse(limit: Limit, excess: dict[str, int]) -> bool:

@@ -242,6 +242,14 @@ def still_pass(context: Context, nominees: Sequence[Task]) -> bool:
     return occupy_all(context, nodes, FUTURE)
 
 
+def keep_their_places(context: Context, nominees: Sequence[Task]) -> bool:
+    """As `still_pass`, and it changes nothing."""
+    mark = context.journal.mark()
+    keep = still_pass(context, nominees)
+    context.journal.unwind(mark)
+    return keep
+
+
 def _held_by(victims: Iterable[Victim]) -> Iterable[tuple[Task, str | None]]:
     return [(task, state[1]) for victim in victims for task, state in victim.before.items()]
 

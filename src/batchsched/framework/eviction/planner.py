@@ -12,9 +12,10 @@ A plan has up to five steps, and most end at the first.
 
 from collections.abc import Callable, Sequence
 
-from batchsched.cluster import Task
+from batchsched.cluster import Job, Task
 from batchsched.cluster.status import PENDING
 from batchsched.framework.api.values import Domain
+from batchsched.framework.core.context import Context
 from batchsched.framework.eviction.admission import passes_without_victims
 from batchsched.framework.eviction.alternatives import Alternatives
 from batchsched.framework.eviction.claims import Claims
@@ -73,7 +74,7 @@ class Planner:
         if not self._source.is_of_use(context, job):
             return False
         unadmitted = job.phase is JobPhase.PENDING
-        if unadmitted and not (job.counts.pending and job.reaches_minimum("valid")):
+        if unadmitted and not _has_its_tasks(context, job):
             return request.lacks_only_room and self._passes_admission()
         if (need := request.need) is None:
             return False
@@ -241,6 +242,13 @@ class _Attempt:
             if not free_share(selector, scope, claim, plan.past_share):
                 return False
         return not plan.victims or plan.holds()
+
+
+def _has_its_tasks(context: Context, job: Job) -> bool:
+    """Whether it could be placed, once it is admitted."""
+    return bool(job.counts.pending) and (
+        job.reaches_minimum("valid") or not context.starts_whole(job)
+    )
 
 
 def _hardest_first(selector: VictimSelector, tasks: list[Task], needed: int) -> list[Task]:

@@ -14,7 +14,7 @@ from batchsched.framework.core.fit import FUTURE, NOW, When
 from batchsched.framework.core.hooks import about
 from batchsched.framework.eviction.cost import FREE
 from batchsched.framework.eviction.entitled import reclaim_entitlement
-from batchsched.framework.eviction.plan import Plan
+from batchsched.framework.eviction.plan import Plan, keep_their_places
 from batchsched.framework.eviction.planner import Planner
 from batchsched.framework.eviction.request import Request
 from batchsched.framework.eviction.sources import sources_for
@@ -273,6 +273,9 @@ class Statement:
         if sound and self._victims:
             victims = self._victims.since()
             sound = spares_gangs(context, victims) and all(placed or it.cause for it in victims)
+            # A victim may have been a new nominee's partner. The planner sees to that itself.
+            if sound and not self._plans and any([victim.stopped for victim in victims]):
+                sound = keep_their_places(context, [t for t in placed if t.status is PIPELINED])
         if not sound:
             self.discard()
             return False

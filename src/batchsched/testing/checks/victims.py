@@ -49,9 +49,11 @@ def check_needs(scene: Scene) -> None:
         return
     if not scene.promised.keys() <= scene.seats.keys():
         return  # a nominee that was displaced may have needed the room
+    guaranteed = any(queue.guarantee.units for queue in scene.ledger.queues.values())
+    shared_limits = promises.limits_ancestors or guaranteed
     for eviction in evictions:
         kind, job = kind_of(scene, eviction), scene.job(eviction.job)
-        frees_quota = promises.limits_queues and (kind == "preempt" or promises.limits_ancestors)
+        frees_quota = promises.limits_queues and (kind == "preempt" or shared_limits)
         if kind is None or frees_quota:
             continue
         alone = not promises.keeps_gangs(kind) and f"gang{kind}" not in promises.actions

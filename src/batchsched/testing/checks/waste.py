@@ -85,7 +85,10 @@ def check_completed(scene: Scene, completed: set[str], phases: Mapping[str, JobP
 def check_other_nodes(scene: Scene, refused: Mapping[str, set[str]]) -> None:
     """A lone task goes back to a node that `refused` its job only if no other has room."""
     busy = scene.result.evictions or scene.promised or scene.holds_room
-    if scene.raced or not scene.promises.permissive or busy:
+    # One job may have taken back another's place, and left some of that room to spare.
+    taken_back = scene.promises.evicts_by("preempt") or scene.promises.evicts_by("reclaim")
+    taken_back &= len({bind.job for bind in scene.result.binds}) > 1
+    if scene.raced or not scene.promises.permissive or busy or taken_back:
         return
     for bind in scene.result.binds:
         task, job = scene.before[bind.task].info, scene.job(bind.job)
