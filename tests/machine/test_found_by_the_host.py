@@ -321,3 +321,26 @@ def test_a_gang_that_a_later_plan_took_whole_does_not_get_its_surplus_back():
     evicted = {it.task for it in scheduler.run_cycle(now=0).evictions}
 
     assert evicted == {"old-0", "old-1", "old-2"}
+
+
+def test_drf_lets_no_job_preempt_its_equal():
+    node = NodeInfo("n", Resource(pods=1))
+    roomy = NodeInfo("roomy", ONE, unschedulable=True)
+    scheduler = scheduler_of(node, roomy, TaskInfo("old", node="n"), TaskInfo("new"), name="drf")
+
+    assert not scheduler.run_cycle(now=0).evictions
+
+
+@pytest.mark.parametrize("name", ["easy", "fcfs", "rank"])
+def test_a_parked_job_whose_start_an_event_overtook_is_tried_again(name):
+    courier = Courier()
+    old = TaskInfo("old", TWO, node="n")
+    scheduler = scheduler_of(NODE, old, TaskInfo("task", TWO), name=name, plugin=courier)
+    cluster = scheduler.cluster
+    scheduler.run_cycle(now=0)
+    cluster.remove(TaskInfo, "old")
+    courier.errand = lambda: cluster.inbox.apply(TaskInfo("rival", ONE, node="n", managed=False))
+    assert scheduler.run_cycle(now=1).refused
+    cluster.remove(TaskInfo, "rival")
+
+    assert [it.task for it in scheduler.run_cycle(now=2).binds] == ["task"]

@@ -39,7 +39,9 @@ class DominantShare(Plugin):
         job = victims[0].job
         held: Mapping[str, int] = job.held if job else {}
         left = combined(held, [task.demand for task in victims], -1)
-        return dominant_share(left, session.total) >= _new_share(session, claim) - _TOLERANCE
+        total, new = session.total, _new_share(session, claim)
+        # Victims may be no part of a job's dominant share. Equals would then take turns for ever.
+        return dominant_share(left, total) >= new - _TOLERANCE and dominant_share(held, total) > new
 
     def justifies_reclaim(self, session: Session, claim: Claim, victims: Sequence[Task]) -> bool:
         loss = combined({}, [task.demand for task in victims])

@@ -299,6 +299,8 @@ class Statement:
         if kept:
             self._record.committed.append(self)
             context.commits += 1
+            # An action may serve a parked job and then forget it, and this may yet be undone.
+            context.books.changes.decided[self._job] = None
             if context.hooks.evicts:
                 self._note_placements()
             if self._victims and any([victim.stopped for victim in self._victims.since()]):
