@@ -76,7 +76,8 @@ class Filter(Rule):
 class BoundedFilter(Filter):
     """A filter on load that can say, without a trial, how much of a gang it could let through.
 
-    That only saves time, when a gang does not fit or needs a search. Each method sees all nodes.
+    That only saves time, when a gang does not fit or needs a search. Each method sees all nodes,
+    but for `most_per_node` of a filter that reads only a node's own load.
     `fellows` are the gang's other waiting members: one of each kind, and how many there are.
 
     Attributes:

@@ -22,7 +22,7 @@ from batchsched.framework.eviction.scope import Scope
 from batchsched.framework.eviction.subsets import Subsets, Unit
 from batchsched.framework.placement.assigned import occupy_all
 
-_FEW = 40
+FEW_CANDIDATES = 40
 """Among so many candidates, a plan that works is still compared with all others."""
 _MOST_UNITS = 24
 _MOST_CLEARED = 600
@@ -84,7 +84,7 @@ class Alternatives:
         cost = self._selector.cost_since(plan.mark)
         rank, priority = cost[LEVEL]
         taken = [task for victim in victims for task in victim.before]
-        rivals = self._scope.up_to(rank, priority).few(self._context, _FEW - len(taken))
+        rivals = self._scope.up_to(rank, priority).few(self._context, FEW_CANDIDATES - len(taken))
         if rivals is None:
             return
         entries = journal.entries[plan.mark :]
@@ -160,7 +160,7 @@ class Alternatives:
     def _candidates(self) -> list[Task]:
         """Cheapest first if they are few, and else those whose jobs would free most."""
         context, scope, need = self._context, self._scope, self._need
-        if (tasks := scope.few(context, _FEW)) is not None:
+        if (tasks := scope.few(context, FEW_CANDIDATES)) is not None:
             return tasks
         candidates = scope.selection(context)
         kind = max(need.kinds, key=lambda kind: len(kind.tasks))

@@ -11,6 +11,7 @@ from batchsched.cluster.table import HUGE, Mask
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE
 from batchsched.framework.core.victim_table import Floats, Selection
+from batchsched.framework.eviction.cleared import narrow_by_filters
 from batchsched.framework.placement.capacity import Capacity
 from batchsched.framework.placement.kinds import Kind
 from batchsched.framework.placement.quorum import Minimum, Quorum
@@ -76,8 +77,11 @@ class Room:
         slots = slots_in({name: self.amounts(name) for name in demand}, demand)
         return slots if allowed is None else np.where(allowed, slots, 0)
 
-    def holds(self, need: Need, inside: Mask | None = None) -> bool:
-        """False only if the nodes, or those `inside`, surely cannot take the gang."""
+    def holds(self, need: Need, inside: Mask | None = None, *, closely: bool = False) -> bool:
+        """False only if the nodes, or those `inside`, surely cannot take the gang.
+
+        `closely` asks the filters on room too. They do not see what `count` has changed.
+        """
         context, kinds = self._context, need.kinds
         most: list[float] = [len(kind.tasks) for kind in kinds]
         # The commonest kind is the likeliest to lack room.
@@ -87,6 +91,8 @@ class Room:
             slots = slots if inside is None else np.where(inside, slots, 0)
             most[i] = min(slots.sum(), most[i])
             if not kind.shape.is_plain and need.is_met_by(most):
+                if closely:
+                    narrow_by_filters(context, slots, kind, kinds, self._candidates)
                 whole = np.minimum(slots, len(kind.tasks)).astype(np.int64)
                 most[i] = Capacity(context, FUTURE).most_after_eviction(kind, kinds, whole)
             if not need.is_met_by(most):

@@ -1,6 +1,6 @@
 """Placing one task in room that others must give up. The queue's limits are settled afterwards."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
@@ -27,14 +27,17 @@ class EvictingPlacer(Placer):
 
     Attributes:
         failed: The tasks that found no place.
+        gave_up: Whether `is_doomed` has said so, after some task's victims had gone.
     """
 
-    def __init__(self, selector: VictimSelector, claims: Claims):
+    def __init__(self, selector: VictimSelector, claims: Claims, is_doomed: Callable[[], bool]):
         super().__init__(selector.context, times=(FUTURE,))
         self.selector = selector
         self.claims = claims
         self._held_nothing = not selector.claimant.counts.placed
         self.failed: dict[Task, None] = {}
+        self.gave_up = False
+        self._is_doomed = is_doomed
         self._searches: dict[Hashable, Search] = {}
         self._widening: dict[Scope, list[Scope]] = {}
         self._narrowed: dict[tuple[Scope, frozenset[Queue]], Scope] = {}
@@ -49,6 +52,8 @@ class EvictingPlacer(Placer):
                 node = context.table.nodes[row]
             elif task.info.may_preempt:
                 node = self._clear_node(task, shape, within)
+                if node is not None and self._is_doomed():
+                    node, self.gave_up = None, True
         if node is not None and occupy(context, task, node, FUTURE):
             return True
         context.journal.unwind(mark)

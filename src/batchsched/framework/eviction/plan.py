@@ -20,6 +20,7 @@ from batchsched.framework.placement.gang import GangPlacement
 from batchsched.framework.placement.kinds import rough_kinds_of
 from batchsched.framework.placement.placer import Placer
 from batchsched.framework.placement.quorum import Quorum
+from batchsched.model.frozen import EMPTY
 
 _MOST_PLACEMENTS = 2000
 """So many tasks are placed on trial to spare victims one by one."""
@@ -74,8 +75,11 @@ class Plan:
         """By how much the job's own queue must shrink before it may take from others."""
         return self.oversteps() if self.selector.source.mixes else {}
 
-    def oversteps(self, staying: Sequence[Victim] = ()) -> Units:
-        """As `past_share`, for any source, if some victims were `staying` after all."""
+    def oversteps(self, staying: Sequence[Victim] = (), at_least: Units = EMPTY) -> Units:
+        """As `past_share`, for any source, if some victims were `staying` after all.
+
+        With `at_least`, it is judged as if the plan's tasks already held so much.
+        """
         source, queue = self.selector.source, self.job.queue
         foreign = [it for it in self.victims if it.job.queue is not queue and it not in staying]
         if not foreign:
@@ -86,6 +90,7 @@ class Plan:
         for task, _ in _held_by(victim for victim in staying if victim.job.queue is queue):
             add(others, task.demand, -1)
         add(others, demand)
+        demand |= {name: n for name, n in at_least.items() if n > demand.get(name, 0)}
         with holding_less(queue, others):
             claim = attrs.evolve(self._claim, demand=demand)
             past, excess = source.past_share(self._context, claim)

@@ -11,13 +11,14 @@ A plan has up to five steps, and most end at the first.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from batchsched.cluster import Job, Task
 from batchsched.cluster.status import PENDING
 from batchsched.framework.api.values import Domain
 from batchsched.framework.core.context import Context
 from batchsched.framework.eviction.admission import passes_without_victims
-from batchsched.framework.eviction.alternatives import Alternatives
+from batchsched.framework.eviction.alternatives import FEW_CANDIDATES, Alternatives
 from batchsched.framework.eviction.claims import Claims
 from batchsched.framework.eviction.domain_search import EvictingDomainSearch
 from batchsched.framework.eviction.needs import Need
@@ -163,7 +164,7 @@ class _Attempt:
         self._need = need
         self._tasks = tasks
         self._within = plan.within
-        self.placer = EvictingPlacer(selector, claims)
+        self.placer = EvictingPlacer(selector, claims, partial(_only_trades, plan, claims, need))
 
     def run(self) -> bool:
         context, plan, job = self._context, self._plan, self._plan.job
@@ -193,14 +194,14 @@ class _Attempt:
         if self._start_greedily(self._within):
             alternatives.improve()
             return True
-        if self._selector.should_screen:
+        if self._selector.should_screen or self.placer.gave_up:
             return False
         for domain in alternatives.domains():
             if self._start_greedily(domain):
                 plan.within = self._within
                 alternatives.improve()
                 return True
-        return alternatives.find(self.placer.failed)
+        return not self.placer.gave_up and alternatives.find(self.placer.failed)
 
     def _start_greedily(self, within: Domain | None) -> bool:
         context, plan = self._context, self._plan
@@ -242,6 +243,16 @@ class _Attempt:
             if not free_share(selector, scope, claim, plan.past_share):
                 return False
         return not plan.victims or plan.holds()
+
+
+def _only_trades(plan: Plan, claims: Claims, need: Need) -> bool:
+    """Whether a mix is bound for `Plan.only_trades`, among too many candidates to seek another.
+
+    Its own queue's victims come first, so few more will go that are needed for their room.
+    """
+    if not (plan.takes_below_shares() and plan.oversteps(at_least=need.least)):
+        return False
+    return claims.scope(claims.first).few(plan.selector.context, FEW_CANDIDATES) is None
 
 
 def _has_its_tasks(context: Context, job: Job) -> bool:

@@ -41,7 +41,7 @@ def could_succeed(context: Context, claims: Claims, need: Need, within: Domain |
         inside = np.zeros(context.table.size, dtype=bool)
         inside[within.rows] = True
     room = Room(context, candidates, barred)
-    if not room.holds(need, inside):
+    if not room.holds(need, inside, closely=True):
         return False
     return candidates is None or _loans_suffice(context, candidates, room, need, inside)
 

@@ -47,7 +47,9 @@ class Request:
         most = [len(kind.tasks) for kind in kinds]
         # The commonest kind is the likeliest to lack room.
         for i in sorted(range(len(kinds)), key=most.__getitem__, reverse=True):
-            most[i] = room.most(kinds[i], kinds, room.by_room(kinds[i].shape.core))
+            core = kinds[i].shape.core
+            slots = room.slots(kinds[i], kinds) if core.load_filters else room.by_room(core)
+            most[i] = room.most(kinds[i], kinds, slots)
             if not need.is_met_by(most):
                 return False
         return True

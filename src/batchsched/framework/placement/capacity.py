@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from batchsched.cluster import Queue
 from batchsched.cluster.amounts import Units
-from batchsched.cluster.table import HUGE, Column, Mask
+from batchsched.cluster.table import HUGE, Column, Mask, Rows
 from batchsched.framework.api.node_columns import Nodes
 from batchsched.framework.api.rules import BoundedFilter, Fellows, Reads
 from batchsched.framework.api.values import Domain
@@ -74,11 +74,22 @@ class Capacity:
             slots *= self._inside
         for check in load_checks(kind.shape):
             if isinstance(check.rule, BoundedFilter):
-                fellows = _fellows([kind], kinds)
-                most = self._ask(check, "most_per_node", kind.tasks[0].info, fellows)
-                if most is not None:
-                    slots = np.minimum(slots, np.maximum(most, 0)).astype(np.int64, copy=False)
+                local = check.reads is Reads.NODE_LOAD
+                self.narrow(
+                    slots, check, kind, kinds, self._nodes(slots.nonzero()[0] if local else None)
+                )
         return slots
+
+    def narrow(
+        self, slots: NDArray[Any], check: Check, kind: Kind, kinds: Sequence[Kind], nodes: Nodes
+    ) -> None:
+        """Lower the `slots` of these nodes to what the filter lets through."""
+        if not len(nodes):
+            return
+        arguments = kind.tasks[0].info, _fellows([kind], kinds)
+        if (most := self._ask(check, "most_per_node", *arguments, nodes=nodes)) is not None:
+            rows = slice(None) if nodes._rows is None else nodes._rows
+            slots[rows] = np.minimum(slots[rows], np.maximum(most, 0))
 
     def by_room(self, core: Core) -> Column:
         """Each node's slots by resources and description. Jobs that fail alike share the column."""
@@ -177,9 +188,14 @@ class Capacity:
         traits: Sequence[NDArray[Any]] = self._ask(check, "traits")
         return traits
 
-    def _ask(self, check: Check, method: str, *arguments: object) -> Any:
+    def _nodes(self, rows: Rows | None = None) -> Nodes:
+        return Nodes(self._context.books, rows, future=self._when is FUTURE)
+
+    def _ask(
+        self, check: Check, method: str, *arguments: object, nodes: Nodes | None = None
+    ) -> Any:
         self._context.reads_anything |= check.reads is Reads.ANYTHING
-        nodes = Nodes(self._context.books, future=self._when is FUTURE)
+        nodes = self._nodes() if nodes is None else nodes
         try:
             return getattr(check.rule, method)(seen_by(check, nodes, self._when), *arguments)
         except Exception as error:
