@@ -18,6 +18,7 @@ from batchsched import (
     Selector,
     TaskAffinity,
     TaskInfo,
+    TaskPhase,
     TaskStatus,
     check_invariants,
 )
@@ -344,3 +345,15 @@ def test_a_parked_job_whose_start_an_event_overtook_is_tried_again(name):
     cluster.remove(TaskInfo, "rival")
 
     assert [it.task for it in scheduler.run_cycle(now=2).binds] == ["task"]
+
+
+def test_rank_passes_over_a_victim_that_has_only_finished_tasks_left():
+    old = [
+        TaskInfo("old-0", ONE, job="old", node="n"),
+        TaskInfo("old-1", job="old", phase=TaskPhase.SUCCEEDED),
+    ]
+    short = JobInfo("short", min_available=2, priority=2), TaskInfo("lone", job="short")
+    urgent = TaskInfo("urgent", TWO, priority=5)
+    result = scheduler_of(NODE, JobInfo("old"), *old, *short, urgent, name="rank").run_cycle(now=0)
+
+    assert [it.task for it in result.evictions] == ["old-0"]

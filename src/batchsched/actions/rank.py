@@ -170,7 +170,7 @@ class _Ranking:
         if session.overused(waiter.job.queue):
             return False
         with session.statement(waiter.job) as statement:
-            candidates = (job for job in lower if job.counts.placed)
+            candidates = filter(_holding, lower)
             while not self._place(statement, waiter):
                 if (victim := next(candidates, None)) is None:
                     return False
