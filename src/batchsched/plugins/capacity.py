@@ -1,6 +1,6 @@
 """Queues deserve stated amounts, and borrow what the others leave idle."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Literal
 
 import attrs
@@ -21,6 +21,7 @@ from batchsched.framework import (
 )
 from batchsched.plugins.entitlements import Entitlement, Entitlements
 from batchsched.plugins.guarantees import guarantee_limits
+from batchsched.plugins.loans import Loans
 from batchsched.plugins.progress.surplus import WeightedEntitlements
 from batchsched.plugins.progress.switches import switches
 from batchsched.plugins.shares import (
@@ -136,26 +137,12 @@ class Capacity(Plugin):
 
     @hook
     def lenders(self, session: Session, claim: Claim) -> Mapping[Queue, Units]:
-        def standings() -> list[tuple[Queue, Units, Units]]:
-            everyone = map(self._entitlements(session).__getitem__, session.queues.values())
-            return [(terms.queue, terms.allocated, terms.deserved) for terms in everyone]
-
-        lacking, loans = claim.lacking, {}
-        for queue, allocated, deserved in session.once((self, "lenders"), standings):
-            over, listed = False, []
-            for name in lacking:
-                if allocated.get(name, 0) > deserved.get(name, 0):
-                    over = True
-                    if name in deserved:
-                        listed.append(name)
-            if not over or (self.ancestor_levels and self.shields(session, claim, queue)):
-                continue
-            # A task that holds a listed resource goes only for a listed one.
-            if len(listed) == 1:
-                loans[queue] = {listed[0]: allocated[listed[0]] - deserved[listed[0]]}
-            else:
-                loans[queue] = {} if listed else dict.fromkeys(deserved, 0)
-        return loans
+        everyone = self._entitlements(session)
+        loans = session.once((Loans, self.hierarchy), lambda: Loans(session, everyone))
+        lenders = loans.of(session, claim.lacking)
+        if not self.ancestor_levels:
+            return lenders
+        return {it: loan for it, loan in lenders.items() if not self.shields(session, claim, it)}
 
     def justifies_reclaim(self, session: Session, claim: Claim, victims: Sequence[Task]) -> bool:
         return self._share_protects(session, claim, victims) is None
@@ -169,7 +156,9 @@ class Capacity(Plugin):
         for terms in (theirs, *theirs.above):
             if terms in ours.above:
                 break  # what moves within a branch is no loss to it
-            if reason := guarantee_broken(terms.queue, terms.allocated, victims):
+            if terms.queue.info.guarantee.units and (
+                reason := guarantee_broken(terms.queue, terms.allocated, victims)
+            ):
                 return reason
         return None if claim.entitled else self._share_protects(session, claim, victims)
 
@@ -190,12 +179,12 @@ class Capacity(Plugin):
         terms = self._entitlements(session)[queue]
         return [terms, *terms.above[: self.ancestor_levels]]
 
-    def _lenders(self, session: Session, claim: Claim, queue: Queue) -> Iterator[Entitlement]:
+    def _lenders(self, session: Session, claim: Claim, queue: Queue) -> list[Entitlement]:
         """Those that must all be above their shares for the queue to lose anything."""
-        ours = self._levels(session, claim.job.queue)
-        for distance, terms in enumerate(self._levels(session, queue)):
-            if terms not in ours[distance : distance + 1]:
-                yield terms
+        if not self.ancestor_levels:
+            return [] if queue is claim.job.queue else [self._entitlements(session)[queue]]
+        ours, theirs = self._levels(session, claim.job.queue), self._levels(session, queue)
+        return [terms for at, terms in enumerate(theirs) if terms not in ours[at : at + 1]]
 
     def _share_protects(
         self, session: Session, claim: Claim, victims: Sequence[Task]

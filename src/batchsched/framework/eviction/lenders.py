@@ -1,8 +1,7 @@
 """The queues that a claim may reclaim from, in the order of victim queues."""
 
-import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -12,7 +11,7 @@ from batchsched.framework.api.values import Claim
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.hooks import Hook, first_answer
 from batchsched.framework.core.order import queue_rank
-from batchsched.framework.core.victim_table import Loans, Reach
+from batchsched.framework.core.victim_table import Reach
 from batchsched.model.frozen import EMPTY
 from batchsched.model.resource import SLOTS
 
@@ -23,11 +22,11 @@ _name = attrgetter("name")
 
 def victim_queues(context: Context, claim: Claim) -> Mapping[Queue, Reach]:
     """Their ranks start at 1, which leaves 0 for the claimant's own."""
-    loans, own, session = _loans(context, claim), claim.job.queue, context.session
-    if len(loans) < 2:
-        return {queue: _reach(queue, 1, loan) for queue, loan in loans.items()}
-    ranks = _queue_ranks(context, list(loans))
-    queues = sorted(loans, key=_name)
+    lenders, own, session = open_lenders(context, claim), claim.job.queue, context.session
+    if len(lenders) < 2:
+        return lenders
+    ranks = _queue_ranks(context, lenders)
+    queues = sorted(lenders, key=_name)
     queues.sort(key=ranks.__getitem__, reverse=True)
     for hook in reversed(context.hooks.victim_queue_key):
         nearness = {queue: hook(session, own, queue) for queue in queues}
@@ -37,18 +36,30 @@ def victim_queues(context: Context, claim: Claim) -> Mapping[Queue, Reach]:
     for queue in queues:
         if ranks[queue] != last:
             rank, last = rank + 1, ranks[queue]
-        reaches[queue] = _reach(queue, rank, loans[queue])
+        reaches[queue] = tuple.__new__(Reach, (rank, *lenders[queue][1:]))
     return reaches
 
 
-def lenders_by_name(context: Context, claim: Claim) -> dict[Queue, Reach]:
-    loans = _loans(context, claim)
-    return {queue: _reach(queue, 1, loans[queue]) for queue in sorted(loans, key=_name)}
+def open_lenders(context: Context, claim: Claim) -> dict[Queue, Reach]:
+    """The same queues in no order, all of rank 1."""
+    hooks, lenders = context.hooks.victim_hooks["reclaim"], all_lenders(context, claim)
+    lenders.pop(claim.job.queue, None)
+    if not hooks.shields_singly and [] in hooks.reclaims_from:
+        return lenders
+    return {q: it for q, it in lenders.items() if _is_open(context, claim, q, hooks.shields_singly)}
 
 
 def all_lenders(context: Context, claim: Claim) -> dict[Queue, Reach]:
     """In no order, and for any claimant with these keys that lacks no more."""
-    return {queue: _reach(queue, 1, loan) for queue, loan in _stated_loans(context, claim).items()}
+    known: dict[Queue, tuple[Units, Reach]] = context.for_action((all_lenders, claim.lacking), dict)
+    lenders, served = {}, context.served_queues
+    for queue, loan in _stated_loans(context, claim).items():
+        entry = known.get(queue)
+        if entry is None or entry[0] != loan:
+            entry = known[queue] = dict(loan), _reach(queue, loan)
+        if queue._own.allocated.get(SLOTS) and (entry[1].ceiling > 0 or queue in served):
+            lenders[queue] = entry[1]
+    return lenders
 
 
 def lends(context: Context, claim: Claim, queue: Queue) -> bool:
@@ -63,31 +74,18 @@ def _is_open(context: Context, claim: Claim, queue: Queue, shields: list[Hook]) 
     return [] in tiers or any([all([hook(session, claim, queue) for hook in t]) for t in tiers])
 
 
-def _loans(context: Context, claim: Claim) -> dict[Queue, Units]:
-    hooks, loans = context.hooks.victim_hooks["reclaim"], _stated_loans(context, claim)
-    loans.pop(claim.job.queue, None)
-    if not hooks.shields_singly and [] in hooks.reclaims_from:
-        return loans
-    return {q: it for q, it in loans.items() if _is_open(context, claim, q, hooks.shields_singly)}
-
-
-def _stated_loans(context: Context, claim: Claim) -> dict[Queue, Units]:
+def _stated_loans(context: Context, claim: Claim) -> Mapping[Queue, Units]:
     hooks = context.hooks.victim_hooks["reclaim"].lenders
-    answers = [hook(context.session, claim) for hook in hooks]
+    answers: list[Mapping[Queue, Units]] = [hook(context.session, claim) for hook in hooks]
     loans = answers.pop() if answers else dict.fromkeys(context.books.queues.known.values(), EMPTY)
     for answer in answers:
         loans = {
             queue: {**loan, **answer[queue]} for queue, loan in loans.items() if queue in answer
         }
-    return {
-        queue: loan
-        for queue, loan in loans.items()
-        if queue._own.allocated.get(SLOTS)
-        and (queue.info.reclaimable or queue in context.served_queues)
-    }
+    return loans
 
 
-def _queue_ranks(context: Context, queues: list[Queue]) -> dict[Queue, Any]:
+def _queue_ranks(context: Context, queues: Collection[Queue]) -> dict[Queue, Any]:
     if len(queues) <= _FEW_QUEUES:
         return {queue: queue_rank(context, queue) for queue in queues}
     known: dict[Queue, tuple[Units, Any]] = context.for_action(_queue_ranks, dict)
@@ -100,11 +98,7 @@ def _queue_ranks(context: Context, queues: list[Queue]) -> dict[Queue, Any]:
     return ranks
 
 
-def _reach(queue: Queue, rank: int, loans: Units) -> Reach:
+def _reach(queue: Queue, loans: Units) -> Reach:
     ceiling = math.inf if queue.info.reclaimable else -math.inf
-    return Reach(rank, ceiling, math.inf, *_terms(tuple(loans.items())))
-
-
-@functools.lru_cache(maxsize=1024)
-def _terms(loans: Loans) -> tuple[Loans, frozenset[str]]:
-    return loans, frozenset([name for name, loan in loans if not loan])
+    spent = frozenset([name for name, loan in loans.items() if not loan])
+    return Reach(1, ceiling, math.inf, tuple(loans.items()), spent)

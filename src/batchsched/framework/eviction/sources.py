@@ -15,7 +15,7 @@ from batchsched.framework.core.caches import cached
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.hooks import Hook, first_answer
 from batchsched.framework.core.victim_table import Reach
-from batchsched.framework.eviction.lenders import lenders_by_name, victim_queues
+from batchsched.framework.eviction.lenders import open_lenders, victim_queues
 from batchsched.framework.eviction.line_jumping import equals_of
 from batchsched.framework.eviction.locks import locked_jobs
 from batchsched.framework.eviction.scope import Scope
@@ -144,7 +144,7 @@ class OtherQueues(VictimSource):
         return cached(known, key, lambda: victim_queues(context, claim))
 
     def unranked(self, context: Context, claim: Claim) -> Mapping[Queue, Reach]:
-        return lenders_by_name(context, claim)
+        return open_lenders(context, claim)
 
     def barred(self, context: Context, claim: Claim) -> frozenset[str]:
         hooks = context.hooks.victim_hooks["reclaim"].beyond_share

@@ -1,5 +1,6 @@
 """Whether permitted victims hold given amounts, wherever they are. Their tasks are not moved."""
 
+import heapq
 from collections.abc import Collection, Hashable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -22,37 +23,48 @@ def less(amounts: Units, freed: Units) -> Sums:
 
 
 def could_free(selector: VictimSelector, scope: Scope, claim: Claim, amounts: Units) -> bool:
-    """The richest queues are asked first, and only while the rest might still suffice.
+    """The largest jobs are asked about first, and only while the rest might still suffice.
 
     The caller unwinds the journal.
     """
     context, names = selector.context, tuple(sorted(amounts))
     known: dict[Hashable, _Stock] = context.for_action((_Stock, selector.source, names), dict)
-    stocks = []
+    stocks, own = [], claim.job.queue
     for queue, reach in scope.queues.items():
-        key = queue, queue is claim.job.queue, reach.ceiling, reach.spent, *dict(reach.loans)
+        if reach.spent.issuperset(names):
+            continue
+        key = queue, queue is own, reach.ceiling, reach.spent, *dict(reach.loans)
         if (stock := known.get(key)) is None:
             lent = [name for name, loan in reach.loans if loan]
             stock = known[key] = _Stock(selector, scope, queue, names, lent)
         if stock.jobs:
-            stocks.append((stock.most(reach.loans), stock.jobs, reach.loans))
-    hope = {name: sum([most[name] for most, _, _ in stocks]) for name in names}
+            stocks.append((stock.jobs, stock.most(reach.loans), reach.loans))
+    hope = {name: sum([most[name] for _, most, _ in stocks]) for name in names}
+    if less(amounts, hope):
+        return False
     scarcest = min(names, key=lambda name: hope[name] / amounts[name])
-    stocks.sort(key=lambda entry: -entry[0][scarcest])
+
+    def turn(number: int, position: int) -> tuple[int, str, int, int]:
+        job = stocks[number][0][position]
+        return -job._allocated.get(scarcest, 0), job.queue.name, number, position
+
+    turns, taken = [turn(number, 0) for number in range(len(stocks))], dict[int, Sums]()
+    heapq.heapify(turns)
     with ExitStack() as imagined:
-        for most, jobs, lent_at_first in stocks:
-            if less(amounts, hope):
-                return False
-            loans = dict(lent_at_first)
-            for job in jobs:
-                used_up = [name for name, loan in loans.items() if loan <= 0]
-                if any(map(job._allocated.get, used_up)) and _goes_whole(selector, job):
-                    continue
-                freed = _take(selector, scope, claim, job, imagined)
-                if not (amounts := less(amounts, freed)):
-                    return True
-                loans.update({name: loan - freed.get(name, 0) for name, loan in loans.items()})
-            add(hope, most, -1)
+        while turns and not less(amounts, hope):
+            *_, number, position = heapq.heappop(turns)
+            (jobs, most, loans), lost = stocks[number], taken.setdefault(number, {})
+            freed = _take(selector, scope, claim, jobs[position], imagined)
+            if not (amounts := less(amounts, freed)):
+                return True
+            add(hope, less(most, lost), -1)
+            add(lost, freed)
+            used_up = [name for name, loan in loans if loan <= lost.get(name, 0)]
+            for later, job in enumerate(jobs[position + 1 :], position + 1):
+                if not (any(map(job._allocated.get, used_up)) and _goes_whole(selector, job)):
+                    heapq.heappush(turns, turn(number, later))
+                    add(hope, less(most, lost))
+                    break
     return False
 
 
