@@ -357,3 +357,11 @@ def test_rank_passes_over_a_victim_that_has_only_finished_tasks_left():
     result = scheduler_of(NODE, JobInfo("old"), *old, *short, urgent, name="rank").run_cycle(now=0)
 
     assert [it.task for it in result.evictions] == ["old-0"]
+
+
+def test_a_job_is_not_moved_for_the_room_that_is_kept_for_its_later_tasks():
+    driver = JobInfo("spark", min_resources=TWO), TaskInfo("driver", job="spark")
+    scheduler = scheduler_of(NODE, *driver, TaskInfo("waiting", ONE), name="production")
+    assert [it.task for it in scheduler.run_cycle(now=0).binds] == ["driver"]
+
+    assert not scheduler.run_cycle(now=0).evictions

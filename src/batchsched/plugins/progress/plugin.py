@@ -48,7 +48,9 @@ class Progress(Switches):
             "limits": self.cap_unreclaimable,
             "admits": self.admit_by_placement,
             "victim_cost": self.spare_work,
-            "forbids": self.reservations or self.spare_work,
+            "forbids": any(
+                [self.reservations, self.spare_work, self.admit_by_placement, self.mend_gangs]
+            ),
             "after_actions": self.mend_gangs,
         }
         return bool(switch.get(hook, True))
@@ -120,7 +122,14 @@ class Progress(Switches):
 
     def forbids(self, session: Session, claim: Claim, victims: Sequence[Task]) -> str | None:
         job = victims[0].job
-        if job is None or job is claim.job or claim.job.info.priority > job.info.priority:
+        if job is None or job is claim.job:
+            return None
+        if claim.kind == "preempt" and session.is_running(victims[0]):
+            # A move would end the hold, and so take room that is not the victim's to give.
+            holds = [it for it in _holds(session).listed if it.job is job and not it.is_over()]
+            if holds and not admission.may_oust(session, claim.job, job):
+                return f"room is kept for {job.name}, {holds[0].purpose}"
+        if claim.job.info.priority > job.info.priority:
             return None
         until = reservations.shelter_until(session, job, seconds(self.max_wait))
         if claim.kind == "reclaim" and until is not None and not session.has_passed(until):
