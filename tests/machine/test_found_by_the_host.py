@@ -16,6 +16,7 @@ from batchsched import (
     Resource,
     Scheduler,
     Selector,
+    Spread,
     TaskAffinity,
     TaskInfo,
     TaskPhase,
@@ -363,5 +364,16 @@ def test_a_job_is_not_moved_for_the_room_that_is_kept_for_its_later_tasks():
     driver = JobInfo("spark", min_resources=TWO), TaskInfo("driver", job="spark")
     scheduler = scheduler_of(NODE, *driver, TaskInfo("waiting", ONE), name="production")
     assert [it.task for it in scheduler.run_cycle(now=0).binds] == ["driver"]
+
+    assert not scheduler.run_cycle(now=0).evictions
+
+
+def test_no_task_moves_to_where_it_upsets_the_spread_of_the_job_that_it_moves_for():
+    red, spread = {"app": "red"}, Spread(Selector({"app": "red"}))
+    nodes = NODE, NodeInfo("other", TWO, unschedulable=True)
+    waiting = TaskInfo("waiting", ONE, labels=red, constraints=[spread])
+    scheduler = scheduler_of(
+        *nodes, TaskInfo("old", node="n", labels=red), waiting, name="consolidate"
+    )
 
     assert not scheduler.run_cycle(now=0).evictions

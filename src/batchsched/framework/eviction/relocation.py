@@ -12,13 +12,14 @@ import attrs
 
 from batchsched.cluster import Job, Task
 from batchsched.cluster.placeholders import Placeholder
-from batchsched.cluster.status import PENDING
+from batchsched.cluster.status import PENDING, PIPELINED
 from batchsched.cluster.table import Mask
 from batchsched.cluster.task import State
 from batchsched.framework.api.node_columns import Nodes
 from batchsched.framework.api.rules import Filter, Reads
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.fit import FUTURE
+from batchsched.framework.eviction.plan import keep_their_places
 from batchsched.framework.eviction.victims import Victim
 from batchsched.framework.placement.gang import GangPlacement, in_order
 from batchsched.framework.placement.placeholders import hold, placeholder_for
@@ -64,6 +65,7 @@ class Relocation:
         self._context = context
         self._barred = barred or {}
         self._steps = list(_steps(context, victims))
+        self._claimants = {victim.claim.job: None for victim in victims if victim.claim}
         self._places: Places = {}
         self._tries = _SECOND_TRIES
         self._furthest = 0
@@ -81,7 +83,7 @@ class Relocation:
 
     def _place_from(self, position: int) -> bool:
         if position == len(self._steps):
-            return True
+            return all(map(self._keeps_its_places, self._claimants))
         self._furthest = max(self._furthest, position)
         context, (job, victims) = self._context, self._steps[position]
         homes = {state[1] for victim in victims for state in victim.before.values()}
@@ -98,6 +100,12 @@ class Relocation:
             avoided |= {tasks[0].node or ""}
             context.journal.unwind(mark)
         return False
+
+    def _keeps_its_places(self, claimant: Job) -> bool:
+        """A victim may be back before it starts, and must not then upset its spread."""
+        nominees = [task for task in claimant._tasks.values() if task.status is PIPELINED]
+        checks = (self._context.shapes.of(task).cross_node_filters for task in nominees)
+        return not any(checks) or keep_their_places(self._context, nominees)
 
     def _enter(self, job: Job, victims: Iterable[Victim]) -> Iterator[Task]:
         """The tasks to place, as pending members of the job."""
