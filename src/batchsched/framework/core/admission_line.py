@@ -8,7 +8,7 @@ the ceiling would be refused, and a refusal changes nothing, so leaving it out c
 from collections.abc import Iterator, Sequence
 
 from batchsched.cluster import Job, Queue
-from batchsched.cluster.amounts import Sums
+from batchsched.cluster.amounts import Sums, Units
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.order import Line, job_key
 from batchsched.model import JobPhase
@@ -58,7 +58,7 @@ def admission_ceiling(context: Context, queue: Queue | None) -> Sums:
     return ceiling
 
 
-def _is_within(ceiling: Sums, job: Job) -> bool:
+def is_within(ceiling: Units, job: Job) -> bool:
     if (wanted := job.info.min_resources) is not None:
         for name, amount in wanted.units.items():
             if amount > ceiling.get(name, amount) and amount:
@@ -68,13 +68,13 @@ def _is_within(ceiling: Sums, job: Job) -> bool:
 
 def _any_within(ceiling: Sums, jobs: list[Job]) -> bool:
     """Drops jobs from the end until one might be admitted, so each is passed over only once."""
-    while jobs and not (_is_within(ceiling, jobs[-1]) and jobs[-1].phase is JobPhase.PENDING):
+    while jobs and not (is_within(ceiling, jobs[-1]) and jobs[-1].phase is JobPhase.PENDING):
         jobs.pop()
     return bool(jobs)
 
 
 def _left(context: Context, queue: Queue, ceiling: Sums, jobs: list[Job]) -> list[Job]:
     """Those within both the `ceiling` and the queue's own."""
-    jobs = [job for job in jobs if _is_within(ceiling, job)]
+    jobs = [job for job in jobs if is_within(ceiling, job)]
     own = admission_ceiling(context, queue) if jobs else {}
-    return [job for job in jobs if _is_within(own, job)] if own else jobs
+    return [job for job in jobs if is_within(own, job)] if own else jobs

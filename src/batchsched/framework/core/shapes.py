@@ -172,6 +172,7 @@ class Shapes:
         self._fields = {"requests"}
         self._key: Callable[[TaskInfo], Hashable] = _key_of(self._fields)
         self._by_task: dict[Hashable, Shape] = {}
+        self._last: tuple[Hashable, Shape] | None = None
         self._extended: dict[Hashable, Shape] = {}
         self._checks: dict[Hashable, Check] = {}
         self._shapes: dict[Hashable, Shape] = {}
@@ -192,7 +193,10 @@ class Shapes:
 
     def of(self, task: Task) -> Shape:
         """The shape that follows from the task's info alone."""
-        return self._by_task.get(self._key(task.info)) or self._ask(task)
+        key, last = self._key(task.info), self._last
+        if last is None or last[0] != key:  # members follow one another, and hashing is slow
+            last = self._last = key, self._by_task.get(key) or self._ask(task)
+        return last[1]
 
     def extended(self, shape: Shape, more: Sequence[tuple[str, Rule]]) -> Shape:
         checks = tuple([self._check(plugin, rule) for plugin, rule in more])

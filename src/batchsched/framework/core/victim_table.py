@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -306,26 +306,28 @@ class VictimTable:
         return kept[reach]
 
     def _select(self, reaches: Mapping[Queue, Reach]) -> Selection:
-        facts, numbers = self.facts, list(map(self.number_of, reaches))
+        facts, numbers = self.facts, list(map(self._queues.get, reaches))
+        if None in numbers:
+            numbers = list(map(self.number_of, reaches))
         ranks, ceilings, unissued_ceilings = terms = np.full((3, len(self._queues)), np.nan)
-        if reaches:
-            terms[:, numbers] = list(zip(*reaches.values(), strict=True))[:3]
-        spent: dict[str, list[int]] = {}
+        spent: dict[str, list[Any]] = defaultdict(list)
         loans: dict[str, Floats] = defaultdict(lambda: np.full(len(ranks), np.inf))
-        parts = [_NOBODY]
-        for number, (_, ceiling, _, lent, resources) in zip(numbers, reaches.values(), strict=True):
-            if ceiling > -math.inf:
-                parts.append(self._positions.get(number, _NOBODY))
-            for name, loan in lent:
-                if loan:
-                    loans[name][number] = loan
-            for name in resources:
-                spent.setdefault(name, []).append(number)
-        if 3 * sum(map(len, parts)) > len(self.tasks):
+        if reaches:
+            *columns, lent, resources = zip(*reaches.values(), strict=True)
+            terms[:, np.array(numbers)] = columns
+            for number, amounts, names in zip(numbers, lent, resources, strict=True):
+                for name in names:
+                    spent[name].append(number)
+                for name, loan in amounts if len(amounts) > len(names) else ():
+                    if loan:
+                        loans[name][number] = loan
+        reached = np.flatnonzero(ceilings > -math.inf).tolist()
+        if 3 * len(reached) > len(ranks):
             used = slice(len(self.tasks))
             running = np.flatnonzero(facts.running[used] <= ceilings[facts.queue[used]])
         else:
-            running = np.concatenate(parts)
+            parts = [self._positions.get(number, _NOBODY) for number in reached]
+            running = np.concatenate([_NOBODY, *parts])
             running = running[facts.running[running] <= ceilings[facts.queue[running]]]
         unissued = self._unissued
         unissued = unissued[facts.unissued[unissued] <= unissued_ceilings[facts.queue[unissued]]]

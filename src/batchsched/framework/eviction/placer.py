@@ -1,6 +1,7 @@
 """Placing one task in room that others must give up. The queue's limits are settled afterwards."""
 
-from collections.abc import Callable, Hashable
+import itertools
+from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class EvictingPlacer(Placer):
         self.gave_up = False
         self._is_doomed = is_doomed
         self._searches: dict[Hashable, Search] = {}
-        self._widening: dict[Scope, list[Scope]] = {}
+        self._widening: dict[Scope, Iterator[Scope]] = {}
         self._narrowed: dict[tuple[Scope, frozenset[Queue]], Scope] = {}
 
     def put(self, task: Task, within: Domain | None, more: int) -> bool:
@@ -81,10 +82,11 @@ class EvictingPlacer(Placer):
             return None
         problem = Problem(selector, claims.culprits(claim), claim, task, shape, barred)
         passing, from_afar = self._cross_node_verdicts(problem)
-        if scope not in self._widening:
-            self._widening[scope] = list(scope.widening(context))
+        # Most tasks get no further than the first, so each is made when one does.
+        widening = self._widening.get(scope) or scope.widening(context)
+        self._widening[scope], widening = itertools.tee(widening)
         spent = self._spent(claim, scope) if claim.kind == "reclaim" else frozenset()
-        for narrow in self._widening[scope]:
+        for narrow in widening:
             if spent and not spent.isdisjoint(narrow.queues):
                 narrow = self._without(narrow, spent)
             search = self._search(problem, narrow, within, from_afar=from_afar)

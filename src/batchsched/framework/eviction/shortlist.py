@@ -6,7 +6,6 @@ a plan would need on the books as they are when the action begins. It keeps no s
 parked job and an active one the same answer.
 """
 
-import functools
 import itertools
 import math
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
@@ -18,7 +17,7 @@ from batchsched.cluster import Job, Queue
 from batchsched.cluster.amounts import Units, add
 from batchsched.cluster.table import HUGE
 from batchsched.framework.api.values import Claim
-from batchsched.framework.core.admission_line import admission_ceiling
+from batchsched.framework.core.admission_line import admission_ceiling, is_within
 from batchsched.framework.core.context import Context
 from batchsched.framework.core.shapes import Core
 from batchsched.framework.core.victim_table import Floats, Reach
@@ -146,6 +145,7 @@ class Shortlist:
         self._barred_outright: dict[Hashable, frozenset[str]] = {}
         self._roomy_nodes: dict[Core, int] = {}
         self._least_room: dict[str, int] = {}
+        self._ceilings: dict[Queue | None, Units] = {}
 
     def __iter__(self) -> Iterator[Bid]:
         bids, jobs = self._bids, self._jobs
@@ -268,11 +268,13 @@ class Shortlist:
         """Whether it needs no victim for its place, and none could get it past admission."""
         context, (scope, held) = self._context, self._own(bid, job)
         reclaims = self._reclaims and self._may_reclaim(bid, job)
+        if reclaims and is_within(self._ceiling(bid.queue), job):
+            return False  # lenders may make up for any refusal but that of its own queue
         if (held or reclaims) and not self._surely_fits(bid, job):
             return False
         if not reclaims and bid.awaited is not None:
             releasing, wanted = context.books.releasing, bid.awaited.units
-            for name, most in self._ceiling.items():
+            for name, most in self._ceiling(None).items():
                 if wanted.get(name, 0) > max(most + held.get(name, 0) + releasing.get(name, 0), 0):
                     return True
         for refusal in context.refusals(job):
@@ -282,9 +284,10 @@ class Shortlist:
                     return True
         return False
 
-    @functools.cached_property
-    def _ceiling(self) -> Units:
-        return admission_ceiling(self._context, None)
+    def _ceiling(self, queue: Queue | None) -> Units:
+        if queue not in self._ceilings:
+            self._ceilings[queue] = admission_ceiling(self._context, queue)
+        return self._ceilings[queue]
 
     def _surely_fits(self, bid: Bid, job: Job) -> bool:
         """For a bid whose main members do. Another fits if they cannot fill all its nodes."""

@@ -38,14 +38,14 @@ def could_free(selector: VictimSelector, scope: Scope, claim: Claim, amounts: Un
             lent = [name for name, loan in reach.loans if loan]
             stock = known[key] = _Stock(selector, scope, queue, names, lent)
         if stock.jobs:
-            stocks.append((stock.jobs, stock.most(reach.loans), reach.loans))
+            stocks.append((stock, stock.most(reach.loans), reach.loans))
     hope = {name: sum([most[name] for _, most, _ in stocks]) for name in names}
     if less(amounts, hope):
         return False
     scarcest = min(names, key=lambda name: hope[name] / amounts[name])
 
     def turn(number: int, position: int) -> tuple[int, str, int, int]:
-        job = stocks[number][0][position]
+        job = stocks[number][0].jobs[position]
         return -job._allocated.get(scarcest, 0), job.queue.name, number, position
 
     turns, taken = [turn(number, 0) for number in range(len(stocks))], dict[int, Sums]()
@@ -53,14 +53,16 @@ def could_free(selector: VictimSelector, scope: Scope, claim: Claim, amounts: Un
     with ExitStack() as imagined:
         while turns and not less(amounts, hope):
             *_, number, position = heapq.heappop(turns)
-            (jobs, most, loans), lost = stocks[number], taken.setdefault(number, {})
-            freed = _take(selector, scope, claim, jobs[position], imagined)
+            (stock, most, loans), lost = stocks[number], taken.setdefault(number, {})
+            freed = _take(selector, scope, claim, stock.jobs[position], imagined)
             if not (amounts := less(amounts, freed)):
                 return True
             add(hope, less(most, lost), -1)
             add(lost, freed)
             used_up = [name for name, loan in loans if loan <= lost.get(name, 0)]
-            for later, job in enumerate(jobs[position + 1 :], position + 1):
+            if stock.is_spent(used_up):
+                continue
+            for later, job in enumerate(stock.jobs[position + 1 :], position + 1):
                 if not (any(map(job._allocated.get, used_up)) and _goes_whole(selector, job)):
                     heapq.heappush(turns, turn(number, later))
                     add(hope, less(most, lost))
@@ -95,6 +97,7 @@ class _Stock:
         self._rates: dict[tuple[str, str], tuple[int, float]] = {}
         """What goes whatever the loan, and at most how much more with each unit of it."""
         whole = bool(lent) and all([_goes_whole(selector, job) for job in jobs])
+        self._held_by_all = {name for name in lent if whole and all(held[name])}
         for loan, name in [
             (loan, name) for loan in lent for name in names if whole or loan == name
         ]:
@@ -102,6 +105,10 @@ class _Stock:
             anyway = sum([n for n, of_loan in pairs if not of_loan]) + max(held[name], default=0)
             rate = max([n / of_loan for n, of_loan in pairs if of_loan], default=0)
             self._rates[loan, name] = anyway, rate * (1 + ROUNDING)
+
+    def is_spent(self, used_up: Collection[str]) -> bool:
+        """Whether none of its jobs may go once those loans are."""
+        return not self._held_by_all.isdisjoint(used_up)
 
     def most(self, loans: Loans) -> Units:
         """A lender loses less than its loan, and then one last victim."""
