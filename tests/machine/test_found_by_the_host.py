@@ -377,3 +377,13 @@ def test_no_task_moves_to_where_it_upsets_the_spread_of_the_job_that_it_moves_fo
     )
 
     assert not scheduler.run_cycle(now=0).evictions
+
+
+def test_a_gang_with_a_choice_of_members_reclaims_no_more_than_its_share():
+    queues = QueueInfo("owner", deserved=TWO), QueueInfo("guest", deserved=ONE)
+    old = TaskInfo("old", TWO, queue="guest", node="n")
+    gang = [TaskInfo(name, size, job="gang") for name, size in (("a", TWO), ("b", ONE), ("c", ONE))]
+    job, node = JobInfo("gang", queue="owner", min_available=2), NodeInfo("n", Resource(cpu=3))
+    result = scheduler_of(node, *queues, old, job, *gang, name="capacity").run_cycle(now=0)
+
+    assert {it.task for it in result.pipelined} == {"b", "c"}

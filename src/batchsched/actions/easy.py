@@ -13,7 +13,7 @@ from batchsched.actions.reservations.reservation import (
     SpareRoom,
     Unreserved,
 )
-from batchsched.actions.reservations.search import reserve, surely_possible
+from batchsched.actions.reservations.search import is_too_large, reserve, surely_possible
 from batchsched.actions.reservations.timeline import Timeline
 from batchsched.framework import Action, Filter, Job, Session, argument, hook, register_action
 
@@ -94,6 +94,9 @@ class _EasyPass(LinePass):
         if len(made) == action.reservations:
             if not self._room.holds(waiter.least):
                 self._backlog.skip_group(waiter)
+            return
+        # Only trying would take long to find that out, and the next job in line is tried too.
+        if not waiter.possible and is_too_large(session, waiter):
             return
         name, fitting = waiter.job.name, self._room.fitting(self._backlog.groups.values())
         if action.reservations == 1 and self._bars_nobody(waiter, fitting):

@@ -42,5 +42,9 @@ class Loans:
                 lenders.pop(queue, None)
             elif len(listed) == 1:
                 lenders[queue] = {listed[0]: allocated[listed[0]] - deserved[listed[0]]}
+            elif listed:
+                lenders[queue] = {}
             else:
-                lenders[queue] = {} if listed else dict.fromkeys(deserved, 0)
+                surplus = terms.surplus
+                borrows = any([allocated[it] > surplus[it] for it in over if it in surplus])
+                lenders[queue] = dict.fromkeys(deserved if borrows else terms.share, 0)

@@ -52,6 +52,24 @@ def reserve(
     return None
 
 
+def is_too_large(session: Session, waiter: WaitingJob) -> bool:
+    """Whether too many of its tasks would find no place even on empty nodes."""
+    columns, optional = session.columns, waiter.pending - waiter.needed
+    slots: dict[tuple[int, int], tuple[float, object]] = {}
+    for task in waiter.job.missing_tasks:
+        eligible = session.eligible(task)
+        key = id(task.demand), id(eligible)
+        if key not in slots:
+            counts = [columns.allocatable(it) // n for it, n in task.demand.items() if n < _LARGEST]
+            rows = True if eligible is None else eligible
+            slots[key] = np.minimum.reduce(counts).sum(dtype=float, where=rows), eligible
+        slots[key] = slots[key][0] - 1, eligible
+        optional -= slots[key][0] < 0
+        if optional < 0:
+            return True
+    return False
+
+
 def surely_possible(session: Session, waiter: WaitingJob) -> bool:
     """A quick test that `reserve` would find the job room if nothing else were reserved."""
     job = waiter.job

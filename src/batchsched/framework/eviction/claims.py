@@ -63,6 +63,13 @@ class Claims:
         """The resources that it may not evict for."""
         return self.source.barred(self._context, claim) | self._barred_outright
 
+    def bars_more(self, tasks: Sequence[Task]) -> bool:
+        """Whether these members would take the queue further past its share than the least do."""
+        demand = Sums()
+        for task in tasks:
+            add(demand, task.demand)
+        return not self.barred(attrs.evolve(self.first, demand=demand)) <= self.barred_at_first
+
     def scope(self, claim: Claim) -> Scope:
         task = claim.task
         lacking = claim.lacking if claim.kind == "reclaim" else None

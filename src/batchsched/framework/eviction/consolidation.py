@@ -233,8 +233,7 @@ class _Wish(NamedTuple):
     def of(cls, context: Context, job: Job, need: Need) -> "_Wish | None":
         """None for a job whose failure says nothing about another's."""
         kinds, tasks = need.kinds, job.missing_tasks
-        choice = len(kinds) > 1 and need.tasks < len(tasks)
-        if choice or job.counts.placed or job.info.subgroups:
+        if need.has_choice or job.counts.placed or job.info.subgroups:
             return None
         if not all([task.info.may_preempt for task in tasks]):
             return None

@@ -132,10 +132,10 @@ class Movers:
                 return False
             return prohibition(context, claim, task.job or job, [task]) is None
 
-        for could_go in (self._has_room, is_permitted, self._has_a_place):
+        for could_go in (self._has_room, self._has_a_place, is_permitted):
             tasks = self._in_the_way(tasks, need)
             tasks = tasks.where(np.array([could_go(task, most) for task in tasks.tasks], bool))
-            if not Room(context, tasks).holds(need):
+            if not Room(context, tasks).holds(need, closely=True):
                 return None
         mobile = frozenset(tasks.tasks)
         jobs = {task.job for task in mobile if task.job}

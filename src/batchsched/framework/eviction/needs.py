@@ -35,6 +35,11 @@ class Need(NamedTuple):
     def tasks(self) -> int:
         return self.minimums[0].needed
 
+    @property
+    def has_choice(self) -> bool:
+        """Whether unequal tasks could stand in for each other."""
+        return len(self.kinds) > 1 and sum([len(kind.tasks) for kind in self.kinds]) > self.tasks
+
     def is_met_by(self, most: Sequence[float]) -> bool:
         """Whether so many tasks of each kind would do."""
         return all([sum([most[i] for i in among]) >= needed for among, needed in self.minimums])

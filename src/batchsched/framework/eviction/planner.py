@@ -111,8 +111,10 @@ class Planner:
     def _plan(self, claims: Claims, need: Need, within: Domain | None) -> bool:
         context, job = self._context, self._job
         selector = VictimSelector(context, self._victims, self._source, job)
-        tasks = _hardest_first(selector, in_order(context, job, job._tasks.values()), need.tasks)
-        claim = claims.first
+        tasks, claim = in_order(context, job, job._tasks.values()), claims.first
+        if need.has_choice and claims.bars_more(tasks[: need.tasks]):
+            tasks.sort(key=lambda task: selector.pricing.size(task.demand))
+        tasks = _hardest_first(selector, tasks, need.tasks)
         plan = Plan(selector, claim, tasks, within)
         plan.borrows = bool(claims.barred_at_first)
         attempt = _Attempt(plan, claims, need, tasks, may_fit=self._request.may_fit)
@@ -170,7 +172,8 @@ class _Attempt:
         context, plan, job = self._context, self._plan, self._plan.job
         plan.within = self._within
         starts = context.starts_whole(job) and not job.reaches_minimum("placed")
-        if starts and not self._start():
+        # The members that were placed may be larger than the least that it claimed for.
+        if starts and (not self._start() or (self._need.has_choice and plan.oversteps())):
             return False
         start, failed = self._journal.mark(), set[object]()
         for task in self._tasks if job.counts.pending else ():

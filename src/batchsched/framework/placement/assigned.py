@@ -23,10 +23,22 @@ _STEPS_PER_TASK = 20
 
 def occupy_all(context: Context, nodes: Mapping[Task, Node], when: When) -> bool:
     """Place each of one job's pending tasks on its node. If False, some may have been placed."""
+    if len(nodes) < 2 or any([context.shape(task).cross_node_filters for task in nodes]):
+        return _occupy(context, nodes, when, alone=False)
+    # No node's verdict depends on another's tasks, so each has an order of its own.
+    by_node: dict[Node, dict[Task, Node]] = {}
+    for task, node in nodes.items():
+        by_node.setdefault(node, {})[task] = node
+    return all([_occupy(context, some, when, alone=True) for some in by_node.values()])
+
+
+def _occupy(context: Context, nodes: Mapping[Task, Node], when: When, *, alone: bool) -> bool:
     journal, mark = context.journal, context.journal.mark()
     left = _place_in_passes(context, nodes, nodes, when, None)
     if not left or not all(order_matters(context.shape(task)) for task in left):
         return not left
+    if alone and len(kinds_of(context, list(nodes))) == 1:
+        return False
     placed = journal.entries[mark:]
     journal.unwind(mark)
     if _has_room(context, nodes, when):

@@ -203,7 +203,11 @@ class CardsFit(BoundedFilter):
             shares = np.minimum(np.minimum(shares, UNLIMITED), table.slots)
             if request.cores:
                 shares = np.minimum(shares, table.cores // request.cores)
-            total = (shares * table.fitting(request, choice)).sum(axis=0)
+            shares = shares * table.fitting(request, choice)
+            # Tasks that take whole cards leave only so many of the empty ones.
+            empty = shares * (table.shares == 0)
+            in_empty = empty.max(axis=0, initial=0) * np.clip(table.unclaimed, 0, len(empty))
+            total = (shares - empty).sum(axis=0) + np.minimum(empty.sum(axis=0), in_empty)
             most = np.minimum(most, total // min(request.count, UNLIMITED))
         return most
 

@@ -5,6 +5,7 @@ use only what the job will not need. So it costs nothing while there is none, an
 its reason: the holds are listed afresh when each session opens, first the one that goes first.
 """
 
+import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -13,7 +14,20 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from batchsched.framework import Column, Filter, Job, Mask, Nodes, Reads, Session, Tally, Task
+from batchsched.framework import (
+    BoundedFilter,
+    Column,
+    Filter,
+    Job,
+    Mask,
+    Nodes,
+    Reads,
+    Session,
+    Tally,
+    Task,
+)
+from batchsched.model import TaskInfo
+from batchsched.plugins.names import SLOTS
 from batchsched.plugins.shares import Units, combined
 
 Room = Mapping[str, Units]
@@ -68,7 +82,7 @@ def _row_numbers(nodes: Nodes) -> NDArray[Any]:
 
 
 @attrs.frozen(cache_hash=True)
-class UsedAtMost(Filter):
+class UsedAtMost(BoundedFilter):
     """Passes the nodes in `rows` only while what stays of each resource is within its ceiling."""
 
     rows: tuple[int, ...]
@@ -78,15 +92,35 @@ class UsedAtMost(Filter):
     reads = Reads.NODE_LOAD
 
     def passes(self, nodes: Nodes) -> Mask:
-        shown, rows = nodes.fixed(_row_numbers), np.array(self.rows)
-        at = np.minimum(np.searchsorted(rows, shown), len(rows) - 1)
-        within = [_staying(nodes, name) <= np.array(most)[at] for name, most in self.ceilings]
-        passes: Mask = np.logical_and.reduce(within) | (rows[at] != shown)
+        passes: Mask = np.logical_and.reduce([leeway >= 0 for leeway in self.traits(nodes)])
         return passes
+
+    def traits(self, nodes: Nodes) -> Sequence[Column]:
+        """By how much each resource is below its ceiling."""
+        shown, (rows, *ceilings) = nodes.fixed(_row_numbers), self._columns
+        at = np.minimum(np.searchsorted(rows, shown), len(rows) - 1)
+        held = rows[at] == shown
+        return [
+            np.where(held, most[at] - _staying(nodes, name), _LARGEST)
+            for (name, _), most in zip(self.ceilings, ceilings, strict=True)
+        ]
+
+    def most_per_node(self, nodes: Nodes, task: TaskInfo, fellows: object) -> Column:
+        amounts = {**task.requests.units, SLOTS: 1}
+        counts = [
+            leeway // min(max(amounts.get(name, 0), 1), _LARGEST) + 1
+            for (name, _), leeway in zip(self.ceilings, self.traits(nodes), strict=True)
+        ]
+        most: Column = np.minimum.reduce(counts)
+        return most
+
+    @functools.cached_property
+    def _columns(self) -> Column:
+        return np.array([self.rows, *(most for _, most in self.ceilings)])
 
 
 @attrs.frozen
-class Nowhere(Filter):
+class Nowhere(BoundedFilter):
     reason: str
 
     reads = Reads.NODE_LOAD
@@ -94,6 +128,12 @@ class Nowhere(Filter):
 
     def passes(self, nodes: Nodes) -> Mask:
         return np.zeros(len(nodes), dtype=bool)
+
+    def traits(self, nodes: Nodes) -> Sequence[Column]:
+        return ()
+
+    def most_per_node(self, nodes: Nodes, task: TaskInfo, fellows: object) -> Column:
+        return np.zeros(len(nodes), dtype=np.int64)
 
 
 class Holds:
