@@ -10,6 +10,7 @@ from batchsched import (
     Config,
     JobInfo,
     NodeAffinity,
+    NodeGroups,
     NodeInfo,
     PluginError,
     QueueInfo,
@@ -24,6 +25,7 @@ from batchsched import (
     check_invariants,
 )
 from batchsched.framework import Plugin, Tally
+from batchsched.framework.placement.search import Steps
 from batchsched.testing.courier import Courier
 from tests.machine.configs import config
 
@@ -387,3 +389,38 @@ def test_a_gang_with_a_choice_of_members_reclaims_no_more_than_its_share():
     result = scheduler_of(node, *queues, old, job, *gang, name="capacity").run_cycle(now=0)
 
     assert {it.task for it in result.pipelined} == {"b", "c"}
+
+
+def test_a_nomination_ends_if_its_node_goes_during_the_cycle():
+    courier = Courier()
+    old, urgent = TaskInfo("old", TWO, node="n"), TaskInfo("urgent", TWO, priority=8)
+    scheduler = scheduler_of(NODE, old, urgent, plugin=courier)
+    assert scheduler.run_cycle(now=0).pipelined
+    courier.errand = lambda: scheduler.cluster.inbox.remove(NodeInfo, "n")
+
+    assert not scheduler.run_cycle(now=1).pipelined
+
+
+@pytest.mark.parametrize(
+    "queue",
+    [
+        QueueInfo("team", deserved=Resource(cpu=20), node_groups=NodeGroups(required=["g"])),
+        QueueInfo(
+            "team",
+            node_groups=NodeGroups(required=["g"]),
+            annotations={"volcano.sh/nodegroup-resource-limits": '{"g": {"cpu": "20"}}'},
+        ),
+    ],
+    ids=["what cannot be reclaimed", "a node group"],
+)
+def test_a_limit_that_a_filter_keeps_costs_a_gang_no_long_search(queue, monkeypatch):
+    steps = []
+    monkeypatch.setattr(Steps, "take", lambda self, count=1: steps.append(count))
+    labels = {"volcano.sh/nodegroup-name": "g"}
+    nodes = [NodeInfo(f"n{i}", Resource(cpu=8), labels=labels) for i in range(6)]
+    job = JobInfo("gang", queue="team", min_available=12, preemptable=False)
+    gang = [TaskInfo(f"gang-{i}", TWO if i else ONE, job="gang") for i in range(12)]
+    scheduler = scheduler_of(*nodes, queue, job, *gang, name="production")
+
+    assert not scheduler.run_cycle(now=0).binds
+    assert len(steps) < 10

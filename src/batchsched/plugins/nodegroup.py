@@ -8,6 +8,8 @@ import numpy as np
 
 from batchsched.errors import InputError
 from batchsched.framework import (
+    BoundedFilter,
+    Column,
     Filter,
     FrozenMap,
     Mask,
@@ -64,7 +66,7 @@ class HeldByQueue(Tally):
 
 
 @attrs.frozen
-class WithinGroupLimit(Filter):
+class WithinGroupLimit(BoundedFilter):
     queue: str
     group: str
     resource: str
@@ -72,11 +74,24 @@ class WithinGroupLimit(Filter):
     amount: int
 
     reads = Reads.ALL_NODES
+    order_matters = False
 
     def passes(self, nodes: Nodes) -> Mask:
-        on_node = nodes.tally(HeldByQueue(), (self.queue, self.resource), terminating=False)
-        fits = nodes.domain_sum(on_node, _GROUP) <= min(self.limit - self.amount, 2**62)
+        fits = nodes.domain_sum(self._held(nodes), _GROUP) <= min(self.limit - self.amount, 2**62)
         return np.logical_or(fits, ~nodes.labelled(_GROUP, [self.group]))
+
+    def traits(self, nodes: Nodes) -> Sequence[Mask]:
+        return [nodes.labelled(_GROUP, [self.group])]
+
+    def most_in_all(
+        self, nodes: Nodes, task: object, fellows: object, slots: Column, evicting: bool
+    ) -> int:
+        inside = nodes.labelled(_GROUP, [self.group])
+        held = 0 if evicting else sum(self._held(nodes)[inside].tolist())
+        return int(slots[~inside].sum()) + max(self.limit - held, 0) // self.amount
+
+    def _held(self, nodes: Nodes) -> Column:
+        return nodes.tally(HeldByQueue(), (self.queue, self.resource), terminating=False)
 
     @property
     def reason(self) -> str:

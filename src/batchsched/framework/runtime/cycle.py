@@ -274,6 +274,7 @@ class Cycle:
             inbox._drain()
             books.in_session = True
             context.follow_books()
+            self.review_nominations()
             self._refused = recheck.make_again(session, plans, writes)
         if books.nominees:
             nominations.drop_partial(context)

@@ -1,11 +1,13 @@
 """Work that cannot be reclaimed stays within the stated `deserved` of its queue and those above."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import attrs
 import numpy as np
 
 from batchsched.framework import (
+    BoundedFilter,
+    Column,
     Filter,
     Job,
     Mask,
@@ -63,7 +65,7 @@ class _Held(Tally):
 
 
 @attrs.frozen(cache_hash=True)
-class _WithinShare(Filter):
+class _WithinShare(BoundedFilter):
     queue: str
     leaves: tuple[tuple[str, bool], ...]
     resource: str
@@ -72,13 +74,24 @@ class _WithinShare(Filter):
 
     reads = Reads.ALL_NODES
     eviction_helps = False
+    order_matters = False
 
     def passes(self, nodes: Nodes) -> Mask:
+        return np.full(len(nodes), self._held(nodes) + self.amount <= self.share)
+
+    def traits(self, nodes: Nodes) -> Sequence[Column]:
+        return ()
+
+    def most_in_all(
+        self, nodes: Nodes, task: object, fellows: object, slots: Column, evicting: bool
+    ) -> int:
+        return max(self.share - (0 if evicting else self._held(nodes)), 0) // self.amount
+
+    def _held(self, nodes: Nodes) -> int:
         keys = [(leaf, True) for leaf, _ in self.leaves]
         keys += [(leaf, False) for leaf, reclaimable in self.leaves if not reclaimable]
         columns = (nodes.tally(_Held(), (*key, self.resource), terminating=False) for key in keys)
-        held = sum([sum(column[column > 0].tolist()) for column in columns])
-        return np.full(len(nodes), held + self.amount <= self.share)
+        return sum([sum(column[column > 0].tolist()) for column in columns])
 
     @property
     def reason(self) -> str:
