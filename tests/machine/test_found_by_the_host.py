@@ -424,3 +424,14 @@ def test_a_limit_that_a_filter_keeps_costs_a_gang_no_long_search(queue, monkeypa
 
     assert not scheduler.run_cycle(now=0).binds
     assert len(steps) < 10
+
+
+def test_nobody_moves_for_a_job_whose_room_another_would_take_with_the_new_places():
+    four = Resource(cpu=4)
+    nodes = NodeInfo("a", four), NodeInfo("b", four)
+    running = TaskInfo("old", TWO, node="a"), TaskInfo("pinned", TWO, node="b", preemptable=False)
+    gang = [TaskInfo(name, size, job="urgent") for name, size in (("large", four), ("small", TWO))]
+    waiting = JobInfo("urgent", min_available=2, priority=3), *gang, TaskInfo("wide", four)
+    result = scheduler_of(*nodes, *running, *waiting, name="production").run_cycle(now=0)
+
+    assert [(it.task, it.for_job) for it in result.evictions] == [("old", "urgent")]

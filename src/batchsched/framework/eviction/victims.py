@@ -128,7 +128,11 @@ def protection(context: Context, tasks: Sequence[Task], kind: str | None) -> str
             return f"{task.name} was bound in this cycle"
         if task.status is PIPELINED and task.job in context.evictors:
             return f"others were evicted for {task.name} in this cycle"
-        if isinstance(task, Placeholder) and task._seen is context.journal.moment:
+        if (
+            isinstance(task, Placeholder)
+            and task._seen is context.journal.moment
+            and task not in context.held_for
+        ):
             return f"room was promised to {task.origin} in this cycle"
     reason: str | None = first_answer(
         context.hooks.victim_hooks[kind].protects, context.session, tasks

@@ -171,6 +171,9 @@ class Rounds:
         before, evictors = _Checkpoint(self._session), set(context.evictors)
         try:
             context.held_for.update(t for plan in _plans(committed) for t in plan.placed)
+            context.held_for.update(
+                t for job in context.books.placeholder_jobs for t in job.placeholders
+            )
             context.evictors.clear()
             self._again(rivals, evicting_only=True, watched=False)
             ousted = [
