@@ -3,8 +3,23 @@
 import attrs
 import pytest
 
-from batchsched import BudgetInfo, Config, JobInfo, JobPhase, NodeAffinity, QueueInfo, Resource
+from batchsched import (
+    BudgetInfo,
+    Card,
+    CardRequest,
+    CardShare,
+    Config,
+    JobInfo,
+    JobPhase,
+    NodeAffinity,
+    NodeInfo,
+    QueueInfo,
+    Resource,
+    TaskInfo,
+)
 from batchsched.framework import Plugin
+from batchsched.framework.eviction.attempt import Attempt
+from batchsched.framework.eviction.victims import Victims
 from tests.core.scenes import GPU, gang, node, scene, task, where
 from tests.core.test_waste import cycle, deserving
 
@@ -142,3 +157,50 @@ def test_a_veto_takes_back_one_eviction_and_leaves_the_others(others):
     assert set(where(result.evictions)) == {f"lent{i}" for i in range(others)}
     assert set(where(result.pipelined)) == {f"claim{i}" for i in range(others)}
     assert sum(action.evictions for action in result.actions) == others
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    """The jobs that got as far as a plan, once for each."""
+    jobs, run = [], Attempt.run
+    monkeypatch.setattr(Attempt, "run", lambda self: jobs.append(self._plan.job.name) or run(self))
+    return jobs
+
+
+@pytest.mark.parametrize(("fraction", "victims"), [(0.5, {"low"}), (0.75, set())])
+def test_a_task_that_no_victims_card_would_fit_fails_before_any_plan(plans, fraction, victims):
+    def holder(name, memory, **fields):
+        share = CardShare("c", memory=memory)
+        asked = [CardRequest(memory=memory)]
+        return TaskInfo(name, node="n", card_requests=asked, cards=[share], **fields)
+
+    result = cycle(
+        NodeInfo("n", Resource(cpu=8), cards=[Card("c", memory=100)]),
+        [holder("low", 25), holder("peer", 50, priority=9)],
+        TaskInfo("high", priority=9, card_requests=[CardRequest(fraction=fraction)]),
+        config=Config.preset("preemptive").with_plugin("deviceshare"),
+    )
+
+    assert set(where(result.evictions)) == victims
+    assert bool(plans) == bool(victims)
+
+
+def test_among_many_candidates_a_mix_stops_at_the_first_victim_that_shows_it_would_trade(
+    monkeypatch,
+):
+    taken, evict = [], Victims.evict
+    monkeypatch.setattr(
+        Victims, "evict", lambda self, *it, **more: taken.append(it[1]) or evict(self, *it, **more)
+    )
+    lenders = [f"lender{i}" for i in range(50)]
+    result = cycle(
+        [node("b", 40), deserving("default", 41), task("own", 40, node="b")],
+        [node(name, 4, labels={"type": "a"}) for name in lenders],
+        [deserving(name, 2) for name in lenders],
+        [task(name, 4, node=name, queue=name) for name in lenders],
+        JobInfo("high", min_available=10, priority=9),
+        [task(f"high-{i}", 4, job="high", **ON_A) for i in range(10)],
+    )
+
+    assert not result.evictions
+    assert len(taken) == 1

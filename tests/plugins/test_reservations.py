@@ -17,6 +17,7 @@ from batchsched import (
     check_invariants,
 )
 from batchsched.errors import ConfigError
+from batchsched.framework import Supposition
 from batchsched.framework.placement.search import Steps
 from batchsched.model import HostPort, NodeAffinity, Selector, TaskAntiAffinity
 from batchsched.sim import Simulation, Submission, Workload, simulate
@@ -439,3 +440,15 @@ def test_a_gang_that_would_delay_a_reservation_is_turned_down_by_counting(monkey
 
     assert not Scheduler(cluster, easy()).run_cycle(now=0).binds
     assert not steps
+
+
+def test_no_future_is_supposed_for_a_gang_that_fits_no_empty_cluster(monkeypatch):
+    ended = []
+    monkeypatch.setattr(Supposition, "end", lambda self, task: ended.append(task))
+    running = TaskInfo("running", Resource({GPU: 1}), node="n0")
+    lost = TaskInfo("worker", job="lost", constraints=[NodeAffinity({"pool": "gone"})])
+    gang = JobInfo("lost", min_available=2), lost, TaskInfo("launcher", job="lost")
+    cluster = Cluster([*nodes(1), running, *gang, TaskInfo("next", Resource({GPU: 1}))])
+
+    assert [it.task for it in Scheduler(cluster, easy()).run_cycle(now=0).binds] == ["next"]
+    assert not ended

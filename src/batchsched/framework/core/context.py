@@ -8,7 +8,7 @@ from batchsched.cluster.amounts import Units
 from batchsched.cluster.books import Books
 from batchsched.errors import NotFoundError, suggestion
 from batchsched.framework.api.rules import Filter, Rule
-from batchsched.framework.api.values import Limit, Refusal
+from batchsched.framework.api.values import Claim, Limit, Refusal
 from batchsched.framework.core.caches import Caches, cached
 from batchsched.framework.core.hooks import HookTable, first_answer
 from batchsched.framework.core.journal import Journal
@@ -129,6 +129,11 @@ class Context:
             if not (past_lack_of_room and refusals) and (refusals or any(votes)):
                 break
         return refusals
+
+    def claim_keys(self, claim: Claim) -> tuple[Hashable, ...]:
+        """What the plugins' verdicts on its victims depend on, beyond its queue and priority."""
+        hooks = self.hooks.victim_hooks[claim.kind].claim_key
+        return tuple([key(self.session, claim) for key in hooks])
 
     def limits(self, queue: Queue) -> Sequence[Limit]:
         limits = self._limits.get(queue)

@@ -66,8 +66,7 @@ def could_be_met(context: Context, scope: Scope, refusal: Refusal) -> bool:
 
 def _likeness(context: Context, source: VictimSource, claim: Claim) -> object:
     """Equal claims share a failure, as each may take a walk over every task."""
-    job, hooks = claim.job, context.hooks.victim_hooks[source.kind].claim_key
-    keys = tuple([key(context.session, claim) for key in hooks])
+    job, keys = claim.job, context.claim_keys(claim)
     return source, job.queue, job.info.priority, job.info.min_resources, keys, context.commits
 
 

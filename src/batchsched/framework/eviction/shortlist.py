@@ -87,7 +87,6 @@ def bid_of(context: Context, job: Job) -> Bid | None:
     countable = plain and (not others or certain == sizes) and sum(sizes) - sizes[main] <= 1
     least, ceiling = FrozenMap(need.least), highest_victim(context, job)
     claim = Claim("reclaim", job, None, least, frozenset(least))
-    hooks = context.hooks.victim_hooks["reclaim"].claim_key
     return Bid(
         job.queue,
         (ceiling, max(ceiling, job.info.priority)),
@@ -96,7 +95,7 @@ def bid_of(context: Context, job: Job) -> Bid | None:
         least,
         tuple([kind.shape.core for kind in others]) if countable else None,
         job.info.min_resources if job.phase is JobPhase.PENDING else None,
-        tuple([key(context.session, claim) for key in hooks]),
+        context.claim_keys(claim),
     )
 
 

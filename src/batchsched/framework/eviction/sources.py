@@ -132,8 +132,7 @@ class OtherQueues(VictimSource):
     kind: ClassVar[Kind] = "reclaim"
 
     def reaches(self, context: Context, claim: Claim) -> Mapping[Queue, Reach]:
-        hooks, job = context.hooks.victim_hooks["reclaim"].claim_key, claim.job
-        keys = [key(context.session, claim) for key in hooks]
+        job, keys = claim.job, context.claim_keys(claim)
         if context.open_victims():
             return victim_queues(context, claim)
         # It holds until the books change, and most jobs fail.
