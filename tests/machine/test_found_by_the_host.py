@@ -435,3 +435,29 @@ def test_nobody_moves_for_a_job_whose_room_another_would_take_with_the_new_place
     result = scheduler_of(*nodes, *running, *waiting, name="production").run_cycle(now=0)
 
     assert [(it.task, it.for_job) for it in result.evictions] == [("old", "urgent")]
+
+
+def test_a_task_on_a_lost_node_does_not_open_anothers_guarantee():
+    queues = QueueInfo("idle", guarantee=TWO), QueueInfo("lost"), QueueInfo("a"), QueueInfo("b")
+    tasks = [TaskInfo(name, ONE, queue=name) for name in "ab"]
+    lost = TaskInfo("lost", Resource(cpu=3), queue="lost", node="gone", preemptable=False)
+    scheduler = scheduler_of(NodeInfo("n", Resource(cpu=3)), *queues, lost, *tasks, name="capacity")
+
+    assert len(scheduler.run_cycle(now=0).binds) < 2
+
+
+def test_a_queue_that_loses_a_victim_reclaims_before_a_borrower_starts():
+    def on(pool):
+        return {"constraints": [NodeAffinity({"pool": pool})]}
+
+    nodes = [NodeInfo(n, size, labels={"pool": n}) for n, size in (("x", TWO), ("y", ONE))]
+    queues = QueueInfo("a", deserved=ONE), QueueInfo("b", deserved=TWO), QueueInfo("guest")
+    tasks = [
+        TaskInfo("loan", TWO, queue="a", node="x"),
+        TaskInfo("owner", TWO, queue="b", **on("x")),
+        TaskInfo("entitled", ONE, queue="a", **on("y")),
+        TaskInfo("borrower", ONE, queue="guest", **on("y")),
+    ]
+    result = scheduler_of(*nodes, *queues, *tasks, name="capacity").run_cycle(now=0)
+
+    assert [it.task for it in result.binds] == ["entitled"]

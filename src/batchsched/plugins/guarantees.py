@@ -140,6 +140,12 @@ class _CurrentClaims(_Claims):
             self.count(queue, queue.own.allocated)
         self._counted = True
 
+    def hides_room(self, queue: Queue, pool: Pool, resource: str) -> bool:
+        """Whether tasks on lost nodes make the cluster look full, beside an unused guarantee."""
+        held, claim = self._passed_up[resource][queue]
+        unused = self.claimed[resource][pool] - self.held[resource][pool] - (claim - held)
+        return pool is None and unused > 0 and self._session.unclaimed(resource) > 0
+
 
 @attrs.frozen
 class _BesideGuarantees(Limit):
@@ -157,7 +163,8 @@ class _BesideGuarantees(Limit):
             own = claims.claimed[name][queue]
             room = claims.most(queue, pool, name) - own
             # With no guarantee unused, the pool is merely full, and that is not for us to say.
-            in_the_way = room < size[name] - claims.held[name][pool]
+            left = size[name] - claims.held[name][pool]
+            in_the_way = room < left or (left <= 0 and claims.hides_room(queue, pool, name))
             allocated[name] = ceiling - room if in_the_way else own
         return allocated
 

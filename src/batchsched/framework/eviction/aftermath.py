@@ -10,7 +10,12 @@ from batchsched.framework.api.values import Claim, Limit
 from batchsched.framework.core.context import Context
 from batchsched.framework.eviction.lenders import lends
 from batchsched.framework.eviction.plan import Plan, keep_their_places, still_pass
-from batchsched.framework.eviction.sources import highest_victim
+from batchsched.framework.eviction.shortlist import shortlist
+from batchsched.framework.eviction.sources import OtherQueues, highest_victim
+from batchsched.framework.eviction.victims import Victim
+
+_MOST_RETRIED = 64
+"""More would set off a further wave of evictions, which is left to the next cycle."""
 
 
 def rivals_of(context: Context, plans: Sequence[Plan]) -> list[Job]:
@@ -43,6 +48,23 @@ def rivals_of(context: Context, plans: Sequence[Plan]) -> list[Job]:
                     rivals[job] = None
     waiting = (job for job in rivals if job._waits and job.queue._known)
     return [job for job in waiting if not context.books.backs_off(job)]
+
+
+def newly_entitled(context: Context, victims: Sequence[Victim]) -> Sequence[Job]:
+    """The waiting jobs that may be able to reclaim, now that their queues have lost these."""
+    jobs = []
+    for queue in {victim.job.queue: None for victim in victims if victim.kind == "reclaim"}:
+        below_share: dict[frozenset[str], bool] = {}
+        for job in queue._jobs:
+            if job.counts.pending and job._waits and not context.books.backs_off(job):
+                names = frozenset(max((task.demand for task in job.missing_tasks), key=len))
+                if names not in below_share:
+                    token = Claim("reclaim", job, None, dict.fromkeys(names, 1), names)
+                    below_share[names] = not names <= OtherQueues().barred(context, token)
+                jobs += [job] * below_share[names]
+                if len(jobs) > _MOST_RETRIED:
+                    return ()
+    return shortlist(context, ("reclaim",), jobs)
 
 
 def evictors_keep_their_places(context: Context) -> bool:

@@ -3,7 +3,8 @@
 The actions run once, in order. An evicting action may take back what an earlier one placed, since
 the host has not seen it yet. Three things then remain to do, and most cycles need none of them.
 
-1. A job that lost its new place gets another round of the actions.
+1. A job that lost its new place gets another round of the actions. So do those whose queue has
+   lost so much that they may reclaim.
 2. A job must not evict if one that already waits would then take its room: it would never start,
    and the two could take turns for ever. So the waiting jobs that might are tried once more, on
    trial, against the new nominees. If one has no other way, the evictor is vetoed: its
@@ -19,6 +20,7 @@ from batchsched.cluster import Job
 from batchsched.framework.api.result import ActionStats
 from batchsched.framework.eviction.aftermath import (
     evictors_keep_their_places,
+    newly_entitled,
     rivals_of,
     spare_needless,
 )
@@ -154,6 +156,7 @@ class Rounds:
             victims, since = _victims(committed[since:]), len(committed)
             taken_back = (victim for victim in victims if journal.was_unissued(victim.before))
             jobs = {victim.job: None for victim in taken_back if victim.job.counts.pending}
+            jobs |= dict.fromkeys(newly_entitled(self._context, victims))
             if not jobs:
                 return
             before = _Checkpoint(self._session)
