@@ -461,3 +461,19 @@ def test_a_queue_that_loses_a_victim_reclaims_before_a_borrower_starts():
     result = scheduler_of(*nodes, *queues, *tasks, name="capacity").run_cycle(now=0)
 
     assert [it.task for it in result.binds] == ["entitled"]
+
+
+def test_a_gang_that_lost_its_surplus_goes_whole_with_the_task_that_it_just_gained():
+    def on(pool):
+        return {"constraints": [NodeAffinity({"pool": pool})]}
+
+    nodes = [NodeInfo(name, ONE, labels={"pool": name}) for name in "abc"]
+    gang = [TaskInfo(f"old-{at}", ONE, job="old", node=at) for at in "ab"]
+    gang.append(TaskInfo("old-c", ONE, job="old"))
+    queues = QueueInfo("default", deserved=ONE, priority=1), QueueInfo("two", deserved=ONE)
+    first = TaskInfo("first", ONE, priority=9, **on("a"))
+    second = TaskInfo("second", ONE, queue="two", **on("c"))
+    job = JobInfo("old", min_available=2)
+    scheduler = scheduler_of(*nodes, *queues, job, *gang, first, second, name="capacity")
+
+    assert {it.task for it in scheduler.run_cycle(now=0).evictions} == {"old-a", "old-b"}

@@ -9,7 +9,7 @@ import attrs
 
 from batchsched.cluster import Job, Subgroup, Task
 from batchsched.cluster.placeholders import Placeholder
-from batchsched.cluster.status import ALLOCATED, BOUND, PIPELINED
+from batchsched.cluster.status import ALLOCATED, BOUND, PIPELINED, TERMINATING
 from batchsched.cluster.task import State
 from batchsched.framework.api.values import Claim, Kind, VictimUnit
 from batchsched.framework.core.context import Context
@@ -207,7 +207,10 @@ def _keeps_minimums(job: Job, tasks: Sequence[Task], *, ready: bool) -> bool:
 def whole_with(context: Context, job: Job, task: Task) -> list[Task]:
     """All that must go if the job loses its minimum with this task."""
     tasks = members(job._tasks.values())
-    if is_running(context, task):
+    # If it has just lost a surplus, its new tasks are what keeps the running ones whole.
+    moment = context.journal.moment
+    lost = (t.status is TERMINATING and t._since is moment for t in job._tasks.values())
+    if is_running(context, task) or (task.status is BOUND and any(lost)):
         return tasks
     return [member for member in tasks if not is_running(context, member)]
 
