@@ -477,3 +477,19 @@ def test_a_gang_that_lost_its_surplus_goes_whole_with_the_task_that_it_just_gain
     scheduler = scheduler_of(*nodes, *queues, job, *gang, first, second, name="capacity")
 
     assert {it.task for it in scheduler.run_cycle(now=0).evictions} == {"old-a", "old-b"}
+
+
+def test_a_vetoed_job_is_still_a_rival_of_the_next_to_evict():
+    def size(cpu, gpus):
+        return Resource({"cpu": cpu, "nvidia.com/gpu": gpus})
+
+    queues = QueueInfo("default", deserved=size(4, 1)), QueueInfo("owner", deserved=size(4, 4))
+    tasks = [
+        TaskInfo("old", size(1, 4), node="n"),
+        TaskInfo("first", size(1, 2), priority=5),
+        TaskInfo("second", size(4, 1), priority=3),
+        TaskInfo("owner", size(1, 4), queue="owner"),
+    ]
+    scheduler = scheduler_of(NodeInfo("n", size(4, 4)), *queues, *tasks, name="capacity")
+
+    assert [it.for_job for it in scheduler.run_cycle(now=0).evictions] == ["owner"]

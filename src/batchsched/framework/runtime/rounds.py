@@ -172,6 +172,7 @@ class Rounds:
         if not rivals:
             return []
         before, evictors = _Checkpoint(self._session), set(context.evictors)
+        vetoed, context.vetoed = context.vetoed, set()  # taking a nominee's room needs no eviction
         try:
             context.held_for.update(t for plan in _plans(committed) for t in plan.placed)
             context.held_for.update(
@@ -186,6 +187,7 @@ class Rounds:
             ]
         finally:
             before.restore()
+            context.vetoed = vetoed
         winners = {
             victim.claim.job: victim.claim.job.counts.placed for victim in ousted if victim.claim
         }
