@@ -58,7 +58,8 @@ def _faults(scene: Scene, seat: Seat) -> Iterator[str]:
     others = [it for it in scene.seats.values() if it is not seat and it.node in scene.ledger.nodes]
     for company in companies(seat, others):
         yield from conflicts(scene, seat, company)
-    for it in task.constraints:
+    # Room that is held for a replacement counts as a peer, and the host does not see it.
+    for it in () if scene.holds_room else task.constraints:
         if isinstance(it, TaskAffinity) and it.weight is None and on("task_affinity"):
             if not _may_be_beside(scene, seat, it, others):
                 yield "affinity"
