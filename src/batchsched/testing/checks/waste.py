@@ -53,8 +53,11 @@ def check_fresh_binds(scene: Scene, last: Scene) -> None:
     if not scene.promises.steady or last.raced:
         return
     just_bound = {bind.task for bind in last.result.binds}
+    grown = {scene.job(job_name(seat.info)).queue for seat in scene.newcomers}
     for eviction in scene.result.evictions:
         served = eviction.for_job
+        if kind_of(scene, eviction) == "reclaim" and scene.job(eviction.job).queue in grown:
+            continue  # its queue may have passed its share only in this cycle
         if eviction.task in just_bound and served and served not in last.backing_off:
             details = f"{eviction}, by {kind_of(scene, eviction)}"
             raise BrokenGuaranteeError(12, "a task is bound and then evicted", details)
