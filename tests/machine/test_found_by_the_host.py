@@ -493,3 +493,14 @@ def test_a_vetoed_job_is_still_a_rival_of_the_next_to_evict():
     scheduler = scheduler_of(NodeInfo("n", size(4, 4)), *queues, *tasks, name="capacity")
 
     assert [it.for_job for it in scheduler.run_cycle(now=0).evictions] == ["owner"]
+
+
+def test_a_job_that_a_newly_admitted_ones_room_kept_out_is_soon_tried_again():
+    node, queue = NodeInfo("n", Resource(cpu=4)), QueueInfo("default", capability=TWO)
+    running = TaskInfo("low", ONE, node="n"), TaskInfo("high", ONE, node="n", priority=8)
+    podless = JobInfo("a", min_resources=ONE, priority=5)
+    job = JobInfo("f", min_resources=ONE, priority=5), TaskInfo("task", ONE, job="f")
+    scheduler = scheduler_of(node, queue, *running, podless, *job, name="production")
+
+    assert scheduler.run_cycle(now=0).wake_at == 1
+    assert [it.task for it in scheduler.run_cycle(now=1).evictions] == ["low"]

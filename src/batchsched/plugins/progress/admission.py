@@ -32,15 +32,19 @@ def vote(session: Session, holds: Holds, job: Job, deadline: float | None) -> Re
     if refusal := _never(session, job, wanted, nodes):
         return refusal
     # Jobs are voted on in turn, so those of this session were ahead of this one.
-    voted: set[Hold] = session.once(vote, set)
-    ahead = [*holds.before(job), *(hold for hold in holds.listed if hold in voted)]
+    ahead = [*holds.before(job), *(hold for hold in holds.listed if hold in voted(session))]
     ahead = [hold for hold in dict.fromkeys(ahead) if hold.job is not job and not hold.is_over()]
     room, whole = FreeRoom(session, ahead).spread(wanted, nodes)
     refusal = _beyond_limits(session, holds, ahead, job, wanted) if whole else _lack(wanted, room)
     if refusal is None:
-        voted.add(hold := _hold(session, job, room))
+        voted(session).add(hold := _hold(session, job, room))
         holds.listed.insert(holds.listed.index(ahead[-1]) + 1 if ahead else 0, hold)
     return None if deadline is not None and session.has_passed(deadline) else refusal
+
+
+def voted(session: Session) -> set[Hold]:
+    """The holds of the jobs that this session has let in."""
+    return session.once(voted, set)
 
 
 def keep_room(session: Session, holds: Holds) -> None:

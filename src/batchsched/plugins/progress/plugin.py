@@ -77,8 +77,10 @@ class Progress(Switches):
     def end(self, session: Session) -> None:
         if self.reservations:
             reservations.note_starts(session, seconds(self.max_wait))
-        if any([hold.is_over() for hold in _holds(session).listed if hold.job.phase != "Pending"]):
-            session.has_passed(session.clock + 1)  # for those that it turned away before that
+        # Jobs were turned away by holds that have ended, or that the next session may not renew.
+        holds = [hold for hold in _holds(session).listed if hold.job.phase != "Pending"]
+        if any([hold.is_over() or hold in admission.voted(session) for hold in holds]):
+            session.has_passed(session.clock + 1)
 
     def admits(self, session: Session, job: Job) -> Refusal | None:
         deadline = self._deadline(job) if self.reservations else None
