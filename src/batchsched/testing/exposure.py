@@ -41,7 +41,8 @@ class Exposure:
         lapsed = any(scene.now >= since + timeout for since in self._nominated_at.values())
         if None in self._contested or lapsed or not scene.promises.steady:
             return []
-        tasks = [scene.before[name].info for name in scene.promised]
+        # One that a report has brought back in this cycle had not been reviewed yet.
+        tasks = [scene.before[name].info for name in scene.promised if name in self._nominated_at]
         exposed = {job_name(task) for task in tasks if task.constraints}
         for task in tasks if "proportion" in scene.promises.plugins else ():
             if self._contested - {scene.job(job_name(task)).queue}:
