@@ -504,3 +504,21 @@ def test_a_job_that_a_newly_admitted_ones_room_kept_out_is_soon_tried_again():
 
     assert scheduler.run_cycle(now=0).wake_at == 1
     assert [it.task for it in scheduler.run_cycle(now=1).evictions] == ["low"]
+
+
+def test_no_job_gets_reserved_room_by_evicting_a_task_that_the_reservation_waits_for():
+    def job(name, size, node=None, **fields):
+        return JobInfo(name, **fields), TaskInfo(
+            name, size, job=name, node=node, started=node and 0
+        )
+
+    scheduler = scheduler_of(
+        NodeInfo("n", Resource(cpu=4)),
+        *job("long", Resource(cpu=3), "n", estimate=1000, priority=9),
+        *job("short", ONE, "n", estimate=20),
+        *job("overdue", Resource(cpu=4), max_wait=0, priority=1),
+        *job("late", ONE, priority=1),
+        name="production",
+    )
+
+    assert not scheduler.run_cycle(now=0).evictions

@@ -19,7 +19,7 @@ from batchsched.framework import (
 )
 from batchsched.plugins.durations import seconds
 from batchsched.plugins.progress import admission, reservations, short_gangs, unreclaimable
-from batchsched.plugins.progress.holds import Holds
+from batchsched.plugins.progress.holds import Hold, Holds
 from batchsched.plugins.progress.lost_work import imminent_save, lost_work
 from batchsched.plugins.progress.survey import Survey
 from batchsched.plugins.progress.switches import Switches
@@ -126,11 +126,8 @@ class Progress(Switches):
         job = victims[0].job
         if job is None or job is claim.job:
             return None
-        if claim.kind == "preempt" and session.is_running(victims[0]):
-            # A move would end the hold, and so take room that is not the victim's to give.
-            holds = [it for it in _holds(session).listed if it.job is job and not it.is_over()]
-            if holds and not admission.may_oust(session, claim.job, job):
-                return f"room is kept for {job.name}, {holds[0].purpose}"
+        if hold := self._hold_behind(session, claim, job, victims):
+            return f"its room is kept for {hold.job.name}, {hold.purpose}"
         if claim.job.info.priority > job.info.priority:
             return None
         until = reservations.shelter_until(session, job, seconds(self.max_wait))
@@ -142,6 +139,24 @@ class Progress(Switches):
         return None
 
     def claim_key(self, session: Session, claim: Claim) -> None:
+        return None
+
+    def _hold_behind(
+        self, session: Session, claim: Claim, job: Job, victims: Sequence[Task]
+    ) -> Hold | None:
+        """The hold whose room the claim would get by way of these victims."""
+        holds = _holds(session)
+        if not holds.listed or not session.is_running(victims[0]):
+            return None
+        for hold in holds.listed:
+            if hold.job is job:  # a move would end it
+                moves = claim.kind == "preempt" and not admission.may_oust(session, claim.job, job)
+                if moves and not hold.is_over():
+                    return hold
+            # Its filter counts on their ending, and would give their room away twice.
+            awaited = any([task.node in hold.room and task in hold.ending for task in victims])
+            if awaited and hold in holds.before(claim.job):
+                return hold
         return None
 
     def _deadline(self, job: Job) -> float:
