@@ -522,3 +522,21 @@ def test_no_job_gets_reserved_room_by_evicting_a_task_that_the_reservation_waits
     )
 
     assert not scheduler.run_cycle(now=0).evictions
+
+
+def test_a_task_is_not_bound_beside_a_partner_that_is_taken_back():
+    blue = {"app": "blue"}
+    tasks = [
+        TaskInfo("partner", ONE, labels=blue, priority=1),
+        TaskInfo("follower", ONE, constraints=[TaskAffinity(Selector(blue))], queue="other"),
+        TaskInfo("owner", ONE, queue="owner"),
+    ]
+    queues = [
+        QueueInfo("default", priority=2),
+        QueueInfo("other", priority=1, deserved=ONE),
+        QueueInfo("owner", deserved=ONE),
+    ]
+    result = scheduler_of(NODE, *queues, *tasks, name="capacity").run_cycle(now=0)
+
+    assert [it.task for it in result.binds] == ["owner"]
+    assert result.wake_at == 0

@@ -22,7 +22,7 @@ from batchsched.framework.queueing.requeue import Requeuer
 from batchsched.framework.runtime import backoffs, decisions, doubts, monitoring, recheck, recovery
 from batchsched.framework.runtime.observer import Observer, StopCycle
 from batchsched.framework.runtime.phases import note_starts, update_phases
-from batchsched.framework.runtime.rounds import Rounds, give_back_needless_victims
+from batchsched.framework.runtime.rounds import Rounds, tidy_up
 from batchsched.model import JobPhase
 from batchsched.model.frozen import EMPTY, FrozenMap
 
@@ -92,7 +92,7 @@ def _decide(
         session._statements.expect_none_open()
     # 5. Check their statements against the events that came meanwhile.
     cycle.recheck(mark)
-    give_back_needless_victims(session)
+    tidy_up(session)
     # A job whose refused task has since been deleted has nothing to wake for.
     answered = [job for job in worklist.jobs if job._refusal is not None]
     if changes.refused:

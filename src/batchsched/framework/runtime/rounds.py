@@ -1,7 +1,7 @@
 """Running a cycle's actions so that no work is wasted.
 
 The actions run once, in order. An evicting action may take back what an earlier one placed, since
-the host has not seen it yet. Three things then remain to do, and most cycles need none of them.
+the host has not seen it yet. Four things then remain to do, and most cycles need none of them.
 
 1. A job that lost its new place gets another round of the actions. So do those whose queue has
    lost so much that they may reclaim.
@@ -10,6 +10,7 @@ the host has not seen it yet. Three things then remain to do, and most cycles ne
    trial, against the new nominees. If one has no other way, the evictor is vetoed: its
    statement is taken back, with whatever relied on it, and those jobs are tried again.
 3. A victim is given back if a later plan has freed enough room to do without it.
+4. A new task whose partner has been taken back waits again.
 """
 
 import itertools
@@ -24,6 +25,7 @@ from batchsched.framework.eviction.aftermath import (
     rivals_of,
     spare_needless,
 )
+from batchsched.framework.eviction.orphans import release_orphans
 from batchsched.framework.eviction.plan import Plan
 from batchsched.framework.eviction.shortlist import shortlist
 from batchsched.framework.eviction.victims import Victim
@@ -198,8 +200,11 @@ class Rounds:
         return [v.job for v in ousted if v.claim and v.claim.job in still_waiting]
 
 
-def give_back_needless_victims(session: Session) -> None:
+def tidy_up(session: Session) -> None:
+    """Points 3 and 4, once the statements are final."""
     context = session._context
+    if context.served_queues and release_orphans(context, _victims(session._statements.committed)):
+        context.late_changes = True
     if len(context.evictors) > 1:
         context.action_cache.clear()
         spare_needless(context, _plans(session._statements.committed))
