@@ -59,18 +59,18 @@ def check_fresh_binds(scene: Scene, last: Scene) -> None:
         if kind_of(scene, eviction) == "reclaim" and scene.job(eviction.job).queue in grown:
             continue  # its queue may have passed its share only in this cycle
         fresh = eviction.task in just_bound and served and served not in last.backing_off
-        if fresh and not _passed_kept_room(last, eviction.job, served or ""):
+        if fresh and not _met_stale_hold(last, served or ""):
             details = f"{eviction}, by {kind_of(scene, eviction)}"
             raise BrokenGuaranteeError(12, "a task is bound and then evicted", details)
 
 
-def _passed_kept_room(scene: Scene, passer: str, other: str) -> bool:
-    """Whether one job may have taken room that was kept from the other, for a job between them."""
-    first, last = (scene.job(name).priority for name in (passer, other))
+def _met_stale_hold(scene: Scene, waiting: str) -> bool:
+    """Whether room may have been kept from the job for another, which a third then took."""
+    first = max([scene.job(job_name(seat.info)).priority for seat in scene.newcomers])
     return bool(scene.promises.argument("progress", "admit_by_placement")) and any(
-        last <= job.priority <= first and name not in scene.unadmitted and not scene.placed(name)
+        scene.job(waiting).priority <= job.priority <= first and not scene.placed(name)
         for name, job in scene.ledger.jobs.items()
-        if job.min_resources is not None and name not in (passer, other)
+        if job.min_resources is not None and name != waiting and name not in scene.unadmitted
     )
 
 
