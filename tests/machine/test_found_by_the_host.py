@@ -540,3 +540,15 @@ def test_a_task_is_not_bound_beside_a_partner_that_is_taken_back():
 
     assert [it.task for it in result.binds] == ["owner"]
     assert result.wake_at == 0
+
+
+def test_a_parked_task_that_is_given_a_moved_ones_room_is_bound_at_once():
+    nodes, queue = [NodeInfo("a", TWO), NodeInfo("b", ONE)], QueueInfo("capped", capability=ONE)
+    tasks = TaskInfo("moved", ONE, job="job", node="a"), TaskInfo("heir", ONE, job="job")
+    job, wide = JobInfo("job", queue="capped"), TaskInfo("wide", TWO)
+    scheduler = scheduler_of(*nodes, queue, job, *tasks, name="production")
+    scheduler.run_cycle(now=0)
+    scheduler.cluster.apply(wide)
+    assert scheduler.run_cycle(now=1).evictions
+
+    assert [it.task for it in scheduler.run_cycle(now=2).binds] == ["heir"]

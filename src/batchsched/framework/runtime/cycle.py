@@ -53,6 +53,10 @@ def _run(cycle: "Cycle", requeuer: Requeuer, now: float) -> CycleResult:
     cycle.begin(reported)
     if holds_room:
         changes.freed_nodes |= books.changes.freed_nodes
+        # The task that was given a placeholder's room may be one that was parked.
+        changes.jobs |= {
+            t.job: None for t in context.journal.moved_since(0) if t.job and t.job._waits
+        }
     changed = changes.any or requeuer.is_due(now)
     lapse = cycle.next_lapse() if books.nominees else None
     if lapse is not None and (changed or lapse <= now):
