@@ -552,3 +552,13 @@ def test_a_parked_task_that_is_given_a_moved_ones_room_is_bound_at_once():
     assert scheduler.run_cycle(now=1).evictions
 
     assert [it.task for it in scheduler.run_cycle(now=2).binds] == ["heir"]
+
+
+def test_room_is_not_kept_for_a_borrower_from_the_queue_that_would_reclaim_it():
+    gpu = "nvidia.com/gpu"
+    borrower = JobInfo("a", queue="other", min_resources=Resource({"cpu": 1, gpu: 4}))
+    tasks = TaskInfo("large", Resource({gpu: 4}), job="a"), TaskInfo("small", Resource({gpu: 1}))
+    node = NodeInfo("n", Resource({"cpu": 2, gpu: 4}))
+    scheduler = scheduler_of(node, QueueInfo("other"), borrower, *tasks, name="production")
+
+    assert [it.task for it in scheduler.run_cycle(now=0).binds] == ["small"]

@@ -5,11 +5,12 @@ for tasks that are yet to come, such as a driver's executors, is admitted if tha
 the nodes that it can use. The room is then held, for at most the nomination timeout.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from batchsched.framework import FrozenMap, Job, Mask, Refusal, Session, format_units
+from batchsched.framework import FrozenMap, Job, Mask, Queue, Refusal, Session, format_units
 from batchsched.plugins.progress.holds import FreeRoom, Hold, Holds, Room
 from batchsched.plugins.progress.survey import (
     Survey,
@@ -94,16 +95,37 @@ def _could_start(session: Session, job: Job, wanted: Units) -> bool:
 
 def _hold(session: Session, job: Job, room: Room) -> Hold:
     runs = job.counts.bound > 0
+    owners = set() if runs else _owners(session, job)
 
     def yields_to(rival: Job) -> bool:
         if runs:
             return may_oust(session, rival, job)
-        return place_in_line(rival) < place_in_line(job)
+        return rival.queue in owners or place_in_line(rival) < place_in_line(job)
 
     def is_over() -> bool:
         return not (_is_in(job) and shortfall(job, job.held))
 
     return Hold(job, room, "whose minimum resources call for more tasks", yields_to, is_over)
+
+
+def _owners(session: Session, job: Job) -> set[Queue]:
+    """The queues that are below their shares in what the job would borrow, and could reclaim it."""
+    reclaims = not {"reclaim", "gangreclaim"}.isdisjoint(session.config.actions)
+    if not (reclaims and job.queue.info.reclaimable):
+        return set()
+
+    def spare(queue: Queue, resource: str, unshared: float) -> float:
+        share = session.deserved(queue) or {}
+        return share.get(resource, unshared) - queue.own.allocated.get(resource, 0)
+
+    wanted = shortfall(job, {})
+    loans = [name for name, amount in wanted.items() if amount > spare(job.queue, name, math.inf)]
+    others = (queue for queue in session.queues.values() if queue is not job.queue)
+    return (
+        {queue for queue in others if any([spare(queue, it, 0) > 0 for it in loans])}
+        if loans
+        else set()
+    )
 
 
 def _nodes_of(session: Session, job: Job) -> Mask:
