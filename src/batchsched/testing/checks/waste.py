@@ -59,13 +59,19 @@ def check_fresh_binds(scene: Scene, last: Scene) -> None:
         if kind_of(scene, eviction) == "reclaim" and scene.job(eviction.job).queue in grown:
             continue  # its queue may have passed its share only in this cycle
         fresh = eviction.task in just_bound and served and served not in last.backing_off
-        if fresh and not _met_stale_hold(last, served or ""):
+        if fresh and not _met_stale_hold(last, served or "", eviction.job):
             details = f"{eviction}, by {kind_of(scene, eviction)}"
             raise BrokenGuaranteeError(12, "a task is bound and then evicted", details)
 
 
-def _met_stale_hold(scene: Scene, waiting: str) -> bool:
-    """Whether room may have been kept from the job for another, which a third then took."""
+def _met_stale_hold(scene: Scene, waiting: str, victim: str) -> bool:
+    """Whether room may have been kept from the job that the cycle's decisions made needless."""
+    # A reservation counts on the end of a task only once that runs.
+    started = {bind.job for bind in scene.result.binds if bind.task in scene.promised} - {victim}
+    timed = any(scene.job(name).estimate is not None for name in started)
+    if timed and scene.promises.argument("progress", "reservations"):
+        return True
+    # An admitted job cannot start once one ahead of it has taken its room.
     first = max([scene.job(job_name(seat.info)).priority for seat in scene.newcomers])
     return bool(scene.promises.argument("progress", "admit_by_placement")) and any(
         scene.job(waiting).priority <= job.priority <= first and not scene.placed(name)
