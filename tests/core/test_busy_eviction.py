@@ -204,3 +204,19 @@ def test_among_many_candidates_a_mix_stops_at_the_first_victim_that_shows_it_wou
 
     assert not result.evictions
     assert len(taken) == 1
+
+
+def test_a_job_that_selects_no_node_stays_parked_while_nominees_may_move():
+    cluster, scheduler = scene(
+        [node("n", 2), task("low", 2, node="n"), task("high", 2, priority=9)],
+        task("lost", **ON_A),
+        config=Config.preset("preemptive"),
+    )
+    scheduler.run_cycle(now=0)
+    scheduler.run_cycle(now=1)
+    cluster.remove(TaskInfo, "low")
+    assert max(it.jobs for it in scheduler.run_cycle(now=2).actions) == 1
+
+    cluster.apply(node("a", 1, labels={"type": "a"}))
+
+    assert where(scheduler.run_cycle(now=3).binds) == {"lost": "a"}

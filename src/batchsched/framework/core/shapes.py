@@ -98,6 +98,11 @@ class Core:
         """The nodes whose descriptions pass. None if all do."""
         return allowed_by(self.fixed_filters, books)
 
+    def has_nodes(self, books: Books) -> bool:
+        """False if every node's description rules it out, so that no freed room can help."""
+        allowed = allowed_by(self.fixed_filters, books)
+        return allowed is None or bool(np.count_nonzero(allowed))
+
 
 def allowed_by(filters: Checks, books: Books) -> Mask | None:
     if not filters:

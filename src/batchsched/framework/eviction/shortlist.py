@@ -113,6 +113,7 @@ def hopeful_bids(
     context: Context, kinds: Collection[str], bids: Mapping[Bid, Job]
 ) -> Iterator[Bid]:
     """Those that an action with these kinds of eviction might help."""
+    bids = {bid: job for bid, job in bids.items() if bid.core.has_nodes(context.books)}
     if "consolidate" in kinds:
         free = FreeSums(context)
         yield from (bid for bid in bids if not bid.awaited and free.allow(bid.queue, bid.least))

@@ -136,5 +136,7 @@ class Requeuer:
         signature = self._unschedulable.of(context, job)
         if signature is None or not self._unschedulable.watch(signature, hints):
             return [_ANY_CHANGE]
+        usable = sum([tasks for core, tasks in signature.cores if core.has_nodes(context.books)])
+        events: list[Hashable] = [signature, *[_NOMINEES_MOVE] * (usable >= signature.needed)]
         # An action with a line of its own may keep it in `Session.derived`, which may be dropped.
-        return [signature, _NOMINEES_MOVE, *[_LAYOUT] * (not hooks.serves_in_order)]
+        return events if hooks.serves_in_order else [*events, _LAYOUT]
