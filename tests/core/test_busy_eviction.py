@@ -20,7 +20,7 @@ from batchsched import (
 from batchsched.framework import Plugin
 from batchsched.framework.eviction.attempt import Attempt
 from batchsched.framework.eviction.victims import Victims
-from tests.core.scenes import GPU, gang, node, scene, task, where
+from tests.core.scenes import GPU, OUT_OF_REACH, gang, node, scene, task, where
 from tests.core.test_waste import cycle, deserving
 
 ON_A = {"constraints": [NodeAffinity({"type": "a"})]}
@@ -208,7 +208,7 @@ def test_among_many_candidates_a_mix_stops_at_the_first_victim_that_shows_it_wou
 
 def test_a_job_that_selects_no_node_stays_parked_while_nominees_may_move():
     cluster, scheduler = scene(
-        [node("n", 2), task("low", 2, node="n"), task("high", 2, priority=9)],
+        [node("n", 2), OUT_OF_REACH, task("low", 2, node="n"), task("high", 2, priority=9)],
         task("lost", **ON_A),
         config=Config.preset("preemptive"),
     )
