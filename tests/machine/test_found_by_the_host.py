@@ -33,6 +33,10 @@ ONE, TWO = Resource(cpu=1), Resource(cpu=2)
 NODE = NodeInfo("n", TWO)
 
 
+def on(pool):
+    return {"constraints": [NodeAffinity({"pool": pool})]}
+
+
 def scheduler_of(*objects, name="preemptive", plugin=None):
     configuration = config(name) if plugin is None else config(name).with_plugin(plugin)
     return Scheduler(Cluster(objects), configuration)
@@ -318,8 +322,8 @@ def test_without_the_gang_plugin_a_job_with_few_tasks_preempts_as_it_is_admitted
 def test_a_gang_that_a_later_plan_took_whole_does_not_get_its_surplus_back():
     nodes = NodeInfo("a", TWO, labels={"pool": "a"}), NodeInfo("b", ONE, labels={"pool": "b"})
     members = [TaskInfo(f"old-{i}", ONE, job="old", node=node) for i, node in enumerate("aab")]
-    first = TaskInfo("first", ONE, priority=9, constraints=[NodeAffinity({"pool": "a"})])
-    second = TaskInfo("second", ONE, priority=8, constraints=[NodeAffinity({"pool": "b"})])
+    first = TaskInfo("first", ONE, priority=9, **on("a"))
+    second = TaskInfo("second", ONE, priority=8, **on("b"))
     scheduler = scheduler_of(*nodes, JobInfo("old", min_available=2), *members, first, second)
 
     evicted = {it.task for it in scheduler.run_cycle(now=0).evictions}
@@ -447,9 +451,6 @@ def test_a_task_on_a_lost_node_does_not_open_anothers_guarantee():
 
 
 def test_a_queue_that_loses_a_victim_reclaims_before_a_borrower_starts():
-    def on(pool):
-        return {"constraints": [NodeAffinity({"pool": pool})]}
-
     nodes = [NodeInfo(n, size, labels={"pool": n}) for n, size in (("x", TWO), ("y", ONE))]
     queues = QueueInfo("a", deserved=ONE), QueueInfo("b", deserved=TWO), QueueInfo("guest")
     tasks = [
@@ -464,9 +465,6 @@ def test_a_queue_that_loses_a_victim_reclaims_before_a_borrower_starts():
 
 
 def test_a_gang_that_lost_its_surplus_goes_whole_with_the_task_that_it_just_gained():
-    def on(pool):
-        return {"constraints": [NodeAffinity({"pool": pool})]}
-
     nodes = [NodeInfo(name, ONE, labels={"pool": name}) for name in "abc"]
     gang = [TaskInfo(f"old-{at}", ONE, job="old", node=at) for at in "ab"]
     gang.append(TaskInfo("old-c", ONE, job="old"))

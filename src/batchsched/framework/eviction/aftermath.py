@@ -57,7 +57,7 @@ def newly_entitled(context: Context, victims: Sequence[Victim]) -> Sequence[Job]
         below_share: dict[frozenset[str], bool] = {}
         for job in queue._jobs:
             if job.counts.pending and job._waits and not context.books.backs_off(job):
-                names = frozenset(max((task.demand for task in job.missing_tasks), key=len))
+                names = frozenset[str]().union(*[task.demand for task in job.missing_tasks])
                 if names not in below_share:
                     token = Claim("reclaim", job, None, dict.fromkeys(names, 1), names)
                     below_share[names] = not names <= OtherQueues().barred(context, token)
