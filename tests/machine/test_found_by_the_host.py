@@ -560,3 +560,12 @@ def test_room_is_not_kept_for_a_borrower_from_the_queue_that_would_reclaim_it():
     scheduler = scheduler_of(node, QueueInfo("other"), borrower, *tasks, name="production")
 
     assert [it.task for it in scheduler.run_cycle(now=0).binds] == ["small"]
+
+
+def test_a_later_nominee_loses_the_room_of_a_victim_that_is_given_up_on():
+    scheduler = scheduler_of(NODE, TaskInfo("old", TWO, node="n"), TaskInfo("a", ONE, priority=8))
+    scheduler.run_cycle(now=0)
+    scheduler.cluster.apply(TaskInfo("b", ONE, priority=8))
+    assert len(scheduler.run_cycle(now=10).pipelined) == 2
+
+    assert not scheduler.run_cycle(now=600).pipelined

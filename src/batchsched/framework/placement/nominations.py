@@ -73,6 +73,9 @@ def review(context: Context, now: float, timeout: float) -> None:
     by_job = nominees_by_job(context)
     jobs = sorted(by_job, key=lambda job: (-job.queue.info.priority, job_key(context, job)))
     blocked = {job for job in jobs if context.blocked(job) is not None}
+    for task in list(books.nominees):
+        if _overdue(task._since.time, now, timeout) and (node := books.nodes.get(task.node or "")):
+            _give_up_on(context, node._tasks.values(), now, timeout)
     doubtful = jobs
     if all(context.shape(task).is_plain and not task.assignment for task in books.nominees):
         # Nominees that only take room, and have it with all the others counted, stand as they are.
@@ -85,9 +88,7 @@ def review(context: Context, now: float, timeout: float) -> None:
     standing: dict[Job | None, dict[Task, Node]] = {}
     for task, (_, name, _, since) in held.items():
         node = books.nodes.get(name or "")
-        if node is not None and _overdue(since.time, now, timeout):
-            _give_up_on(context, node._tasks.values(), now, timeout)
-        elif node is not None and task.job not in blocked:
+        if node is not None and not _overdue(since.time, now, timeout) and task.job not in blocked:
             standing.setdefault(task.job, {})[task] = node
     for nodes in standing.values():
         occupy_all(context, nodes, FUTURE)
