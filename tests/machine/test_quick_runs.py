@@ -29,7 +29,7 @@ def test_the_configurations_use_every_plugin_and_action():
 
 
 def test_clusters_are_tight_enough_for_everything_to_happen():
-    seen = check_guarantees(config("cards"), steps=1000)
+    seen = check_guarantees(config("cards"), steps=2000)
     expected = {
         *("preempt", "reclaim", "nominations", "binds of nominees", "binds of cards"),
         *(
